@@ -1,0 +1,42 @@
+#include <cstring>
+
+#include "bindings/common.h"
+#include "pixels/header.h"
+#include "pixels/jpeg.h"
+
+namespace feedline {
+namespace {
+
+// Keeps the GIL: a header takes less time to read than the GIL takes to win back.
+nb::object read_headers(nb::iterable pictures) {
+  std::vector<int32_t> table;
+  for (nb::handle picture : pictures) {
+    const Header header = read_header(Buffer(picture).bytes());
+    table.insert(table.end(), {header.height, header.width, header.orientation, int32_t(header.encoding)});
+  }
+  const size_t count = table.size() / 4;
+  return to_numpy(std::move(table), {count, 4});
+}
+
+using RgbArray = nb::ndarray<uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>;
+
+void decode_whole_jpeg(nb::handle encoded, RgbArray out) {
+  const Buffer jpeg(encoded);
+  const int height = out.shape(0), width = out.shape(1);
+  nb::gil_scoped_release released;
+  Raster raster;
+  decode_jpeg({jpeg.bytes(), height, width, 1, {0, 0, width, height}}, raster);
+  const uint8_t* pixels = raster.at(0, 0);
+  for (size_t i = 0; i < size_t(height) * width; ++i) std::memcpy(out.data() + 3 * i, pixels + 4 * i, 3);
+}
+
+}  // namespace
+
+void bind_pixels(nb::module_ module) {
+  module.def("read_headers", &read_headers);
+  module.def("decode_jpeg", &decode_whole_jpeg, nb::arg("encoded"), nb::arg("out").noconvert());
+  const char* version = jpeg_library_version();
+  module.attr("JPEG_LIBRARY_VERSION") = version != nullptr ? nb::cast(version) : nb::none();
+}
+
+}  // namespace feedline

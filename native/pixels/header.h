@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "bytes.h"
+
+namespace feedline {
+
+enum class Encoding : int32_t {
+  kUnknown = 0,    // no JPEG or PNG, or the header is not all there
+  kPlainJpeg = 1,  // 8-bit, Huffman coded, grey or three channels: what JpegDecoder takes
+  kOther = 2,
+};
+
+struct Header {
+  int32_t height = 0;  // as stored, before the orientation
+  int32_t width = 0;
+  int32_t orientation = 1;  // EXIF, 1 to 8
+  Encoding encoding = Encoding::kUnknown;
+};
+
+// Reads a JPEG's or PNG's size and orientation without decoding it.
+Header read_header(Bytes picture);
+
+}  // namespace feedline

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace feedline {
+
+// Whole pixels; the ends are exclusive.
+struct Rect {
+  int left = 0, top = 0, right = 0, bottom = 0;
+
+  int width() const { return right - left; }
+  int height() const { return bottom - top; }
+  bool empty() const { return right <= left || bottom <= top; }
+
+  Rect united(const Rect& other) const {
+    if (empty()) return other;
+    if (other.empty()) return *this;
+    return {std::min(left, other.left), std::min(top, other.top), std::max(right, other.right),
+            std::max(bottom, other.bottom)};
+  }
+};
+
+// A region of a picture, four values a pixel: red, green, blue and one unused. Values are uint8 or float.
+// The memory only grows, since writing to fresh pages costs more than decoding into them.
+class Raster {
+ public:
+  // Vector kernels may read this many bytes past either end of a row.
+  static constexpr size_t kSlack = 64;
+
+  void reset(const Rect& region, bool floats = false) {
+    region_ = region;
+    floats_ = floats;
+    const size_t size = stride() * region.height() + 2 * kSlack;
+    if (size > capacity_) {
+      capacity_ = 0;
+      memory_.reset();
+      memory_.reset(new uint8_t[size + size / 4]);
+      capacity_ = size + size / 4;
+    }
+  }
+
+  const Rect& region() const { return region_; }
+  bool floats() const { return floats_; }
+  size_t capacity() const { return capacity_; }
+  size_t pixel_size() const { return floats_ ? 16 : 4; }
+  size_t stride() const { return pixel_size() * region_.width(); }
+
+  // x and y count from the picture's corner, not the region's.
+  uint8_t* at(int x, int y) const {
+    return memory_.get() + kSlack + stride() * (y - region_.top) + pixel_size() * (x - region_.left);
+  }
+
+ private:
+  Rect region_;
+  bool floats_ = false;
+  size_t capacity_ = 0;
+  std::unique_ptr<uint8_t[]> memory_;
+};
+
+}  // namespace feedline

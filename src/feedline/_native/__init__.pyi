@@ -1,0 +1,9 @@
+from feedline._native import files as files, pixels as pixels
+
+class Fault(Exception):
+    """Bad input: the position of the item within the call, and the cause."""
+
+    args: tuple[int, str]
+
+def allow_vector_code(allowed: bool, /) -> None: ...
+def uses_avx2() -> bool: ...

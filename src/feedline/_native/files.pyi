@@ -1,0 +1,3 @@
+from collections.abc import Sequence
+
+def read_whole(paths: Sequence[str], sizes: Sequence[int], memory: memoryview, /) -> list[memoryview]: ...

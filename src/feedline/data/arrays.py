@@ -1,0 +1,44 @@
+"""Moving between NumPy and torch without importing torch before it is needed."""
+
+import sys
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.errors import UsageError
+
+Array: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.int64]
+
+
+def import_torch() -> ModuleType:
+    try:
+        import torch
+    except ImportError:
+        raise UsageError('tensors need torch: run `pip install torch`, or pass to="numpy" to the collate') from None
+    return torch
+
+
+def is_tensor(value: object) -> bool:
+    # No tensor can exist before somebody has imported torch.
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def as_array(value: Any) -> Array:
+    """An array of a tensor, a list or a number, without a copy where possible."""
+    return np.asarray(value.numpy(force=True) if is_tensor(value) else value)
+
+
+def object_array(items: Collection[Any]) -> Array:
+    """A one-dimensional array of the items themselves, even where they are sequences."""
+    return np.fromiter(items, object, len(items))
+
+
+def offsets_of(lengths: Array | list[int]) -> Indices:
+    """[N+1]: where each of N runs starts, and where the last ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

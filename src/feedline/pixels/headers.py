@@ -1,0 +1,51 @@
+"""Pictures' sizes and orientations, read without decoding them."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline import _native, storage
+from feedline.errors import DataError
+from feedline.pixels import pillow
+
+Headers: TypeAlias = NDArray[np.int32]
+"""[N,4]: stored height, stored width, EXIF orientation, Encoding."""
+
+MOST_PIXELS = 1 << 28
+_USUAL_HEADER_BYTES = 32 << 10
+
+
+class Encoding(IntEnum):
+    UNKNOWN = 0
+    PLAIN_JPEG = 1
+    OTHER = 2
+    PIXELS = 3
+
+
+def read_headers(pictures: Sequence[bytes | memoryview], where: Callable[[int], str]) -> Headers:
+    """`where` names a picture, for errors."""
+    headers = _native.pixels.read_headers(pictures)
+    heights, widths, _, encodings = headers.T.tolist()
+    if Encoding.UNKNOWN in encodings:
+        for row in np.flatnonzero(headers[:, 3] == Encoding.UNKNOWN).tolist():
+            try:
+                headers[row] = (*pillow.read_header(pictures[row]), Encoding.OTHER)
+            except DataError as error:
+                raise DataError(f"{where(row)}: {error}") from None
+    if max(heights, default=0) * max(widths, default=0) > MOST_PIXELS:
+        for row, (height, width) in enumerate(zip(heights, widths, strict=True)):
+            if height * width > MOST_PIXELS:
+                raise DataError(f"{where(row)}: {width}x{height} is more than the limit of {MOST_PIXELS:,} pixels")
+    return headers
+
+
+def read_file_header(path: Path) -> Headers:
+    """One row of Headers. Reads only the file's start when that is enough."""
+    start = storage.read_bytes(path, _USUAL_HEADER_BYTES)
+    enough = _native.pixels.read_headers([start])[0, 3] != Encoding.UNKNOWN
+    header: Headers = read_headers([start if enough else storage.read_bytes(path)], lambda _: str(path))[0]
+    return header

@@ -1,0 +1,82 @@
+"""Decoding and encoding through Pillow, for all that the native decoder does not take."""
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import PIL.Image
+from numpy.typing import NDArray
+
+from feedline.errors import DataError
+
+# Not every format Pillow knows: it hands some, such as EPS, to other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
+_ORIENTATION_TAG = 0x0112
+
+
+@contextmanager
+def _opened(encoded: bytes | memoryview) -> Iterator[PIL.Image.Image]:
+    PIL.Image.init()
+    try:
+        with PIL.Image.open(
+            io.BytesIO(encoded), formats=[name for name in _FORMATS if name in PIL.Image.OPEN]
+        ) as image:
+            yield image
+    except DataError:
+        raise
+    except PIL.UnidentifiedImageError:
+        raise DataError(_why_unidentified(bytes(encoded[:16]))) from None
+    except (OSError, SyntaxError, ValueError, EOFError, struct.error, PIL.Image.DecompressionBombError) as error:
+        state = "is cut short" if "truncated" in str(error).lower() else "cannot be decoded"
+        raise DataError(f"the picture {state} ({error})") from None
+
+
+def _why_unidentified(start: bytes) -> str:
+    if not start:
+        return "the picture is empty (0 bytes)"
+    if start.startswith((b"\xff\xd8", b"\x89PNG")):
+        return "the picture is cut short or damaged within its header"
+    return f"not a picture in a known format (it starts with {start!r})"
+
+
+def read_header(encoded: bytes | memoryview) -> tuple[int, int, int]:
+    """Stored height, stored width and EXIF orientation."""
+    with _opened(encoded) as image:
+        if image.format == "TIFF":
+            # Pillow turns a TIFF upright itself, and some versions know the resulting size only after that.
+            image.load()
+            return image.height, image.width, 1
+        return image.height, image.width, orientation_of(image)
+
+
+def orientation_of(image: PIL.Image.Image) -> int:
+    orientation = image.getexif().get(_ORIENTATION_TAG)
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+
+
+def decode(encoded: bytes | memoryview) -> NDArray[np.uint8]:
+    """Stored pixels, [H,W,3]."""
+    with _opened(encoded) as image:
+        return to_rgb(image)
+
+
+def to_rgb(image: PIL.Image.Image) -> NDArray[np.uint8]:
+    """[H,W,3]. Transparency is dropped, as torchvision's loaders drop it, and 16-bit values keep their high byte."""
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion would clip these at 255.
+        values = np.asarray(image)
+        if image.mode == "F" or values.min() < 0 or values.max() > 0xFFFF:
+            raise DataError("the picture has 32-bit values with no known range; scale it to 8 or 16 bits")
+        return np.repeat((values >> 8).astype(np.uint8)[..., None], 3, axis=2)
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def encode_png(pixels: NDArray[np.uint8]) -> bytes:
+    """`pixels` is [H,W,3] or [H,W,1]."""
+    file = io.BytesIO()
+    PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG", compress_level=3)
+    return file.getvalue()
