@@ -1,0 +1,113 @@
+"""Views that give a dataset other classes or other field names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices
+from feedline.data.batch import Batch
+from feedline.data.dataset import Dataset, View
+from feedline.data.ragged import Ragged, owners
+from feedline.data.schema import Classes, Schema, select_fields
+from feedline.errors import DataError, UsageError, did_you_mean, listed
+
+LABEL_FIELDS = ("labels", "label")
+
+
+class Renamed(View):
+    """Only the fields that `sources` names: it maps each new name to the parent's."""
+
+    def __init__(self, parent: Dataset, sources: Mapping[str, str]) -> None:
+        super().__init__(parent)
+        select_fields(parent.schema, sources.values())
+        self._sources = dict(sources)
+        self._schema = replace(parent.schema, fields={name: parent.schema[old] for name, old in sources.items()})
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
+        schema = select_fields(self._schema, fields)
+        batch = self._parent._read(indices, [self._sources[name] for name in schema])
+        return Batch(schema, {name: batch[self._sources[name]] for name in schema}, len(batch), batch.where)
+
+    def _picture_sizes(self, field: str) -> Indices | None:
+        return self._parent._picture_sizes(self._sources[field])
+
+    def _lengths(self, field: str) -> Indices | None:
+        return self._parent._lengths(self._sources[field])
+
+
+class Relabelled(View):
+    """Labels that index `classes`: matched by name, or by id where the parent names no classes.
+
+    A label with no match is an error. With `drop_objects`, an object with such a label is left out instead.
+    """
+
+    def __init__(self, parent: Dataset, classes: Classes, *, drop_objects: bool = False) -> None:
+        super().__init__(parent)
+        self._classes, self._drop_objects = classes, drop_objects
+        self._label_fields = [name for name in LABEL_FIELDS if name in parent.schema]
+        if not self._label_fields:
+            raise UsageError(
+                f'`classes` needs a field called "label" or "labels", and the fields are {listed(parent.schema, 20)}; '
+                'say which one holds the classes, as in columns={"label": ...}'
+            )
+        fields = {name: replace(parent.schema[name], dtype="int64") for name in self._label_fields}
+        self._schema = replace(parent.schema, fields={**parent.schema.fields, **fields}, classes=classes)
+        self._labels: dict[object, int] = {name: label for label, name in enumerate(classes.names)}
+        if (stored := parent.schema.classes) is None:
+            self._labels |= {number: label for label, number in enumerate(classes.ids)}
+        else:
+            self._labels |= {old: self._labels[name] for old, name in enumerate(stored.names) if name in self._labels}
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
+        schema = select_fields(self._schema, fields)
+        drops = self._drop_objects and any(field.per_object for field in schema.values())
+        batch = self._parent._read(indices, [*schema, "labels"] if drops and "labels" not in schema else fields)
+        for name in self._label_fields:
+            if name not in batch:
+                continue
+            if not (drops and name == "labels"):
+                for row, cause in self.unmatched(batch, name)[:1]:
+                    raise DataError(f"{batch.where(row)}: {cause}")
+            column = batch[name]
+            labels = self._translate(column.values if isinstance(column, Ragged) else column)
+            batch = batch.with_column(name, Ragged(labels, column.offsets) if isinstance(column, Ragged) else labels)
+        if drops:
+            batch = batch.keep_objects(batch["labels"].values >= 0)
+        return Batch(schema, {name: batch[name] for name in schema}, len(batch), batch.where)
+
+    def _lengths(self, field: str) -> Indices | None:
+        return None if self._drop_objects else self._parent._lengths(field)
+
+    def unmatched(self, stored: Batch, name: str) -> list[tuple[int, str]]:
+        """The row and the cause for each of the parent's labels that has no class here."""
+        column = stored[name]
+        values = column.values if isinstance(column, Ragged) else column
+        lacking = np.argwhere(self._translate(values) < 0)
+        if not len(lacking):
+            return []
+        rows = owners(column.offsets) if isinstance(column, Ragged) else np.arange(len(stored))
+        return [(int(rows[at[0]]), self._why_unmatched(values[tuple(at)])) for at in lacking]
+
+    def _translate(self, values: Array) -> Indices:
+        distinct, positions = np.unique(values, return_inverse=True)
+        labels = np.array([self._labels.get(value, -1) for value in distinct.tolist()], np.int64)
+        return labels[positions].reshape(values.shape)
+
+    def _why_unmatched(self, value: str | int) -> str:
+        names = self._parent.classes
+        if not isinstance(value, str) and not (names and 0 <= value < len(names)):
+            return f"label {value} is not among the ids of `classes` ({listed(self._classes.ids)}); map names to ids"
+        return not_in_class_list(value if isinstance(value, str) else (names or [])[value], self._classes.names)
+
+
+def not_in_class_list(name: str, known: Sequence[str]) -> str:
+    return f'class "{name}" is not in the class list{did_you_mean(name, known)}'

@@ -1,0 +1,1 @@
+"""Annotation and text files as datasets: one module for each format, and the steps that they share."""

@@ -1,0 +1,139 @@
+"""What a format's reader is asked, and what it gives back: annotations as their files state them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices
+from feedline.data.batch import Column
+from feedline.data.findings import Findings
+from feedline.data.schema import DETECTION_FIELDS, Field
+from feedline.errors import DataError
+from feedline.formats.class_lists import ClassList
+from feedline.formats.parsing import Malformed
+from feedline.formats.tree import Tree, match_split
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fl.open` that annotation sources use."""
+
+    tree: Tree
+    findings: Findings
+    split: str | None = None
+    """None is every sample."""
+    classes: ClassList | None = None
+    images: Tree | None = None
+    box_format: str | None = None
+    exif: str = "auto"
+
+    def wants(self, split: str) -> bool:
+        return self.split is None or match_split(self.split, [split]) == split
+
+    @contextmanager
+    def reading(self, file: str, place: str = "", loses: str = "the sample") -> Iterator[None]:
+        """A fault inside is raised with the file's name, or recorded and skipped."""
+        try:
+            yield
+        except DataError as error:
+            inner = error.place if isinstance(error, Malformed) else ""
+            cause = str(error).removeprefix(f"{file}: ")
+            self.findings.fault("bad annotation", file, ", ".join(filter(None, (place, inner))), cause, loses=loses)
+
+
+class Entry(NamedTuple):
+    """One picture, as an annotation file describes it."""
+
+    file: str
+    picture: str
+    """Its path or name as stated, which may be stale, or empty."""
+    image_id: int
+    size: tuple[int, int] | None = None
+    """The declared height and width."""
+    place: str = ""
+    named_alike: bool = False
+    """Whether the format names the picture as it names the annotation file. That then outranks `picture`."""
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The M objects of all entries, in any order."""
+
+    owners: Indices
+    """[M]: each object's entry."""
+    columns: Mapping[str, Any]
+    """[M,...] each. "boxes" is float64; "labels" is int64 and holds keys of `Annotations.names`."""
+    numbers: Array
+    unit: str = "object"
+    """With `numbers`, an object's place in its file, as in "line 3"."""
+
+
+@dataclass(frozen=True)
+class Annotations:
+    entries: Sequence[Entry]
+    objects: Objects | None = None
+    names: Mapping[int, str] | None = None
+    """The class of each stored label, or None where the source has only numbers."""
+    has_class_ids: bool = False
+    """Whether the stored labels are the source's own ids, which then order the classes. Else the names sort."""
+    splits: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Each split's entries."""
+    columns: Mapping[str, tuple[Field, Column]] = field(default_factory=dict)
+    """Fields with one value for each entry."""
+    box_format: str = "xyxy"
+    normalized: bool = False
+    """Whether coordinates are fractions of the picture's width and height."""
+
+
+class Format(Protocol):
+    """A module that reads one format. Finding pictures, ordering classes and EXIF are not its concern."""
+
+    NAME: str
+
+    def find(self, tree: Tree) -> list[str]:
+        """The files that are in this format, judged by their content."""
+
+    def read(self, files: list[str], request: Request) -> Annotations: ...
+
+
+class Object(NamedTuple):
+    number: int
+    label: str | int
+    box: Sequence[float]
+    extras: Mapping[str, Any]
+
+
+class Collector:
+    """Gathers columns for readers that go picture by picture."""
+
+    def __init__(self, extras: Sequence[str] = (), unit: str = "object") -> None:
+        self.entries: list[Entry] = []
+        self.splits: dict[str, list[int]] = {}
+        self._extras, self._unit = extras, unit
+        self._objects: list[Object] = []
+        self._owners: list[int] = []
+
+    def add(self, entry: Entry, objects: Sequence[Object], split: str | None = None) -> int:
+        row = len(self.entries)
+        self.entries.append(entry)
+        self._objects += objects
+        self._owners += [row] * len(objects)
+        if split is not None:
+            self.splits.setdefault(split, []).append(row)
+        return row
+
+    def finish(self) -> Annotations:
+        labels = [item.label for item in self._objects]
+        codes = {name: code for code, name in enumerate(dict.fromkeys(x for x in labels if isinstance(x, str)))}
+        columns = {
+            "boxes": np.array([item.box for item in self._objects], np.float64).reshape(-1, 4),
+            "labels": np.array([codes[label] if isinstance(label, str) else label for label in labels], np.int64),
+        }
+        for name in self._extras:
+            columns[name] = np.array([item.extras[name] for item in self._objects], DETECTION_FIELDS[name].dtype)
+        numbers = np.array([item.number for item in self._objects], np.int64)
+        objects = Objects(np.array(self._owners, np.int64), columns, numbers, self._unit)
+        return Annotations(self.entries, objects, {code: name for name, code in codes.items()}, splits=self.splits)

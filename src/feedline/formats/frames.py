@@ -1,0 +1,71 @@
+"""Which frame annotations were drawn in: the upright picture, or its pixels as they are stored."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.data.arrays import Array
+from feedline.formats.annotations import Entry, Request
+from feedline.pixels.headers import Headers
+from feedline.pixels.orientation import upright_sizes, upright_to_stored
+
+EXIF_CHOICES = ("auto", "upright", "stored")
+
+
+def drawn_on_stored(entries: Sequence[Entry], headers: Headers, request: Request, *, drawn: Array) -> NDArray[np.bool_]:
+    """[N]: whether an entry's coordinates must be turned. Reports sizes that are wrong, and frames that are assumed.
+
+    `drawn` says which entries have any coordinates.
+    """
+    stored, orientations = headers[:, :2], headers[:, 2]
+    upright = upright_sizes(stored, orientations)
+    declared = np.array([entry.size or (-1, -1) for entry in entries], np.int64).reshape(-1, 2)
+    fits_stored, fits_upright = (declared == stored).all(axis=1), (declared == upright).all(axis=1)
+    for row in np.flatnonzero(~fits_stored & ~fits_upright).tolist():
+        if (size := (entry := entries[row]).size) is not None:
+            message = (
+                f"it declares {size[1]}x{size[0]} but its picture is {upright[row, 1]}x{upright[row, 0]}; "
+                "the picture's size is used, and coordinates are kept as written"
+            )
+            request.findings.note("wrong size", entry.file, entry.place, message)
+    turned = orientations > 1
+    if request.exif != "auto":
+        return np.asarray(turned & (request.exif == "stored"))
+    shows_stored, shows_upright = fits_stored & ~fits_upright, fits_upright & ~fits_stored
+    # One tool usually made all of a dataset, so the pictures that show its habit speak for those that cannot.
+    on_stored = shows_stored | (turned & ~shows_upright & (shows_stored.any() and not shows_upright.any()))
+    for row in np.flatnonzero(turned & ~shows_upright & drawn).tolist():
+        if shows_stored[row]:
+            reading = "the declared size shows that it was labelled as stored, so the labels are turned with it"
+        elif on_stored[row]:
+            reading = "it is taken to be labelled as stored, as other pictures here were, so the labels are turned"
+        else:
+            reading = "it is taken to be labelled upright"
+        other = "upright" if on_stored[row] else "stored"
+        message = f'its picture has EXIF orientation {orientations[row]}; {reading} (if not, pass exif="{other}")'
+        request.findings.note("EXIF orientation", entries[row].file, entries[row].place, message)
+    return np.asarray(on_stored)
+
+
+def maps_to_upright(headers: Headers, on_stored: NDArray[np.bool_], *, normalized: bool) -> NDArray[np.float64]:
+    """[N,2,3]: from the coordinates that a file states to pixels of the upright picture."""
+    stored, orientations = headers[:, :2], headers[:, 2]
+    maps = np.tile(np.eye(3), (len(headers), 1, 1))
+    maps[on_stored] = np.rint(np.linalg.inv(upright_to_stored(stored[on_stored], orientations[on_stored])))
+    if normalized:
+        sizes = np.where(on_stored[:, None], stored, upright_sizes(stored, orientations))
+        maps[:, :, :2] *= sizes[:, None, ::-1]
+    return maps[:, :2]
+
+
+def map_points(points: Array, maps: Array) -> Array:
+    """`points` is [M,K,2] and `maps` [M,2,3]."""
+    return np.asarray(points @ maps[:, :, :2].transpose(0, 2, 1) + maps[:, None, :, 2])
+
+
+def map_boxes(boxes: Array, maps: Array) -> Array:
+    """Corners stay in their order, so a box that was inverted still is."""
+    corners = map_points(boxes.reshape(-1, 2, 2), maps)
+    mirrored = maps[:, :, :2].sum(axis=2) < 0
+    return np.where(mirrored[:, None], corners[:, ::-1], corners).reshape(-1, 4)

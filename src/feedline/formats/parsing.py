@@ -1,0 +1,66 @@
+"""Numbers, flags and XML, as annotation files write them."""
+
+import math
+from xml.etree import ElementTree
+
+import defusedxml.ElementTree
+
+from feedline.errors import DataError
+
+_FLAGS = {"0": False, "false": False, "no": False, "": False, "unspecified": False}
+_FLAGS |= {"1": True, "true": True, "yes": True}
+
+
+class Malformed(DataError):
+    """A fault within an annotation file. Whoever reads the file adds its name."""
+
+    def __init__(self, cause: str, place: str = "") -> None:
+        super().__init__(cause)
+        self.place = place
+
+
+def parse_number(text: str | None, what: str) -> float:
+    """A finite number, written with a decimal point or a decimal comma."""
+    if text is None or not text.strip():
+        raise Malformed(f"{what} is missing")
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise Malformed(f'{what} is "{text.strip()}", which is not a number')
+    return number
+
+
+def parse_size(height: object, width: object) -> tuple[int, int] | None:
+    """A declared size: None where the file has none, and zeros where it has nonsense."""
+    if height in (None, "") and width in (None, ""):
+        return None
+    try:
+        size = round(parse_number(str(height), "height")), round(parse_number(str(width), "width"))
+    except Malformed:
+        return 0, 0
+    return size if max(map(abs, size)) < 1 << 31 else (0, 0)
+
+
+def parse_flag(text: str | None, what: str) -> bool:
+    """An absent flag is False."""
+    flag = _FLAGS.get((text or "").strip().lower())
+    return parse_number(text, what) > 0 if flag is None else flag
+
+
+def parse_xml(text: str) -> ElementTree.Element:
+    """The root element, with tags in lower case and without namespaces."""
+    # Entities are the only danger, and need a DOCTYPE; without one, the parser written in C is five times as quick.
+    parse = defusedxml.ElementTree.fromstring if "<!DOCTYPE" in text else ElementTree.fromstring
+    try:
+        root = parse(text.lstrip())
+    except ElementTree.ParseError as error:
+        cause = f"not well-formed XML ({str(error).partition(':')[0]})" if text.strip() else "the file is empty"
+        raise Malformed(cause, f"line {error.position[0]}") from None
+    except defusedxml.DefusedXmlException:
+        raise Malformed("XML entities are not expanded; remove the DOCTYPE") from None
+    if not root.tag.islower() or "{" in root.tag:
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
+    return root

@@ -1,0 +1,70 @@
+"""The pictures of an annotation source: where they are and how large, but none of their pixels."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from feedline import _native, storage
+from feedline.data.arrays import Array, Indices, object_array
+from feedline.data.findings import Findings
+from feedline.data.pictures import Pictures, Where
+from feedline.errors import DataError
+from feedline.pixels.headers import Encoding, Headers, read_file_header
+
+_HEADER_BYTES = 8 << 10
+_FILES_PER_CALL = 256
+
+
+@dataclass(frozen=True, eq=False)
+class PictureFiles:
+    folders: Array
+    """[N] strings; rows in one folder share one."""
+    names: Array
+    byte_counts: Indices
+    headers: Headers
+
+    def __getitem__(self, rows: Array) -> "PictureFiles":
+        return PictureFiles(self.folders[rows], self.names[rows], self.byte_counts[rows], self.headers[rows])
+
+    def path(self, row: int) -> str:
+        return f"{self.folders[row]}/{self.names[row]}"
+
+    def read(self, rows: Indices, where: Where) -> Pictures:
+        paths = (self.folders[rows] + "/" + self.names[rows]).tolist()
+        return Pictures(
+            object_array(storage.read_files(paths, self.byte_counts[rows].tolist())), self.headers[rows], where
+        )
+
+
+def inspect_pictures(paths: Sequence[str], findings: Findings) -> PictureFiles:
+    """Reads each file's header. A picture that was left out has a height of 0."""
+    headers, byte_counts = np.zeros((len(paths), 4), np.int32), np.zeros(len(paths), np.int64)
+    for first in range(0, len(paths), _FILES_PER_CALL):
+        chunk = slice(first, first + _FILES_PER_CALL)
+        starts, byte_counts[chunk] = zip(*map(_read_start, paths[chunk]), strict=True)
+        headers[chunk] = _native.pixels.read_headers(starts)
+    for row in np.flatnonzero(headers[:, 3] == Encoding.UNKNOWN).tolist():
+        try:
+            headers[row] = read_file_header(Path(paths[row]))
+        except DataError as error:
+            headers[row] = 0
+            findings.fault("unreadable picture", paths[row], "", str(error).removeprefix(f"{paths[row]}: "))
+    shared: dict[str, str] = {}
+    parts = [path.rpartition("/") for path in paths]
+    folders = object_array([shared.setdefault(folder, folder) for folder, _, _ in parts])
+    return PictureFiles(folders, object_array([name for _, _, name in parts]), byte_counts, headers)
+
+
+def _read_start(path: str) -> tuple[bytes, int]:
+    """A file's first bytes and its size. One that cannot be read gives none, and is explained by the second try."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, _HEADER_BYTES), os.lseek(descriptor, 0, os.SEEK_END)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b"", 0

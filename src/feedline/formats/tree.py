@@ -1,0 +1,126 @@
+"""The files of a source, listed once, and what their paths tell."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from feedline.errors import DataError
+
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".jp2", ".avif"),
+)
+
+_CLUTTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+_SPLIT = re.compile(r"(?<![a-z])(trainval|train(?:ing)?|val(?:id(?:ation)?)?|eval|test(?:-dev|ing)?)(?![a-z])")
+_SPLIT_FOLDER = re.compile(rf"(?:(?:seg|obj|images?|labels?)[_-])?{_SPLIT.pattern}(?:[_-]?(?:\d+|set|data|images?))?")
+_SPLIT_SYNONYMS = {"training": "train", "valid": "val", "validation": "val", "eval": "val", "testing": "test"}
+
+
+class Tree:
+    """Every visible file among or under `sources`. Paths are absolute, and are strings: there may be millions."""
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        self.sources = [Path(os.path.abspath(source)) for source in sources]  # noqa: PTH100 (it also folds "..")
+        self.is_folders = all(source.is_dir() for source in self.sources)
+        self.root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in self.sources]))
+        self._by_suffix: dict[tuple[str, ...], list[str]] = {}
+
+    def __str__(self) -> str:
+        return str(self.sources[0]) if len(self.sources) == 1 else str(self.root)
+
+    @cached_property
+    def folders(self) -> dict[str, list[str]]:
+        """Each folder's file names, sorted."""
+        found: dict[str, list[str]] = {}
+        for source in self.sources:
+            for folder, names in walk(str(source)) if source.is_dir() else [(str(source.parent), [source.name])]:
+                found.setdefault(folder, []).extend(names)
+        return {folder: sorted(set(found[folder])) for folder in sorted(found)}
+
+    def files(self, *suffixes: str) -> list[str]:
+        if suffixes not in self._by_suffix:
+            self._by_suffix[suffixes] = [
+                f"{folder}/{name}"
+                for folder, names in self.folders.items()
+                for name in names
+                if name.lower().endswith(suffixes)
+            ]
+        return self._by_suffix[suffixes]
+
+    def split_of(self, folder: str) -> str | None:
+        """The split that a folder below the root stands for, as "train" does in train/images."""
+        return split_in_path(folder.removeprefix(str(self.root)))
+
+
+def walk(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Each folder and its files' names. Links are followed, but never in a circle."""
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return
+    names, subfolders = list_folder(folder)
+    yield folder, names
+    for name in subfolders:
+        if name != "lost+found":
+            yield from walk(f"{folder}/{name}", (*ancestors, real))
+
+
+def list_folder(folder: str | Path) -> tuple[list[str], list[str]]:
+    """The names of its visible files, and of its visible folders."""
+    names: list[str] = []
+    subfolders: list[str] = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                name = entry.name
+                if not name.startswith((".", "~$")) and name.lower() not in _CLUTTER:
+                    (subfolders if entry.is_dir() else names).append(name)
+    except OSError as error:
+        raise DataError(f"{folder}: cannot be listed ({error.strerror})") from None
+    return sorted(names), sorted(subfolders)
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of `names` that is in the folder, in any letter case."""
+    try:
+        present = {name.lower(): name for name in os.listdir(folder)}  # noqa: PTH208 (no Path for each of many files)
+    except OSError:
+        return None
+    return next((folder / present[name.lower()] for name in names if name.lower() in present), None)
+
+
+def by_folder(files: Iterable[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for file in files:
+        groups.setdefault(file.rpartition("/")[0], []).append(file)
+    return groups
+
+
+def picture_stem(path: str) -> str:
+    """The file's name without a picture's extension. Other dots belong to the name."""
+    name = path.rpartition("/")[2]
+    return name.rpartition(".")[0] if name.lower().endswith(PICTURE_SUFFIXES) else name
+
+
+def split_in_path(path: str) -> str | None:
+    """The split of the innermost folder that is named for one."""
+    matches = (_SPLIT_FOLDER.fullmatch(part) for part in reversed(path.lower().split("/")))
+    return next((match[1] for match in matches if match), None)
+
+
+def split_in_name(name: str) -> str | None:
+    """The split that a file's name mentions, as in instances_val2017.json."""
+    matches: list[str] = _SPLIT.findall(name.lower())
+    return matches[-1] if matches else None
+
+
+def usual_split_name(name: str) -> str:
+    return _SPLIT_SYNONYMS.get(name.lower(), name.lower())
+
+
+def match_split(wanted: str, splits: Iterable[str]) -> str:
+    """The source's own spelling of a split, such as "valid" for "val"; else `wanted`."""
+    alike = [name for name in splits if usual_split_name(name) == usual_split_name(wanted)]
+    return alike[0] if len(alike) == 1 else wanted

@@ -1,0 +1,137 @@
+"""Pascal VOC: one XML file for each picture, and lists of ids for the splits."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from feedline.errors import DataError, UsageError, listed
+from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size, parse_xml
+from feedline.formats.text_files import read_start, read_text
+from feedline.formats.tree import Tree, by_folder, child, list_folder, picture_stem
+
+NAME = "voc"
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = ("difficult", "truncated")
+_ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_FILES_SNIFFED = 20
+
+
+def find(tree: Tree) -> list[str]:
+    return [
+        file
+        for folder, files in by_folder(tree.files(".xml")).items()
+        if any(_ROOT.search(read_start(file)) for file in files[:_FILES_SNIFFED]) or _is_voc_folder(Path(folder))
+        for file in files
+    ]
+
+
+def _is_voc_folder(folder: Path) -> bool:
+    return folder.name == "Annotations" and (folder.parent / "JPEGImages").is_dir()
+
+
+def read(files: list[str], request: Request) -> Annotations:
+    collector = Collector(_FLAGS)
+    image_ids = {file: number for number, file in enumerate(files)}
+    datasets: dict[Path, dict[str, int | None]] = {}
+    for folder, group in by_folder(files).items():
+        split = request.tree.split_of(folder)
+        home = _home_of(Path(folder)) if request.tree.is_folders else None
+        rows = datasets.setdefault(home, {}) if home else {}
+        for file in group:
+            row = None
+            with request.reading(file):
+                row = collector.add(*read_file(file, image_ids[file]), split)
+            rows[id_of(file)] = row
+    _refuse_several(list(datasets), request.tree)
+    for home, rows in datasets.items():
+        for name, members in read_splits(home, ("Main", ".", "Segmentation"), rows, request).items():
+            collector.splits.setdefault(name, []).extend(members)
+    return collector.finish()
+
+
+def id_of(file: str) -> str:
+    return picture_stem(file.rpartition(".")[0])
+
+
+def read_file(file: str, image_id: int) -> tuple[Entry, list[Object]]:
+    root = parse_xml(read_text(Path(file)))
+    if root.tag != "annotation":
+        raise Malformed(f"not a VOC annotation (it holds <{root.tag}>, not <annotation>)")
+    objects = []
+    for number, element in enumerate(root.findall("object") or root.findall("objects/object"), 1):
+        try:
+            objects.append(_read_object(element, number))
+        except Malformed as error:
+            raise Malformed(str(error), f"object {number}") from None
+    size = root.find("size")
+    declared = None if size is None else parse_size(size.findtext("height"), size.findtext("width"))
+    return Entry(file, (root.findtext("filename") or "").strip(), image_id, declared, named_alike=True), objects
+
+
+def _read_object(element: Element, number: int) -> Object:
+    # Direct children only: a <part> has a name and a box of its own.
+    name, boxes = (element.findtext("name") or "").strip(), element.findall("bndbox")
+    if not name:
+        raise Malformed("<name> is missing")
+    if len(boxes) != 1:
+        raise Malformed(f"it has {len(boxes)} boxes" if boxes else "<bndbox> is missing")
+    box = [parse_number(boxes[0].findtext(corner), corner) for corner in _CORNERS]
+    return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in _FLAGS})
+
+
+def _home_of(folder: Path) -> Path | None:
+    """The folder that holds these annotations' ImageSets."""
+    for annotations in (folder, *folder.parents[:1]):
+        if annotations == folder and (folder / "ImageSets").is_dir():
+            return folder
+        if (annotations == folder or annotations.name.lower() == "annotations") and child(
+            annotations.parent, "ImageSets"
+        ):
+            return annotations.parent
+    return None
+
+
+def _refuse_several(homes: list[Path], tree: Tree) -> None:
+    if len(homes) > len(tree.sources) and not all(tree.split_of(str(home)) for home in homes):
+        raise UsageError(f"{tree} holds several VOC datasets: {listed(homes)}; open one, or pass a list to join them")
+
+
+def read_splits(
+    home: Path, tasks: tuple[str, ...], rows: Mapping[str, int | None], request: Request
+) -> dict[str, list[int]]:
+    """The lists of the first task that has any. `rows` gives each id's entry, or None if it was left out."""
+    image_sets = child(home, "ImageSets")
+    for task in tasks if image_sets else ():
+        folder = image_sets if task == "." or image_sets is None else child(image_sets, task)
+        if folder is None:
+            continue
+        lists = [folder / name for name in list_folder(folder)[0] if name.lower().endswith(".txt")]
+        splits = {path.stem: members for path in lists if (members := _read_list(path, rows, request)) is not None}
+        if splits:
+            return splits
+    return {}
+
+
+def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> list[int] | None:
+    try:
+        lines = [(number, line.strip()) for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip()]
+    except DataError as error:
+        request.findings.fault("bad annotation", path, "", str(error).removeprefix(f"{path}: "), loses="the split")
+        return None
+    if not lines or (lines[0][1] not in rows and re.fullmatch(r".+\s(-1|0|1)", lines[0][1])):
+        # A second column says whether one class is present: such a list is no split.
+        return None
+    folded = {name.casefold(): row for name, row in rows.items()}
+    members = []
+    for number, line in lines:
+        name = line if line in rows else picture_stem(line.replace("\\", "/").removesuffix(".xml"))
+        if name.casefold() in folded:
+            members.append(rows.get(name, folded[name.casefold()]))
+        elif request.wants(path.stem):
+            # The official test lists come without annotations, and must not keep the rest from opening.
+            report = request.findings.note if request.split is None else request.findings.fault
+            report("missing annotation", path, f"line {number}", f'"{line}" is listed but has no annotation file')
+    return [row for row in members if row is not None]

@@ -1,0 +1,51 @@
+"""`fl.open`: from a path to a dataset."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from feedline.data.dataset import Dataset
+from feedline.data.findings import Finding, Findings, warn_of
+from feedline.opening.options import Options
+from feedline.opening.sources import open_source
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def open(
+    source: PathLike | Sequence[PathLike],
+    *,
+    split: str | None = None,
+    format: str | None = None,
+    classes: Sequence[str] | Mapping[str, int] | PathLike | None = None,
+    images: PathLike | None = None,
+    schema: Mapping[str, Any] | None = None,
+    columns: Sequence[str] | Mapping[str, str] | None = None,
+    box_format: str | None = None,
+    exif: str = "auto",
+    on_error: str = "raise",
+) -> Dataset:
+    """Open TFRecord shards, annotated pictures or text as a dataset.
+
+    Args:
+        source: A file, folder, glob or URL, or a list of them. The format is recognised by content.
+        split: One split's name. None and "all" give every sample once.
+        format: The format, where a source can be read in two ways. "raw" gives records' features as they are stored.
+        classes: The class order: a list of names, a mapping of names to ids, or a file that holds either.
+        images: The pictures' folder, when it cannot be found.
+        schema: Types for the fields of records or text, in place of the inferred ones.
+        columns: The fields to keep: a list, or a mapping of new names to the source's.
+        box_format: What a box's four stored numbers are: "xyxy", "xywh", "cxcywh" or "yxyx".
+        exif: Whether labels were drawn on the "upright" picture or its "stored" pixels; "auto" goes by declared sizes.
+        on_error: "raise", or "skip" to leave out what is faulty and report it in a warning.
+    """
+    findings = Findings(on_error)
+    data = open_source(source, Options(split, format, classes, images, schema, columns, box_format, exif), findings)
+    warn_of(findings.found)
+    return data
+
+
+def _open_with_findings(source: PathLike | Sequence[PathLike], **options: Any) -> tuple[Dataset, list[Finding]]:
+    """As `open` with on_error="skip", but what that would warn of is returned."""
+    data = open_source(source, Options(**options), Findings("skip"))
+    return data, list(data._findings)

@@ -1,0 +1,39 @@
+"""The arguments of `fl.open`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from feedline.errors import UsageError, did_you_mean
+from feedline.formats.frames import EXIF_CHOICES
+
+
+@dataclass(frozen=True)
+class Options:
+    split: str | None = None
+    format: str | None = None
+    classes: Any = None
+    images: str | os.PathLike[str] | None = None
+    schema: Mapping[str, Any] | None = None
+    columns: Sequence[str] | Mapping[str, str] | None = None
+    box_format: str | None = None
+    exif: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("exif", self.exif, EXIF_CHOICES)
+        if self.split is not None and not isinstance(self.split, str):
+            raise UsageError(f"`split` is one split's name, not {self.split!r}; join several with +")
+        if isinstance(self.columns, str):
+            raise UsageError(f'`columns` is a list or a mapping, as in ["{self.columns}"]')
+
+    @property
+    def chosen_split(self) -> str | None:
+        return None if self.split == "all" else self.split
+
+
+def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UsageError(
+            f"{argument}={value!r} is unknown{did_you_mean(str(value), choices)}; the choices are {', '.join(choices)}"
+        )
