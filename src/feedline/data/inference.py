@@ -9,7 +9,8 @@ import PIL.Image
 
 from feedline.data.arrays import as_array, is_tensor
 from feedline.data.image import Image
-from feedline.data.schema import DETECTION_FIELDS, IMAGE, NUMBER_TYPES, Field, Schema
+from feedline.data.masks import Mask
+from feedline.data.schema import CAPTIONS, DETECTION_FIELDS, IMAGE, MASKS, NUMBER_TYPES, SEGMENTATION, Field, Schema
 
 # These describe the whole picture, even where their length happens to equal the number of boxes.
 _PER_PICTURE = frozenset({"image", "image_id", "size", "orig_size", "original_size", "label", "captions"})
@@ -32,6 +33,8 @@ def infer_schema(samples: Sequence[Mapping[str, Any]], known: Schema | None = No
             field = known[name]
         elif name == "image" and field.is_number and len(field.shape) in (2, 3):
             field = IMAGE
+        elif (standard := _annotation_field(name, field, values, has_boxes or "image" in names)) is not None:
+            field = standard
         elif has_boxes:
             field = _detection_field(name, field, values, [len(sample["boxes"]) for sample in samples])
         fields[name] = field
@@ -50,6 +53,8 @@ def _field_of(values: Sequence[Any]) -> Field:
 def _field_of_value(value: Any) -> Field:
     if isinstance(value, Image | PIL.Image.Image):
         return IMAGE
+    if isinstance(value, Mask):
+        return SEGMENTATION
     if isinstance(value, str | bytes):
         return Field("text" if isinstance(value, str) else "bytes")
     if isinstance(value, np.ndarray) and value.dtype.kind in "OUS":
@@ -75,6 +80,30 @@ def _still_fits(known: Field, found: Field, values: Sequence[Any]) -> bool:
         return False
     fixed = [(axis, length) for axis, length in enumerate(known.shape) if length is not None]
     return all(np.shape(value)[axis : axis + 1] == (length,) for axis, length in fixed for value in values)
+
+
+def _annotation_field(name: str, found: Field, values: Sequence[Any], of_picture: bool) -> Field | None:
+    """The type of masks, a label map, keypoints or captions, if that is what the values are."""
+    dimensions = len(found.shape) if found.is_number and of_picture else None
+    all_empty = all(isinstance(value, list | tuple) and not value for value in values)
+    if name == "masks" and (dimensions == 3 or (found.dtype, found.shape) == ("mask", (None,))):
+        return MASKS
+    if name == "masks" and of_picture and (all_empty or found == Field("image", (None,))):
+        return MASKS
+    if name == "segmentation" and (
+        isinstance(values[0], PIL.Image.Image) or (dimensions in (2, 3) and _are_label_maps(found, values))
+    ):
+        return SEGMENTATION
+    if name == "keypoints" and dimensions == 3:
+        shapes = {as_array(value).shape[1:] for value in values} - {()}
+        if len(shapes) == 1:
+            return Field("float32", (None, *shapes.pop()), per_object=True)
+    return CAPTIONS if name == "captions" and all_empty else None
+
+
+def _are_label_maps(found: Field, values: Sequence[Any]) -> bool:
+    shape = as_array(values[0]).shape
+    return not found.dtype.startswith("float") and (len(shape) == 2 or 1 in (shape[0], shape[-1]))
 
 
 def _detection_field(name: str, found: Field, values: Sequence[Any], box_counts: list[int]) -> Field:

@@ -8,6 +8,7 @@ import numpy as np
 from feedline.data.arrays import Array, as_array, object_array, offsets_of
 from feedline.data.batch import Batch, Column
 from feedline.data.image import Image
+from feedline.data.masks import Mask
 from feedline.data.pictures import Pictures, Where
 from feedline.data.ragged import Ragged, ragged_of
 from feedline.data.schema import Field, Schema
@@ -91,11 +92,24 @@ def _checked(value: Any, field: Field) -> Any:
         return _single(value, field)
     if isinstance(value, str | bytes):
         raise UsageError(f"expected {field}, found a single {type(value).__name__}")
+    if field.dtype == "mask":
+        return object_array([Mask(item) for item in _each_mask(value)])
     items = np.array(value, object) if len(field.shape) > 1 else object_array(value)
     return _shaped(object_array([_single(item, field) for item in items.flat]).reshape(items.shape), field)
 
 
+def _each_mask(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return value
+    masks = as_array(value)
+    if masks.dtype != object and masks.ndim != 3 and masks.size:
+        raise UsageError(f"expected a list of masks or an array [N,H,W], found shape {list(masks.shape)}")
+    return masks
+
+
 def _single(value: Any, field: Field) -> Any:
+    if field.dtype == "mask":
+        return Mask(value)
     if field.dtype == "image":
         return Image(value)
     if not isinstance(value, {"text": str, "bytes": bytes}.get(field.dtype, object)):

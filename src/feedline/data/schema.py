@@ -12,7 +12,7 @@ NUMBER_TYPES = (
     *("float16", "float32", "float64"),
 )
 # "object" is any Python value: it loads, but cannot be packed.
-TYPES = (*NUMBER_TYPES, "text", "bytes", "image", "object")
+TYPES = (*NUMBER_TYPES, "text", "bytes", "image", "mask", "object")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,9 @@ class Field:
 
 IMAGE = Field("image")
 BOXES = Field.parse("float32[N,4]")
+MASKS = Field.parse("mask[N]")
+SEGMENTATION = Field("mask")
+CAPTIONS = Field.parse("text[?]")
 
 # The keys that mean something to transforms and collates in a sample with boxes.
 DETECTION_FIELDS = {
@@ -70,6 +73,10 @@ DETECTION_FIELDS = {
     "difficult": Field.parse("bool[N]"),
     "truncated": Field.parse("bool[N]"),
 }
+
+_OTHER_SIDE = {"left": "right", "Left": "Right", "LEFT": "RIGHT", "l": "r", "L": "R"}
+_OTHER_SIDE |= {right: left for left, right in _OTHER_SIDE.items()}
+_SIDE = re.compile(r"[Ll]eft|LEFT|[Rr]ight|RIGHT|(?<![A-Za-z])[lrLR](?![a-z])(?![A-Z]{2})|(?<=[a-z])[LR]$")
 
 
 @dataclass(frozen=True)
@@ -85,12 +92,36 @@ class Classes:
         return cls(names, tuple(range(len(names))))
 
 
+@dataclass(frozen=True)
+class Keypoints:
+    """The K points of the field `keypoints`, which is float32[N,K,3]: x, y, and 0 unlabelled, 1 hidden or 2 visible."""
+
+    names: tuple[str, ...]
+    flip: tuple[int, ...] | None = None
+    """In a mirrored picture, point `i` is the former point `flip[i]`. None where the source does not tell."""
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Self:
+        """Pairs points whose names differ only in their side, as left_eye and right_eye or LWrist and RWrist do."""
+        names = tuple(names)
+        positions = {name: position for position, name in enumerate(names)}
+        mirrored = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in names]
+        flip = tuple(positions.get(name, position) for position, name in enumerate(mirrored))
+        is_pairing = len(positions) == len(names) and flip != tuple(range(len(names)))
+        return cls(names, flip if is_pairing else None)
+
+
+def keypoints_field(count: int) -> Field:
+    return Field("float32", (None, count, 3), per_object=True)
+
+
 @dataclass(frozen=True, repr=False)
 class Schema(Mapping[str, Field]):
     """Each key's type, in the samples' order, and the classes that `labels` and `label` index."""
 
     fields: Mapping[str, Field]
     classes: Classes | None = None
+    keypoints: Keypoints | None = None
 
     def __getitem__(self, name: str) -> Field:
         return self.fields[name]
