@@ -17,7 +17,7 @@ add_library(feedline_core STATIC ${core_sources})
 target_include_directories(feedline_core PUBLIC native)
 set_target_properties(feedline_core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 # No fused multiply-add: the portable and the vector kernels must round alike.
-target_compile_options(feedline_core PUBLIC -Wall -Wextra -ffp-contract=off $<$<BOOL:${FEEDLINE_WERROR}>:-Werror>)
+target_compile_options(feedline_core PUBLIC -Wall -Wextra -ffp-contract=off -fno-trapping-math $<$<BOOL:${FEEDLINE_WERROR}>:-Werror>)
 
 if(FEEDLINE_LIBJPEG)
   find_package(JPEG)

@@ -25,4 +25,5 @@ NB_MODULE(_compiled, module) {
 
   bind_files(module.def_submodule("files"));
   bind_pixels(module.def_submodule("pixels"));
+  bind_render(module.def_submodule("render"));
 }

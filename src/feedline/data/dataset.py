@@ -11,6 +11,7 @@ import numpy as np
 
 from feedline.data.arrays import Indices, as_array, offsets_of
 from feedline.data.batch import Batch, concatenate
+from feedline.data.findings import Finding
 from feedline.data.inference import infer_schema
 from feedline.data.randomness import Permutation, hash_key
 from feedline.data.samples import Sample, from_samples, make_sample, to_samples
@@ -36,6 +37,8 @@ class Dataset(ABC):
     _runs_user_code = False
     _split_unchosen = False
     """Whether it came from `fl.open` with no `split`, and so may hold evaluation data that nobody asked for."""
+    _findings: Sequence[Finding] = ()
+    """What was left out, repaired or assumed while it was opened."""
 
     @property
     @abstractmethod
@@ -61,6 +64,14 @@ class Dataset(ABC):
     @property
     def _bytes_per_sample(self) -> float | None:
         """About how much a read of one sample takes in, if that is known."""
+        return None
+
+    def _lengths(self, field: str) -> Indices | None:
+        """[N] the first length of a field in every sample, if that is known without reading them."""
+        return None
+
+    def _picture_sizes(self, field: str) -> Indices | None:
+        """[N,2] every picture's upright height and width, if that is known without reading them."""
         return None
 
     def _samples(self, indices: Indices) -> list[Sample]:
@@ -156,6 +167,7 @@ class View(Dataset):
         self._parent = parent
         self._runs_user_code = parent._runs_user_code
         self._split_unchosen = parent._split_unchosen
+        self._findings = parent._findings
 
     @property
     def schema(self) -> Schema:
@@ -177,6 +189,16 @@ class View(Dataset):
     @property
     def _bytes_per_sample(self) -> float | None:
         return self._parent._bytes_per_sample
+
+    def _lengths(self, field: str) -> Indices | None:
+        return self._from_parent(self._parent._lengths(field))
+
+    def _picture_sizes(self, field: str) -> Indices | None:
+        return self._from_parent(self._parent._picture_sizes(field))
+
+    def _from_parent(self, per_sample: Indices | None) -> Indices | None:
+        """What the parent knows of each of its samples, for this view's samples."""
+        return per_sample
 
 
 class Subset(View):
@@ -202,6 +224,9 @@ class Subset(View):
 
     def _where(self, index: int) -> str:
         return self._parent._where(int(self._rows[index]))
+
+    def _from_parent(self, per_sample: Indices | None) -> Indices | None:
+        return None if per_sample is None else per_sample[to_indices(self._rows)]
 
     @property
     def _split_rows(self) -> Mapping[str, Rows]:
@@ -264,6 +289,17 @@ class Joined(Dataset):
         sizes = [part._bytes_per_sample for part in self._parts]
         return None if None in sizes else max(size or 0 for size in sizes)
 
+    def _lengths(self, field: str) -> Indices | None:
+        return _joined_if_known([part._lengths(field) for part in self._parts])
+
+    def _picture_sizes(self, field: str) -> Indices | None:
+        return _joined_if_known([part._picture_sizes(field) for part in self._parts])
+
+
+def _joined_if_known(parts: Sequence[Indices | None]) -> Indices | None:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None
+
 
 def _check_joinable(first: Schema, second: Schema) -> None:
     if first.classes != second.classes:
@@ -292,6 +328,9 @@ class Mapped(View):
     def schema(self) -> Schema:
         spread = np.linspace(0, len(self) - 1, min(len(self), self._SAMPLES_INFERRED_FROM)).astype(np.int64)
         return infer_schema([self._apply(sample) for sample in self._parent._samples(spread)], self._parent.schema)
+
+    def _from_parent(self, per_sample: Indices | None) -> None:
+        return None
 
     def _apply(self, sample: Sample) -> Mapping[str, Any]:
         try:

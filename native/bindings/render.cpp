@@ -1,0 +1,128 @@
+#include "render/render.h"
+
+#include <nanobind/stl/array.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "bindings/common.h"
+
+namespace feedline {
+namespace {
+
+constexpr int64_t kLongestSide = 1 << 24;
+
+// Reads an attribute of `Layers`, which has one row a layer.
+template <typename T, nb::ssize_t... Shape>
+auto column(nb::handle layers, const char* name, size_t count) {
+  auto array = nb::cast<Input<T, nb::shape<-1, Shape...>>>(layers.attr(name));
+  require(array.shape(0) == count, "one row per layer");
+  // This bound keeps every sum and product in the renderer finite.
+  for (size_t i = 0; i < array.size(); ++i)
+    require(std::abs(double(array.data()[i])) < 1e15, "a plan must be finite");
+  return array;
+}
+
+Linear linear_at(const double* values) { return {values[0], values[1], values[2]}; }
+Box box_at(const double* values) { return {values[0], values[1], values[2], values[3]}; }
+
+std::vector<Layer> read_layers(nb::handle table, size_t sources, size_t outputs) {
+  const size_t count = nb::len(table);
+  const auto output = column<int64_t>(table, "output", count),
+             source = column<int64_t>(table, "source", count);
+  const auto sheet = column<int64_t>(table, "sheet", count), filter = column<int64_t>(table, "filter", count);
+  const auto clip = column<double, 4>(table, "clip", count),
+             window = column<double, 4>(table, "window", count);
+  const auto to_source = column<double, 3, 3>(table, "to_source", count);
+  const auto edges = column<double, -1, 3>(table, "edges", count);
+  const auto colour = column<double, 3, 4>(table, "colour", count);
+  const auto weight = column<double>(table, "weight", count);
+  const auto antialias = column<bool>(table, "antialias", count);
+
+  std::vector<Layer> layers(count);
+  for (size_t i = 0; i < count; ++i) {
+    require(output(i) >= 0 && size_t(output(i)) < outputs && source(i) < int64_t(sources),
+            "a layer points nowhere");
+    require(filter(i) >= 0 && filter(i) <= int64_t(Filter::kBicubic), "no such filter");
+    Layer& layer = layers[i];
+    layer.output = output(i);
+    layer.source = source(i);
+    layer.source_x = linear_at(&to_source(i, 0, 0));
+    layer.source_y = linear_at(&to_source(i, 1, 0));
+    layer.clip = box_at(&clip(i, 0));
+    for (size_t k = 0; k < edges.shape(1); ++k) layer.edges.push_back(linear_at(&edges(i, k, 0)));
+    layer.window = box_at(&window(i, 0));
+    std::copy_n(&colour(i, 0, 0), layer.colour.size(), layer.colour.begin());
+    layer.weight = float(weight(i));
+    layer.sheet = sheet(i);
+    layer.filter = Filter(filter(i));
+    layer.antialias = antialias(i);
+  }
+  return layers;
+}
+
+void point_at_pixels(Source& source, const Py_buffer& view) {
+  const bool bytes = std::strcmp(view.format, "B") == 0;
+  require(bytes || std::strcmp(view.format, "f") == 0, "pixels are uint8 or float32");
+  require(view.shape[0] == source.height && view.shape[1] == source.width, "pixels differ from their header");
+  require((view.shape[2] == 1 || view.shape[2] == 3) && source.shrink == 1,
+          "pixels have 1 or 3 channels, unshrunk");
+  source.pixels = static_cast<const uint8_t*>(view.buf);
+  source.floats = !bytes;
+  source.row_stride = view.strides[0];
+  source.pixel_stride = view.strides[1];
+  source.channel_stride = view.shape[2] == 1 ? 0 : view.strides[2];
+}
+
+void render_plan(nb::iterable contents, Input<int32_t, nb::shape<-1, 4>> headers, Vector<int64_t> shrinks,
+                 nb::handle layers, Input<int64_t, nb::shape<-1, 2>> sizes, nb::handle memory,
+                 Vector<int64_t> starts, int type, int channels, std::array<float, 3> offset,
+                 std::array<float, 3> divisor) {
+  require(type >= 0 && type <= int(ValueType::kFloat32) && (channels == 1 || channels == 3),
+          "no such format");
+  Plan plan;
+  plan.format = {ValueType(type), channels, offset, divisor};
+
+  std::deque<Buffer> held;
+  for (nb::handle content : contents) {
+    const size_t i = plan.sources.size();
+    require(i < headers.shape(0) && i < shrinks.size(), "one header and one shrink per source");
+    require(headers(i, 0) > 0 && headers(i, 1) > 0 && shrinks(i) >= 1 && shrinks(i) <= 8,
+            "a source has no pixels");
+    Source& source = plan.sources.emplace_back();
+    source.height = headers(i, 0);
+    source.width = headers(i, 1);
+    source.shrink = int(shrinks(i));
+    const Buffer& buffer = held.emplace_back(content, PyBUF_RECORDS_RO);
+    if (buffer.view().ndim == 3) {
+      point_at_pixels(source, buffer.view());
+    } else {
+      require(PyBuffer_IsContiguous(&buffer.view(), 'C'), "encoded bytes are contiguous");
+      source.jpeg = buffer.bytes();
+    }
+  }
+
+  const Buffer out(memory, PyBUF_WRITABLE);
+  const size_t value_size = size_of(plan.format.type);
+  require(starts.size() == sizes.shape(0), "one start per output");
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const int64_t height = sizes(i, 0), width = sizes(i, 1), start = starts(i);
+    require(height > 0 && width > 0 && height < kLongestSide && width < kLongestSide,
+            "an output's size is invalid");
+    require(start >= 0 && start + height * width * channels * value_size <= out.size(),
+            "an output does not fit");
+    require(reinterpret_cast<uintptr_t>(out.data() + start) % value_size == 0, "an output is misaligned");
+    plan.outputs.push_back({out.data() + start, int(height), int(width)});
+  }
+  plan.layers = read_layers(layers, plan.sources.size(), plan.outputs.size());
+
+  nb::gil_scoped_release released;
+  render(plan);
+}
+
+}  // namespace
+
+void bind_render(nb::module_ module) { module.def("render", &render_plan); }
+
+}  // namespace feedline

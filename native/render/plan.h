@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "bytes.h"
+
+// The render plan as the renderer reads it. src/feedline/data/plan.py says what each part means.
+namespace feedline {
+
+enum class Filter : int32_t { kNearest = 0, kBilinear = 1, kBicubic = 2 };
+enum class ValueType : int32_t { kUint8 = 0, kFloat32 = 1 };
+
+// A JPEG, or pixels [H,W,C] in memory when `pixels` is set.
+struct Source {
+  int height = 0, width = 0;
+  Bytes jpeg;
+  int shrink = 1;
+  const uint8_t* pixels = nullptr;
+  bool floats = false;
+  ptrdiff_t row_stride = 0, pixel_stride = 0, channel_stride = 0;  // bytes; grey has a channel stride of 0
+};
+
+struct Box {
+  double left, top, right, bottom;
+};
+
+// Takes (x, y) to x * dx + y * dy + offset.
+struct Linear {
+  double dx, dy, offset;
+  double operator()(double x, double y) const { return x * dx + y * dy + offset; }
+};
+
+struct Layer {
+  int64_t output;
+  int64_t source;  // negative for a fill
+  Linear source_x, source_y;
+  Box clip;
+  std::vector<Linear> edges;  // visible where all are at least 0
+  Box window;
+  std::array<float, 12> colour;
+  float weight;
+  int64_t sheet;
+  Filter filter;
+  bool antialias;
+};
+
+struct Output {
+  uint8_t* data;
+  int height, width;
+};
+
+// Every value is written as (value - offset) / divisor.
+struct Format {
+  ValueType type;
+  int channels;  // 1 or 3
+  std::array<float, 3> offset, divisor;
+};
+
+inline size_t size_of(ValueType type) { return type == ValueType::kUint8 ? 1 : 4; }
+
+struct Plan {
+  std::vector<Source> sources;
+  std::vector<Layer> layers;  // ordered by output
+  std::vector<Output> outputs;
+  Format format;
+};
+
+}  // namespace feedline

@@ -1,0 +1,124 @@
+"""The layers of a render plan, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.data import affine
+from feedline.data.affine import Floats
+from feedline.data.arrays import Indices
+
+FILL = -1
+"""The source of a layer that is one colour."""
+
+
+class Filter(IntEnum):
+    NEAREST = 0
+    BILINEAR = 1
+    BICUBIC = 2
+
+
+@dataclass(frozen=True)
+class Resampling:
+    filter: Filter = Filter.BILINEAR
+    antialias: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """One row a layer, ordered by output and from bottom to top. Each paints the pixels whose centres it holds."""
+
+    output: Indices
+    source: Indices
+    to_source: Floats
+    """[L,3,3] from the output to the source's stored pixels; it includes the EXIF orientation."""
+    clip: Floats
+    """[L,4] the box of the output that the layer may paint."""
+    edges: Floats
+    """[L,K,3] half-planes that narrow the clip to a convex polygon. K is 0 until something is rotated."""
+    window: Floats
+    """[L,4] the box of the source that filters may read, so that what a crop removed does not bleed back in."""
+    colour: Floats
+    """[L,3,4] a matrix that acts on (r, g, b, 1). A fill's colour is the last column."""
+    weight: Floats
+    """Opacity. Neighbouring layers of one sheet share it: they cover each other first, and are then blended as one."""
+    sheet: Indices
+    filter: Indices
+    antialias: NDArray[np.bool_]
+
+    @classmethod
+    def covering(cls, sizes: Indices, source: Indices) -> Self:
+        """One opaque layer over all of each output, with its source's pixels in place."""
+        count = len(sizes)
+        colour = np.zeros((count, 3, 4))
+        colour[:] = np.eye(3, 4)
+        return cls(
+            output=np.arange(count),
+            source=source,
+            to_source=affine.scaling(count),
+            clip=affine.canvases(sizes),
+            edges=np.zeros((count, 0, 3)),
+            window=affine.canvases(sizes),
+            colour=colour,
+            weight=np.ones(count),
+            sheet=np.zeros(count, np.int64),
+            filter=np.full(count, Filter.BILINEAR, np.int64),
+            antialias=np.ones(count, bool),
+        )
+
+    @classmethod
+    def filling(cls, sizes: Indices, colours: Floats) -> Self:
+        """One fill over all of each output. `colours` is [3] or [B,3]."""
+        colour = np.zeros((len(sizes), 3, 4))
+        colour[:, :, 3] = colours
+        return replace(cls.covering(sizes, np.full(len(sizes), FILL)), colour=colour)
+
+    def __len__(self) -> int:
+        return len(self.output)
+
+    def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> "Layers":
+        return Layers(*(getattr(self, name)[rows] for name in _COLUMNS))
+
+    def moved(self, maps: Floats, inverses: Floats, bounds: Floats) -> "Layers":
+        """After each layer's output went through its map, and was cut to its bounds."""
+        edges = self.edges
+        if not affine.keeps_rectangles(maps):
+            edges = np.concatenate([edges, affine.sides(self.clip)], axis=1)
+        return replace(
+            self,
+            to_source=self.to_source @ inverses,
+            clip=affine.clip_boxes(affine.map_boxes(maps, self.clip), bounds),
+            edges=edges @ inverses if edges.size else edges,
+        )
+
+    def resampled(self, resampling: Resampling, chosen: NDArray[np.bool_] | bool = True) -> "Layers":
+        """Ready to be scaled or turned: from here on, filters read only what is visible now."""
+        visible = affine.clip_boxes(affine.map_boxes(self.to_source, self.clip), self.window)
+        return replace(
+            self,
+            window=np.where(np.reshape(chosen, (-1, 1)), visible, self.window),
+            filter=np.where(chosen, np.int64(resampling.filter), self.filter),
+            antialias=np.where(chosen, resampling.antialias, self.antialias),
+        )
+
+
+_COLUMNS = tuple(field.name for field in fields(Layers))
+
+
+def stack(parts: Sequence[Layers]) -> Layers:
+    """Within each output, later parts lie on top."""
+    most_edges = max(part.edges.shape[1] for part in parts)
+    padded = [_with_edge_count(part, most_edges) for part in parts]
+    joined = Layers(*(np.concatenate([getattr(part, name) for part in padded]) for name in _COLUMNS))
+    return joined[joined.output.argsort(kind="stable")]
+
+
+def _with_edge_count(layers: Layers, count: int) -> Layers:
+    if layers.edges.shape[1] == count:
+        return layers
+    # A half-plane of zeros holds every point.
+    return replace(layers, edges=np.pad(layers.edges, [(0, 0), (0, count - layers.edges.shape[1]), (0, 0)]))

@@ -1,0 +1,31 @@
+"""How small each JPEG may be decoded."""
+
+import numpy as np
+
+from feedline.data.arrays import Indices
+from feedline.data.layers import FILL, Filter
+from feedline.data.plan import Plan
+from feedline.pixels.decoding import HAS_NATIVE_JPEG
+from feedline.pixels.headers import Encoding
+
+# libjpeg-turbo has vector code for halving, and for halving again; other fractions are slower than none.
+_LARGEST_SHRINK = 8
+
+
+def choose_shrinks(plan: Plan) -> Indices:
+    """For each source 1, 2, 4 or 8: the most that leaves every layer at least one source pixel per output pixel.
+
+    A smaller decode changes pixels slightly, so the choice depends on the plan and on nothing else.
+    """
+    layers = plan.layers
+    (a, b), (c, d) = layers.to_source[:, :2, :2].transpose(1, 2, 0)
+    # The smaller singular value: source pixels per output pixel, in the direction where they are fewest.
+    spare = np.abs(np.hypot(a + d, b - c) - np.hypot(a - d, b + c)) / 2
+    # A smaller decode averages, which a filter that does not antialias must not do.
+    spare = np.where(layers.antialias & (layers.filter != Filter.NEAREST), spare, 1)
+
+    shrinkable = (plan.sources.headers[:, 3] == Encoding.PLAIN_JPEG) & HAS_NATIVE_JPEG
+    least = np.where(shrinkable, float(_LARGEST_SHRINK), 1.0)
+    pictures = layers.source != FILL
+    np.minimum.at(least, layers.source[pictures], spare[pictures])
+    return np.asarray(np.exp2(np.floor(np.log2(np.maximum(least + 1e-9, 1)))), np.int64)
