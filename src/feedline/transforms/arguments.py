@@ -1,0 +1,64 @@
+"""Reading transforms' arguments as torchvision reads them."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline.data.layers import Filter, Resampling
+from feedline.errors import UsageError
+
+Size: TypeAlias = int | Sequence[int]
+Colour: TypeAlias = float | Sequence[float]
+
+# The numbers are Pillow's constants.
+_FILTERS: dict[str | int, Filter] = {
+    **dict.fromkeys(("nearest", "nearest-exact", 0), Filter.NEAREST),
+    **dict.fromkeys(("bilinear", 2), Filter.BILINEAR),
+    **dict.fromkeys(("bicubic", 3), Filter.BICUBIC),
+}
+
+
+def lengths_of(size: Size) -> tuple[int, ...]:
+    """One length or two."""
+    try:
+        lengths = tuple(operator.index(length) for length in np.atleast_1d(size))
+    except TypeError:
+        lengths = ()
+    if len(lengths) not in (1, 2) or min(lengths) < 1:
+        raise UsageError(f"size is a whole number of pixels, or (height, width), not {size!r}")
+    return lengths
+
+
+def height_and_width(size: Size) -> tuple[int, int]:
+    lengths = lengths_of(size)
+    return lengths[0], lengths[-1]
+
+
+def probability(p: float) -> float:
+    if not 0 <= p <= 1:
+        raise UsageError(f"p is a probability, from 0 to 1, not {p}")
+    return p
+
+
+def positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
+    if np.shape(bounds) != (2,) or not (0 <= bounds[0] <= bounds[1] < math.inf and bounds[1] > 0):
+        raise UsageError(f"{name} is (lowest, highest), both positive, not {bounds!r}")
+    return max(float(bounds[0]), 1e-9), float(bounds[1])
+
+
+def per_channel(name: str, values: Colour) -> tuple[float, ...]:
+    numbers = np.atleast_1d(np.asarray(values, float))
+    if numbers.shape not in ((1,), (3,)) or not np.isfinite(numbers).all():
+        raise UsageError(f"{name} is one number, or one for each of red, green and blue, not {values!r}")
+    return tuple(numbers.tolist())
+
+
+def resampling_of(interpolation: Any, antialias: bool | None = True) -> Resampling:
+    """`interpolation` is a name, a torchvision InterpolationMode or a Pillow constant."""
+    name = getattr(interpolation, "value", interpolation)
+    if name not in _FILTERS:
+        raise UsageError(f'interpolation is "nearest", "bilinear" or "bicubic", not {interpolation!r}')
+    return Resampling(_FILTERS[name], bool(antialias))

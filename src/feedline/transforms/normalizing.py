@@ -1,0 +1,35 @@
+"""Normalisation, which the renderer applies as it stores each value."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from feedline.data.batch import Batch
+from feedline.data.context import Context
+from feedline.data.plan import Plan
+from feedline.errors import UsageError
+from feedline.transforms.arguments import Colour, per_channel
+from feedline.transforms.base import Transform
+
+
+@dataclass(frozen=True)
+class Normalize(Transform):
+    """`(value - mean) / std` for each channel, where white is 1. Padding is normalised too, wherever it is added."""
+
+    mean: Colour
+    std: Colour
+
+    def __post_init__(self) -> None:
+        per_channel("mean", self.mean)
+        if 0 in per_channel("std", self.std):
+            raise UsageError("std cannot be 0")
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        plan: Plan = batch["image"]
+        mean, std = np.broadcast_arrays(per_channel("mean", self.mean), per_channel("std", self.std))
+        if len(mean) > plan.channels:
+            raise UsageError("Normalize has three channels but the pictures have one")
+        if plan.normalization is not None:
+            first_mean, first_std = plan.normalization
+            mean, std = first_mean + mean * first_std, std * first_std
+        return batch.with_column("image", replace(plan, normalization=(tuple(mean.tolist()), tuple(std.tolist()))))
