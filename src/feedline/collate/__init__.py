@@ -1,5 +1,5 @@
 """Collates turn a list of samples into the batch a model takes, in feedline's loader or in any other."""
 
-from feedline.collate.detection import Detection, Torchvision
+from feedline.collate.presets import Detection, Torchvision
 
 __all__ = ["Detection", "Torchvision"]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from feedline.collate.base import StagedCollate
-from feedline.collate.boxes import check_corners, without_empty_boxes
-from feedline.collate.gathering import gather_detection
-from feedline.collate.targets import Target
+from feedline.collate.presets.boxes import check_corners, without_empty_boxes
+from feedline.collate.presets.gathering import gather_detection
+from feedline.collate.presets.targets import Target
 from feedline.data import affine
 from feedline.data.arrays import Array
 from feedline.data.batch import Batch, Column
