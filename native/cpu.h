@@ -19,4 +19,20 @@ inline bool use_avx2() { return false; }
 inline bool use_sse42() { return false; }
 #endif
 
+#ifdef FEEDLINE_X86
+template <typename Loop>
+[[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(Loop loop) {
+  loop();
+}
+#endif
+
+// Runs a plain loop that the compiler has vectorised twice: for any processor, and for AVX2.
+template <typename Loop>
+void vectorised(Loop loop) {
+#ifdef FEEDLINE_X86
+  if (use_avx2()) return run_with_avx2(loop);
+#endif
+  loop();
+}
+
 }  // namespace feedline

@@ -77,12 +77,12 @@ void point_at_pixels(Source& source, const Py_buffer& view) {
 
 void render_plan(nb::iterable contents, Input<int32_t, nb::shape<-1, 4>> headers, Vector<int64_t> shrinks,
                  nb::handle layers, Input<int64_t, nb::shape<-1, 2>> sizes, nb::handle memory,
-                 Vector<int64_t> starts, int type, int channels, std::array<float, 3> offset,
-                 std::array<float, 3> divisor) {
-  require(type >= 0 && type <= int(ValueType::kFloat32) && (channels == 1 || channels == 3),
+                 Vector<int64_t> starts, int type, int channels, bool channels_last,
+                 std::array<float, 3> offset, std::array<float, 3> divisor) {
+  require(type >= 0 && type <= int(ValueType::kBfloat16) && (channels == 1 || channels == 3),
           "no such format");
   Plan plan;
-  plan.format = {ValueType(type), channels, offset, divisor};
+  plan.format = {ValueType(type), channels, channels_last, offset, divisor};
 
   std::deque<Buffer> held;
   for (nb::handle content : contents) {

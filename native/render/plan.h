@@ -11,7 +11,7 @@
 namespace feedline {
 
 enum class Filter : int32_t { kNearest = 0, kBilinear = 1, kBicubic = 2 };
-enum class ValueType : int32_t { kUint8 = 0, kFloat32 = 1 };
+enum class ValueType : int32_t { kUint8 = 0, kFloat32 = 1, kFloat16 = 2, kBfloat16 = 3 };
 
 // A JPEG, or pixels [H,W,C] in memory when `pixels` is set.
 struct Source {
@@ -56,10 +56,13 @@ struct Output {
 struct Format {
   ValueType type;
   int channels;  // 1 or 3
+  bool channels_last;
   std::array<float, 3> offset, divisor;
 };
 
-inline size_t size_of(ValueType type) { return type == ValueType::kUint8 ? 1 : 4; }
+inline size_t size_of(ValueType type) {
+  return type == ValueType::kUint8 ? 1 : type == ValueType::kFloat32 ? 4 : 2;
+}
 
 struct Plan {
   std::vector<Source> sources;

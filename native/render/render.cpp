@@ -6,6 +6,7 @@
 #include "render/row.h"
 #include "render/sampler.h"
 #include "render/sources.h"
+#include "render/store.h"
 
 namespace feedline {
 namespace {

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
-
-#include "render/plan.h"
 
 // One output row as three planes of floats. It stays in the first-level cache while layers are painted on it,
 // and is then stored once.
@@ -26,12 +25,17 @@ class Row {
   std::vector<float> values_;
 };
 
+// To the range of uint8. The comparisons are ordered so that NaN becomes 0.
+inline float clamped(float value) {
+  value = value > 0.f ? value : 0.f;
+  return value < 255.f ? value : 255.f;
+}
+
 void fill_row(Planes row, int count, const std::array<float, 3>& colour);
 // `matrix` is 3x4, by rows.
 void recolour_row(Planes row, int count, const std::array<float, 12>& matrix);
 void clamp_row(Planes row, int count);
 // row = (1 - weight) * row + weight * over
 void blend_row(Planes row, Planes over, int count, float weight);
-void store_row(Planes row, const Format& format, const Output& output, int y);
 
 }  // namespace feedline

@@ -13,8 +13,9 @@ def render(
     starts: NDArray[np.int64],
     value_type: int,
     channels: int,
+    channels_last: bool,
     offset: Sequence[float],
     divisor: Sequence[float],
     /,
 ) -> None:
-    """Write output `i`, as [C,H,W], at byte `starts[i]`. A content is a JPEG's bytes, or pixels [H,W,C]."""
+    """Write output `i` at byte `starts[i]`. A content is a JPEG's bytes, or pixels [H,W,C]."""

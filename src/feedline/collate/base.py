@@ -1,7 +1,8 @@
 """The three stages of every collate."""
 
+import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from feedline.data.context import Context, draw_seed
 from feedline.data.plan import Plan
 from feedline.data.schema import Schema
 from feedline.errors import UsageError
-from feedline.render.cpu import PIXEL_TYPES
+from feedline.render.cpu import PIXEL_TYPES, Rendering
 from feedline.transforms.base import Transform, apply_all, checked_transforms
 
 Planned = TypeVar("Planned")
@@ -26,14 +27,16 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     frees the GIL, so it runs on a worker. No stage changes the collate, or depends on anything but its arguments.
     """
 
-    def __init__(self, transforms: Iterable[Transform], dtype: Any, to: str) -> None:
+    def __init__(self, transforms: Iterable[Transform], dtype: Any, to: str, channels_last: bool = False) -> None:
         self._transforms = checked_transforms(transforms)
         self._dtype = _pixel_type(dtype)
         if to not in ("torch", "numpy"):
             raise UsageError(f'to is "torch" or "numpy", not {to!r}')
-        self._to = to
+        self._to, self._channels_last = to, channels_last
         if to == "torch":
             import_torch()
+        elif self._dtype == "bfloat16":
+            _numpy_bfloat16()
 
     def __call__(self, samples: Sequence[Any]) -> Any:
         if len(samples) == 0:
@@ -60,6 +63,10 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     @abstractmethod
     def _finish(self, rendered: Rendered) -> Any: ...
 
+    def _counts(self, rendered: Rendered) -> Mapping[str, int]:
+        """What the loader adds up in `stats()`: "real_values", "padded_values" and "truncated_samples"."""
+        return {}
+
     @property
     def _runs_user_code(self) -> bool:
         return any(transform._runs_user_code for transform in self._transforms)
@@ -75,6 +82,25 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     def _deliver(self, array: Array) -> Any:
         """In the user's framework, without a copy."""
         return import_torch().from_numpy(array) if self._to == "torch" else array
+
+    def _rendering(self, plan: Plan, *, stacked: bool) -> Rendering:
+        return Rendering(plan, self._dtype, stacked=stacked, channels_last=self._channels_last)
+
+    def _deliver_pixels(self, pixels: Array | list[Array]) -> Any:
+        """What a Rendering gave. With `channels_last`, arrays are HWC; tensors stay CHW, in torch's memory format."""
+        if isinstance(pixels, list):
+            return [self._deliver_pixels(picture) for picture in pixels]
+        if self._to == "numpy":
+            return pixels.view(_numpy_bfloat16()) if self._dtype == "bfloat16" else pixels
+        tensor = self._deliver(np.moveaxis(pixels, -1, -3) if self._channels_last else pixels)
+        return tensor.view(import_torch().bfloat16) if self._dtype == "bfloat16" else tensor
+
+
+def _numpy_bfloat16() -> Any:
+    try:
+        return importlib.import_module("ml_dtypes").bfloat16
+    except ImportError:
+        raise UsageError("bfloat16 arrays need the package that JAX uses for them: pip install ml_dtypes") from None
 
 
 def _pixel_type(dtype: Any) -> str:

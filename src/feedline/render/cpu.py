@@ -3,15 +3,15 @@
 import numpy as np
 
 from feedline import _native, memory
-from feedline.data.arrays import Array, offsets_of
+from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.plan import Plan
 from feedline.errors import DataError, UsageError
 from feedline.pixels.decoding import HAS_NATIVE_JPEG
 from feedline.pixels.headers import MOST_PIXELS, Encoding
 from feedline.render.scales import choose_shrinks
 
-PIXEL_TYPES = ("uint8", "float32")
-"""In the order of the native ValueType."""
+PIXEL_TYPES = ("uint8", "float32", "float16", "bfloat16")
+"""In the order of the native ValueType. NumPy has no bfloat16, so those pixels come as their bits, in int16."""
 
 _CACHE_LINE = 64
 
@@ -19,15 +19,16 @@ _CACHE_LINE = 64
 class Rendering:
     """One plan on its way to pixels. Making it takes every decision; `run` is the long part, and frees the GIL."""
 
-    def __init__(self, plan: Plan, dtype: str, *, stacked: bool) -> None:
+    def __init__(self, plan: Plan, dtype: str, *, stacked: bool, channels_last: bool = False) -> None:
         if dtype == "uint8" and (plan.normalization is not None or plan.white != 255):
             cause = "normalised pictures" if plan.normalization is not None else "float pictures"
             raise UsageError(f'{cause} cannot be delivered as uint8; use dtype="float32"')
-        self._plan, self._dtype, self._stacked = plan, np.dtype(dtype), stacked
-        self._shapes = [(plan.channels, height, width) for height, width in plan.sizes.tolist()]
-        self._check_shapes()
-        self._sizes = [channels * height * width * self._dtype.itemsize for channels, height, width in self._shapes]
-        self._starts = offsets_of(self._sizes if stacked else [size + -size % _CACHE_LINE for size in self._sizes])
+        self._plan, self._stacked, self._channels_last = plan, stacked, channels_last
+        self._value_type = PIXEL_TYPES.index(dtype)
+        self._dtype = np.dtype("int16" if dtype == "bfloat16" else dtype)
+        _check_sizes(plan.sizes, stacked)
+        sizes = plan.sizes.prod(axis=1) * (plan.channels * self._dtype.itemsize)
+        self._starts = offsets_of(sizes if stacked else sizes + -sizes % _CACHE_LINE)
         self._shrinks = choose_shrinks(plan)
 
         mean, std = plan.normalization or ((0.0,), (1.0,))
@@ -35,7 +36,7 @@ class Rendering:
         self._divisor = [plan.white * value for value in std] * (3 // len(std))
 
     def run(self) -> Array | list[Array]:
-        """[B,C,H,W] if stacked, else one [C,H,W] a sample."""
+        """[B,C,H,W] if stacked, else one [C,H,W] a sample; with `channels_last`, C comes last."""
         plan, sources = self._plan, self._plan.sources
         contents = sources.contents.tolist()
         for row, encoding in enumerate(sources.headers[:, 3].tolist()):
@@ -51,8 +52,9 @@ class Rendering:
                 plan.sizes,
                 out,
                 self._starts[:-1],
-                PIXEL_TYPES.index(self._dtype.name),
+                self._value_type,
                 plan.channels,
+                self._channels_last,
                 self._offset,
                 self._divisor,
             )
@@ -60,14 +62,20 @@ class Rendering:
             source, cause = fault.args
             raise DataError(f"{sources.where(source)}: {cause}; replace the picture or leave the sample out") from None
         if self._stacked:
-            return out.view(self._dtype).reshape(len(plan), *self._shapes[0])
+            return out.view(self._dtype).reshape(len(plan), *self._shape(*plan.sizes[0].tolist()))
         return [
-            np.ndarray(shape, self._dtype, out, start)
-            for shape, start in zip(self._shapes, self._starts.tolist(), strict=False)
+            np.ndarray(self._shape(*size), self._dtype, out, start)
+            for size, start in zip(plan.sizes.tolist(), self._starts.tolist(), strict=False)
         ]
 
-    def _check_shapes(self) -> None:
-        for _, height, width in set(self._shapes):
-            if height * width > MOST_PIXELS:
-                raise UsageError(f"the transforms make a picture of {width}x{height}, over {MOST_PIXELS:,} pixels")
-        assert not self._stacked or len(set(self._shapes)) == 1
+    def _shape(self, height: int, width: int) -> tuple[int, int, int]:
+        channels = self._plan.channels
+        return (height, width, channels) if self._channels_last else (channels, height, width)
+
+
+def _check_sizes(sizes: Indices, stacked: bool) -> None:
+    height, width = sizes[sizes.prod(axis=1).argmax()].tolist()
+    if height * width > MOST_PIXELS:
+        raise UsageError(f"the transforms make a picture of {width}x{height}, over the limit of {MOST_PIXELS:,} pixels")
+    if stacked and (sizes != sizes[0]).any():
+        raise UsageError("pictures of different sizes cannot be stacked; add T.Letterbox or T.Resize((height, width))")
