@@ -18,6 +18,9 @@ _ORIENTATION_TAG = 0x0112
 
 @contextmanager
 def _opened(encoded: bytes | memoryview) -> Iterator[PIL.Image.Image]:
+    # Pillow gives no cause for a WebP that is shorter than it says.
+    if encoded[:4] == b"RIFF" and len(encoded) < int.from_bytes(encoded[4:8], "little") + 8:
+        raise DataError("the picture is cut short")
     PIL.Image.init()
     try:
         with PIL.Image.open(

@@ -10,10 +10,13 @@ from feedline.pixels.headers import Encoding
 
 # libjpeg-turbo has vector code for halving, and for halving again; other fractions are slower than none.
 _LARGEST_SHRINK = 8
+# A smaller decode is a box filter. Decoded at just the output's resolution, photographs alias, and single pixels
+# stray 60 levels from a true resize; with twice the resolution left for our own filter, a third of that.
+_HEADROOM = 2
 
 
 def choose_shrinks(plan: Plan) -> Indices:
-    """For each source 1, 2, 4 or 8: the most that leaves every layer at least one source pixel per output pixel.
+    """For each source 1, 2, 4 or 8: the most that leaves every layer at least two source pixels per output pixel.
 
     A smaller decode changes pixels slightly, so the choice depends on the plan and on nothing else.
     """
@@ -22,7 +25,7 @@ def choose_shrinks(plan: Plan) -> Indices:
     # The smaller singular value: source pixels per output pixel, in the direction where they are fewest.
     spare = np.abs(np.hypot(a + d, b - c) - np.hypot(a - d, b + c)) / 2
     # A smaller decode averages, which a filter that does not antialias must not do.
-    spare = np.where(layers.antialias & (layers.filter != Filter.NEAREST), spare, 1)
+    spare = np.where(layers.antialias & (layers.filter != Filter.NEAREST), spare / _HEADROOM, 1)
 
     shrinkable = (plan.sources.headers[:, 3] == Encoding.PLAIN_JPEG) & HAS_NATIVE_JPEG
     least = np.where(shrinkable, float(_LARGEST_SHRINK), 1.0)

@@ -1,0 +1,35 @@
+import os
+
+import numpy as np
+import torch
+
+from feedline.memory import Pool
+
+SIZE = 1 << 20
+
+
+def test_memory_is_reused_once_nothing_refers_to_it():
+    pool = Pool()
+    pool.allocate(SIZE)[:] = 7
+    assert (pool.allocate(SIZE - 100) == 7).all()
+
+
+def test_a_view_or_a_tensor_keeps_its_memory():
+    pool = Pool()
+    for keep in (lambda a: a[5:9], lambda a: a.view(np.int8).reshape(2, -1).T, torch.from_numpy, memoryview):
+        array = pool.allocate(SIZE)
+        array[:] = 1
+        kept = keep(array)
+        del array
+        pool.allocate(SIZE)[:] = 2
+        assert (np.asarray(kept) == 1).all()
+
+
+def test_a_forked_child_cannot_change_its_parents_memory():
+    array = Pool().allocate(SIZE)
+    array[:] = 1
+    if (child := os.fork()) == 0:
+        array[:] = 2
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert (array == 1).all()
