@@ -51,6 +51,11 @@ def map_boxes(maps: Floats, boxes: Array) -> Floats:
     return mapped
 
 
+def map_points(maps: Floats, points: Array) -> Floats:
+    """`points` is [N,K,2] for maps [N,3,3], or [K,2] for one map."""
+    return np.asarray(points @ maps[..., :2, :2].swapaxes(-1, -2) + maps[..., None, :2, 2])
+
+
 def canvases(sizes: Array) -> Floats:
     """The boxes that fill pictures of these heights and widths."""
     boxes = np.zeros((len(sizes), 4))
@@ -66,6 +71,15 @@ def clip_boxes(boxes: Array, bounds: Array) -> Floats:
 
 def box_areas(boxes: Array) -> Array:
     return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
+
+
+def around(holes: Floats, sizes: Array) -> Floats:
+    """[4,N,4] the boxes above, below, left and right of each hole, which together with it tile its canvas."""
+    pieces = np.tile(canvases(sizes), (4, 1, 1))
+    pieces[0, :, 3], pieces[1, :, 1] = holes[:, 1], holes[:, 3]
+    pieces[2:, :, 1::2] = holes[:, 1::2]
+    pieces[2, :, 2], pieces[3, :, 0] = holes[:, 0], holes[:, 2]
+    return pieces
 
 
 def sides(boxes: Floats) -> Floats:

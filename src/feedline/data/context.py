@@ -23,12 +23,16 @@ class Context:
     """[B] each sample's index among those that `read` offers."""
     population: int
     read: Callable[[Indices], Batch]
-    """More samples to mix in, by an index below `population`."""
+    """More samples to mix in, by an index below `population`. A transform gets them after the steps before it."""
     stream: tuple[int | str, ...] = ()
 
     def within(self, name: int | str) -> "Context":
         """For one step of the work, whose draws are independent of every other step's."""
         return replace(self, stream=(*self.stream, name))
+
+    def take(self, rows: Indices) -> "Context":
+        """For those rows of the batch, which keep their draws."""
+        return replace(self, positions=self.positions[rows], indices=self.indices[rows])
 
     def uniform(self, count: int = 1) -> Floats:
         """[B,count] in [0, 1). The same context gives the same numbers again: use `within` for others."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from feedline.data import affine
 from feedline.data.affine import Floats
 from feedline.data.arrays import Indices
+from feedline.data.ragged import gather, owners
 
 FILL = -1
 """The source of a layer that is one colour."""
@@ -77,32 +78,49 @@ class Layers:
         colour[:, :, 3] = colours
         return replace(cls.covering(sizes, np.full(len(sizes), FILL)), colour=colour)
 
+    @classmethod
+    def patches(cls, output: Indices, boxes: Floats, colour: Floats) -> Self:
+        """Fills of these boxes [L,4]."""
+        return replace(cls.filling(np.ones((len(boxes), 2), np.int64), colour), output=output, clip=boxes)
+
     def __len__(self) -> int:
         return len(self.output)
 
     def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> "Layers":
         return Layers(*(getattr(self, name)[rows] for name in _COLUMNS))
 
+    def of_outputs(self, outputs: Indices, count: int) -> "Layers":
+        """The layers of some of the `count` outputs, which are numbered anew."""
+        rows, offsets = gather(self.output.searchsorted(np.arange(count + 1)), outputs)
+        return replace(self[rows], output=owners(offsets))
+
+    def renumbered(self, first_output: int, first_source: int = 0) -> "Layers":
+        source = np.where(self.source == FILL, FILL, self.source + first_source)
+        return replace(self, output=self.output + first_output, source=source)
+
     def moved(self, maps: Floats, inverses: Floats, bounds: Floats) -> "Layers":
-        """After each layer's output went through its map, and was cut to its bounds."""
-        edges = self.edges
+        """After each output went through its map, and was cut to its bounds."""
+        edges, inverses = self.edges, inverses[self.output]
         if not affine.keeps_rectangles(maps):
             edges = np.concatenate([edges, affine.sides(self.clip)], axis=1)
         return replace(
             self,
             to_source=self.to_source @ inverses,
-            clip=affine.clip_boxes(affine.map_boxes(maps, self.clip), bounds),
+            clip=affine.clip_boxes(affine.map_boxes(maps[self.output], self.clip), bounds[self.output]),
             edges=edges @ inverses if edges.size else edges,
         )
 
-    def resampled(self, resampling: Resampling, chosen: NDArray[np.bool_] | bool = True) -> "Layers":
+    def cut(self, bounds: Floats) -> "Layers":
+        """After each output was cut to its bounds."""
+        return replace(self, clip=affine.clip_boxes(self.clip, bounds[self.output]))
+
+    def resampled(self, resampling: Resampling) -> "Layers":
         """Ready to be scaled or turned: from here on, filters read only what is visible now."""
-        visible = affine.clip_boxes(affine.map_boxes(self.to_source, self.clip), self.window)
         return replace(
             self,
-            window=np.where(np.reshape(chosen, (-1, 1)), visible, self.window),
-            filter=np.where(chosen, np.int64(resampling.filter), self.filter),
-            antialias=np.where(chosen, resampling.antialias, self.antialias),
+            window=affine.clip_boxes(affine.map_boxes(self.to_source, self.clip), self.window),
+            filter=np.full(len(self), resampling.filter, np.int64),
+            antialias=np.full(len(self), resampling.antialias),
         )
 
 

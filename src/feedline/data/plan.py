@@ -1,15 +1,16 @@
 """What a batch's pictures will look like, as numbers. Transforms edit it, and the renderer turns it into pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from feedline.data import affine
 from feedline.data.affine import Floats
-from feedline.data.arrays import Indices
-from feedline.data.layers import Layers, Resampling, stack
+from feedline.data.arrays import Indices, offsets_of
+from feedline.data.layers import FILL, Layers, Resampling, stack
 from feedline.data.pictures import Pictures
 from feedline.errors import DataError
 from feedline.pixels.headers import Encoding
@@ -31,9 +32,13 @@ class Plan:
     channels: int
     white: float
     """255 for uint8 sources; 1 for float ones, which are never rescaled."""
+    mixed: NDArray[np.bool_]
+    """[B] where `from_original` is no way back: other samples were mixed in, or the user's code moved the picture."""
     normalization: Normalization | None = None
     size_is_fixed: bool = False
     """Whether the transforms give all outputs one size, as opposed to the sizes agreeing by chance."""
+    regions: Layers | None = None
+    """Where masks lie, once a batch that has them was moved. See `feedline.data.regions`."""
 
     @classmethod
     def of(cls, pictures: Pictures) -> Self:
@@ -43,26 +48,87 @@ class Plan:
         if orientations.max(initial=1) > 1:
             to_source = upright_to_stored(stored_sizes, orientations)
             layers = replace(layers, to_source=to_source, window=affine.canvases(stored_sizes))
-        return cls(pictures, layers, sizes, affine.scaling(len(pictures)), sizes, *_channels_and_white(pictures))
+        count, (channels, white) = len(pictures), _channels_and_white(pictures)
+        return cls(pictures, layers, sizes, affine.scaling(count), sizes, channels, white, np.zeros(count, bool))
+
+    @classmethod
+    def concatenate(cls, plans: Sequence["Plan"]) -> "Plan":
+        """The plans agree in `white`, `normalization` and having regions. A source they share stays one source."""
+        first, starts = plans[0], offsets_of([len(plan) for plan in plans])
+        source_starts = offsets_of([len(plan.sources) for plan in plans])
+        layers = [plan.layers.renumbered(starts[i], source_starts[i]) for i, plan in enumerate(plans)]
+        regions = [plan.regions.renumbered(starts[i]) for i, plan in enumerate(plans) if plan.regions is not None]
+        sizes = np.concatenate([plan.sizes for plan in plans])
+        return replace(
+            first,
+            sources=Pictures.concatenate([plan.sources for plan in plans]),
+            layers=stack(layers),
+            sizes=sizes,
+            from_original=np.concatenate([plan.from_original for plan in plans]),
+            original_sizes=np.concatenate([plan.original_sizes for plan in plans]),
+            channels=max(plan.channels for plan in plans),
+            mixed=np.concatenate([plan.mixed for plan in plans]),
+            size_is_fixed=all(plan.size_is_fixed for plan in plans) and bool((sizes == sizes[0]).all()),
+            regions=stack(regions) if regions else None,
+        ).compacted()
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def __getitem__(self, rows: Indices | slice) -> "Plan":
+        """Those outputs, which may repeat. All sources stay."""
+        rows = np.arange(len(self))[rows]
+        return replace(
+            self,
+            layers=self.layers.of_outputs(rows, len(self)),
+            sizes=self.sizes[rows],
+            from_original=self.from_original[rows],
+            original_sizes=self.original_sizes[rows],
+            mixed=self.mixed[rows],
+            regions=None if self.regions is None else self.regions.of_outputs(rows, len(self)),
+        )
+
+    def compacted(self) -> "Plan":
+        """Without layers that paint nothing, sources that no layer reads, and repeats of a source."""
+        layers = self.layers[affine.box_areas(self.layers.clip) > 0]
+        pictures = layers.source != FILL
+        identities = np.fromiter(map(id, self.sources.contents), np.int64, len(self.sources))
+        read = layers.source[pictures]
+        _, firsts, renumbered = np.unique(identities[read], return_index=True, return_inverse=True)
+        # In the order of first use, since the order of addresses differs from run to run.
+        order = firsts.argsort()
+        source = layers.source.copy()
+        source[pictures] = order.argsort()[renumbered]
+        return replace(self, sources=self.sources[read[firsts[order]]], layers=replace(layers, source=source))
 
     def moved(self, maps: Floats, sizes: Indices, resampling: Resampling | None = None) -> "Plan":
         """After output `i` went through `maps[i]` onto a canvas of `sizes[i]`. What falls outside is gone for good.
 
         `resampling` is None for maps that move whole pixels.
         """
-        layers, output = self.layers, self.layers.output
-        if resampling is not None:
-            layers = layers.resampled(resampling)
-        layers = layers.moved(maps[output], affine.inverted(maps)[output], affine.canvases(sizes)[output])
-        return replace(self, layers=layers, sizes=sizes, from_original=maps @ self.from_original)
+        layers = self.layers if resampling is None else self.layers.resampled(resampling)
+        change = maps, affine.inverted(maps), affine.canvases(sizes)
+        return replace(
+            self,
+            layers=layers.moved(*change),
+            regions=None if self.regions is None else self.regions.moved(*change),
+            sizes=sizes,
+            from_original=maps @ self.from_original,
+        )
+
+    def cut(self, boxes: Floats) -> "Plan":
+        """With nothing painted outside each output's box."""
+        regions = None if self.regions is None else self.regions.cut(boxes)
+        return replace(self, layers=self.layers.cut(boxes), regions=regions)
 
     def over_fill(self, colour: ArrayLike) -> "Plan":
         """With a colour, from 0 to 255, wherever nothing is painted."""
         fill = Layers.filling(self.sizes, np.asarray(colour, np.float64) * (self.white / 255))
         return replace(self, layers=stack([fill, self.layers]))
+
+    def under(self, layers: Layers) -> "Plan":
+        """With these layers on top. Masks stay as they are."""
+        return replace(self, layers=stack([self.layers, layers]))
 
 
 def _channels_and_white(pictures: Pictures) -> tuple[int, float]:

@@ -1,23 +1,44 @@
 """What a transform is, and how a list of them is applied."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.context import Context
+from feedline.data.plan import Plan
 from feedline.errors import UsageError
 
 
 class Transform(ABC):
     """An edit of a whole batch whose `image` column is a Plan. It touches no pixels."""
 
-    _runs_user_code: ClassVar[bool] = False
-    _reads_more: ClassVar[bool] = False
-    """Whether it calls `context.read`, which may wait for a disk."""
-
     @abstractmethod
-    def apply(self, batch: Batch, context: Context) -> Batch: ...
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        """A new batch that depends on nothing but the arguments; random numbers come from `context.uniform`."""
+
+    @property
+    def _inner(self) -> tuple["Transform", ...]:
+        """The transforms that it holds."""
+        return ()
+
+    @property
+    def _runs_user_code(self) -> bool:
+        return any(inner._runs_user_code for inner in self._inner)
+
+    @property
+    def _reads_more(self) -> bool:
+        """Whether it calls `context.read`, which may wait for a disk."""
+        return any(inner._reads_more for inner in self._inner)
+
+    def _walk(self) -> Iterator["Transform"]:
+        yield self
+        for inner in self._inner:
+            yield from inner._walk()
 
 
 def checked_transforms(transforms: Iterable[Transform] | Transform) -> tuple[Transform, ...]:
@@ -26,11 +47,27 @@ def checked_transforms(transforms: Iterable[Transform] | Transform) -> tuple[Tra
         if isinstance(step, type) and issubclass(step, Transform):
             raise UsageError(f"transforms holds the class {step.__name__}; make one, as in T.{step.__name__}(...)")
         if not isinstance(step, Transform):
-            raise UsageError(f"transforms holds {step!r}, which is not one of feedline.transforms")
+            raise UsageError(
+                f"transforms holds {step!r}, which is not one of feedline.transforms; "
+                "wrap other code in T.Apply, T.TorchvisionV2 or T.Albumentations"
+            )
     return steps
 
 
 def apply_all(transforms: Iterable[Transform], batch: Batch, context: Context) -> Batch:
-    for step, transform in enumerate(transforms):
-        batch = transform.apply(batch, context.within(step))
+    steps = tuple(transforms)
+    for step, transform in enumerate(steps):
+        own = context.within(step)
+        if transform._reads_more:
+            own = replace(own, read=partial(_read_through, steps[:step], context))
+        batch = transform.apply(batch, own)
     return batch
+
+
+def _read_through(earlier: tuple[Transform, ...], context: Context, indices: Indices) -> Batch:
+    more = context.read(indices)
+    if not isinstance(more["image"], Plan):
+        more = more.with_column("image", Plan.of(more["image"]))
+    # They have no position in the epoch, so they draw from a stream of the batch that asked for them.
+    own = context.within(f"read at {context.positions[0]} after {len(earlier)}")
+    return apply_all(earlier, more, replace(own, positions=np.arange(len(indices)), indices=indices))

@@ -1,5 +1,6 @@
 """Moving a batch's pictures together with all that lies on them. Every geometric transform comes down to this."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,10 @@ from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.layers import Resampling
 from feedline.data.plan import Plan
-from feedline.data.ragged import Ragged, owners
+from feedline.data.regions import with_regions
+from feedline.errors import UsageError
 from feedline.transforms.arguments import Colour
+from feedline.transforms.objects import clip_objects, move_objects
 
 
 def move(
@@ -22,13 +25,17 @@ def move(
     resampling: Resampling | None = None,
     crops: bool = False,
     fill: Colour | None = None,
+    keypoint_flip: Sequence[int] | None = None,
 ) -> Batch:
-    """Send sample `i` through `maps[i]` onto a new canvas.
+    """Send sample `i` through `maps[i]`, a 3x3 matrix that acts on (x, y, 1), onto a new canvas.
 
     `sizes` is one height and width for all, which lets the pictures stack; or [B,2]; or None to keep them.
-    `resampling` is needed unless whole pixels move. With `crops`, boxes are cut to the canvas, and an object with
-    nothing left is dropped. `fill` colours what no picture covers.
+    `resampling` changes the filter, which is at first bilinear. With `crops`, boxes are cut to the canvas, an object
+    with nothing left is dropped, and keypoints outside become invisible. `fill` colours what no picture covers.
     """
+    if "image_mask" in batch and batch.schema["image_mask"].shape:
+        raise UsageError('the patches of "image_mask" cannot move with the picture; put T.MaskImages after this step')
+    batch = with_regions(batch)
     plan: Plan = batch["image"]
     if sizes is None:
         new_sizes = plan.sizes
@@ -37,23 +44,16 @@ def move(
         new_sizes = np.full((len(batch), 2), sizes, np.int64)
     plan = plan.moved(maps, new_sizes, resampling)
     batch = batch.with_column("image", plan if fill is None else plan.over_fill(fill))
-    return _move_objects(batch, maps, new_sizes if crops else None) if "boxes" in batch else batch
+    batch = move_objects(batch, maps, keypoint_flip)
+    return clip_objects(batch, affine.canvases(new_sizes)) if crops else batch
 
 
-def _move_objects(batch: Batch, maps: Floats, crop_sizes: Indices | None) -> Batch:
-    offsets = batch["boxes"].offsets
-    rows = owners(offsets)
-    whole = affine.map_boxes(maps[rows], batch["boxes"].values)
-    visible = whole if crop_sizes is None else affine.clip_boxes(whole, affine.canvases(crop_sizes)[rows])
-    boxes = visible.astype(np.float32)
-    batch = batch.with_column("boxes", Ragged(boxes, offsets))
-    if "area" in batch and batch.schema["area"].per_object:
-        # An object's area need not be its box's, so it shrinks by the share of the box that is cut away.
-        before = affine.box_areas(whole)
-        share = np.divide(affine.box_areas(visible), before, out=np.ones(len(rows)), where=before > 0)
-        area = batch["area"].values * np.abs(affine.determinants(maps))[rows] * share
-        batch = batch.with_column("area", Ragged(area.astype(np.float32), offsets))
-    if crop_sizes is None:
-        return batch
-    keep = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    return batch if keep.all() else batch.keep_objects(keep)
+def crop(batch: Batch, corners: Floats, sizes: Indices | tuple[int, int], fill: Colour | None = None) -> Batch:
+    """Keep the part whose top and left are `corners` [B,2], in whole pixels. It may reach past the picture."""
+    maps = affine.scaling(len(batch), shift_x=-corners[:, 1], shift_y=-corners[:, 0])
+    return move(batch, maps, sizes, crops=True, fill=fill)
+
+
+def resize(batch: Batch, sizes: Indices | tuple[int, int], resampling: Resampling) -> Batch:
+    scale_y, scale_x = (sizes / batch["image"].sizes).T
+    return move(batch, affine.scaling(len(batch), scale_x, scale_y), sizes, resampling=resampling)

@@ -1,0 +1,112 @@
+"""Objects' masks and label maps at the size of the output. Values are picked, never blended."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.data import affine
+from feedline.data.arrays import Array, Indices, object_array
+from feedline.data.batch import Batch
+from feedline.data.layers import Layers
+from feedline.data.masks import Mask, fill_polygons
+from feedline.data.pictures import Pictures
+from feedline.data.plan import Plan
+from feedline.data.regions import PART, parts_of, with_regions
+from feedline.errors import DataError
+from feedline.pixels.headers import Encoding
+from feedline.render.cpu import Rendering
+
+
+def render_masks(batch: Batch, name: str = "masks") -> list[Array]:
+    """uint8 [N,H,W] for each sample of a planned batch."""
+    batch = with_regions(batch)
+    rendered = []
+    for row, (size, regions) in enumerate(_sizes_and_regions(batch["image"])):
+        masks, parts = batch[name][row], batch[PART][row]
+        pixels = np.zeros((len(masks), *size), np.uint8)
+        of_part = {part: regions[regions.source == part] for part in set(parts.tolist())}
+        for mask, part, out in zip(masks, parts.tolist(), pixels, strict=True):
+            _check_size(mask, of_part[part], batch, row, name)
+            _draw_mask(mask, of_part[part], out)
+        rendered.append(pixels)
+    return rendered
+
+
+def render_label_maps(batch: Batch, fill: int = 255, name: str = "segmentation") -> list[Array]:
+    """uint8 [H,W] for each sample of a planned batch, with `fill` where no picture lies."""
+    batch = with_regions(batch)
+    rendered = []
+    for row, (size, regions) in enumerate(_sizes_and_regions(batch["image"])):
+        parts = batch[parts_of(name)][row]
+        labelled = np.flatnonzero([mask is not None for mask in parts])
+        for part in labelled:
+            _check_size(parts[part], regions[regions.source == part], batch, row, name)
+        regions = regions[np.isin(regions.source, labelled)]
+        regions = replace(regions, source=labelled.searchsorted(regions.source))
+        rendered.append(_picked(parts[labelled].tolist(), regions, size, fill))
+    return rendered
+
+
+def _sizes_and_regions(plan: Plan) -> list[tuple[Indices, Layers]]:
+    assert plan.regions is not None
+    return [(size, plan.regions.of_outputs(np.array([row]), len(plan))) for row, size in enumerate(plan.sizes)]
+
+
+def _check_size(mask: Mask, regions: Layers, batch: Batch, row: int, name: str) -> None:
+    width, height = regions.window[0, 2:]
+    if (mask.width, mask.height) != (width, height):
+        mixed_in = " or a sample mixed into it" if regions.source[0] else ""
+        raise DataError(
+            f'{batch.where(row)}{mixed_in}, field "{name}": the mask is {mask.width}x{mask.height} but the picture is '
+            f"{width:.0f}x{height:.0f}; give them one size"
+        )
+
+
+def _is_in_place(mask: Mask, regions: Layers, size: Sequence[int] | Indices) -> bool:
+    return (
+        len(regions) == 1
+        and not regions.edges.any()
+        and regions.clip[0].tolist() == [0, 0, mask.width, mask.height]
+        and tuple(size) == (mask.height, mask.width)
+        and np.array_equal(regions.to_source[0], np.eye(3))
+    )
+
+
+def _draw_mask(mask: Mask, regions: Layers, out: Array) -> None:
+    if mask.polygons is None or _is_in_place(mask, regions, out.shape):
+        out[:] = _picked([mask], replace(regions, source=np.zeros(len(regions), np.int64)), np.array(out.shape), 0)
+        return
+    to_output = affine.inverted(regions.to_source[:1])[0]
+    polygons = [affine.map_points(to_output, polygon) for polygon in mask.polygons if len(polygon)]
+    if not polygons:
+        return
+    # Only the pixels around the object are rasterised.
+    points = np.concatenate(polygons)
+    corners = np.clip([np.floor(points.min(axis=0)) - 1, np.ceil(points.max(axis=0)) + 1], 0, out.shape[::-1])
+    (left, top), (right, bottom) = corners.astype(np.int64).tolist()
+    if left < right and top < bottom:
+        filled = fill_polygons([polygon - (left, top) for polygon in polygons], bottom - top, right - left)
+        out[top:bottom, left:right] = filled & _held(regions, np.arange(left, right), np.arange(top, bottom))
+
+
+def _held(regions: Layers, columns: Indices, rows: Indices) -> Array:
+    """Whether any region holds each pixel's centre."""
+    x, y = columns + 0.5, rows[:, None] + 0.5
+    held = np.zeros((len(rows), len(columns)), bool)
+    for (left, top, right, bottom), edges in zip(regions.clip, regions.edges, strict=True):
+        inside = ((left <= x) & (x < right)) & ((top <= y) & (y < bottom))
+        for across, down, offset in edges:
+            inside &= across * x >= -(down * y + offset)
+        held |= inside
+    return held
+
+
+def _picked(masks: Sequence[Mask], regions: Layers, size: Indices, fill: int) -> Array:
+    """[H,W] of the value under each pixel's centre. The regions' sources index `masks`."""
+    if len(masks) == 1 and _is_in_place(masks[0], regions, size):
+        return np.asarray(masks[0])
+    headers = np.array([[mask.height, mask.width, 1, Encoding.PIXELS] for mask in masks], np.int32)
+    sources = Pictures(object_array([np.asarray(mask)[..., None] for mask in masks]), headers, lambda _: "a mask")
+    plan = replace(Plan.of(sources)[:1], layers=regions, sizes=size[None]).over_fill(fill)
+    return Rendering(plan, "uint8", stacked=False).run()[0][0]  # type: ignore[no-any-return]

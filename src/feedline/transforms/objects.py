@@ -1,0 +1,116 @@
+"""Boxes, areas and keypoints under a move, a crop or a cover. Masks follow through the plan's regions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.data import affine
+from feedline.data.affine import Floats
+from feedline.data.arrays import Array
+from feedline.data.batch import Batch
+from feedline.data.ragged import Ragged, owners
+from feedline.data.schema import Schema
+from feedline.errors import UsageError
+
+
+def move_objects(batch: Batch, maps: Floats, keypoint_flip: Sequence[int] | None = None) -> Batch:
+    if "boxes" in batch:
+        own = maps[owners(batch["boxes"].offsets)]
+        batch = _with_values(batch, "boxes", affine.map_boxes(own, batch["boxes"].values))
+        if has_areas(batch.schema):
+            batch = _with_values(batch, "area", batch["area"].values * np.abs(affine.determinants(own)))
+    if has_keypoints(batch):
+        own = maps[owners(batch["keypoints"].offsets)]
+        points = batch["keypoints"].values.astype(np.float32)
+        points[..., :2] = affine.map_points(own, points[..., :2])
+        if (mirrored := affine.determinants(own) < 0).any():
+            points[mirrored] = points[mirrored][:, flip_order(batch.schema, points.shape[1], keypoint_flip)]
+        batch = _with_values(batch, "keypoints", without_points(points, False))
+    return batch
+
+
+def clip_objects(batch: Batch, bounds: Floats, min_visibility: float = 0) -> Batch:
+    """Keep what lies within each sample's `bounds` [B,4]."""
+    if has_keypoints(batch):
+        batch = _with_values(batch, "keypoints", without_points(batch["keypoints"].values, ~_within(batch, bounds)))
+    if "boxes" not in batch:
+        return batch
+    visible = affine.clip_boxes(batch["boxes"].values, bounds[owners(batch["boxes"].offsets)])
+    return _reduced(batch, visible, affine.box_areas(visible), min_visibility)
+
+
+def hide_objects(batch: Batch, holes: Floats, min_visibility: float = 0) -> Batch:
+    """Keep what lies outside each sample's hole [B,4]. A box shrinks where a whole side of it is hidden."""
+    if has_keypoints(batch):
+        batch = _with_values(batch, "keypoints", without_points(batch["keypoints"].values, _within(batch, holes)))
+    if "boxes" not in batch:
+        return batch
+    rows, boxes = owners(batch["boxes"].offsets), batch["boxes"].values
+    pieces = np.stack([affine.clip_boxes(boxes, side[rows]) for side in affine.around(holes, batch["image"].sizes)])
+    areas = np.stack([affine.box_areas(piece) for piece in pieces])
+    shows = areas[..., None] > 0
+    lows = pieces[..., :2].min(axis=0, where=shows, initial=np.inf)
+    highs = pieces[..., 2:].max(axis=0, where=shows, initial=-np.inf)
+    return _reduced(batch, np.hstack([lows, highs]), areas.sum(axis=0), min_visibility)
+
+
+def has_areas(schema: Schema) -> bool:
+    return "area" in schema and schema["area"].per_object
+
+
+def has_keypoints(batch: Batch) -> bool:
+    """Whether there is any keypoint to move."""
+    if "keypoints" not in batch:
+        return False
+    column = batch["keypoints"]
+    if isinstance(column, Ragged) and len(column.values) == 0:
+        return False
+    if not isinstance(column, Ragged) or column.values.shape[2:] not in ((2,), (3,)):
+        raise UsageError(
+            f'"keypoints" is {batch.schema["keypoints"]}, which cannot follow the picture; '
+            "give each sample [N,K,3]: x, y and visibility for the K points of each of N objects"
+        )
+    return True
+
+
+def flip_order(schema: Schema, count: int, given: Sequence[int] | None = None) -> list[int]:
+    """For each keypoint of a mirrored object, the one that it was."""
+    order = given if given is not None else schema.keypoints.flip if schema.keypoints else None
+    if order is None and count > 1:
+        raise UsageError(
+            "a mirrored picture swaps left and right keypoints, but the data does not say which they are; give the "
+            f"transform keypoint_flip=[...], each point's counterpart, or range({count}) if none has a side"
+        )
+    if order is not None and sorted(order) != list(range(count)):
+        raise UsageError(f"keypoint_flip holds each number from 0 to {count - 1} once, not {list(order)}")
+    return list(order or range(count))
+
+
+def without_points(points: Array, gone: NDArray[np.bool_] | bool) -> Array:
+    """An invisible point is all zeros, as in COCO. Points that have no visibility stay where they are."""
+    if points.shape[2] == 2:
+        return points
+    return np.where(((points[..., 2] == 0) | gone)[..., None], np.float32(0), points)
+
+
+def _within(batch: Batch, boxes: Floats) -> NDArray[np.bool_]:
+    points, own = batch["keypoints"].values[..., :2], boxes[owners(batch["keypoints"].offsets), None]
+    inside = (own[..., :2] <= points) & (points <= own[..., 2:]) & (own[..., :2] < own[..., 2:])
+    return np.asarray(inside.all(axis=2))
+
+
+def _reduced(batch: Batch, boxes: Floats, visible_areas: Array, min_visibility: float) -> Batch:
+    whole_areas = affine.box_areas(batch["boxes"].values.astype(np.float64))
+    shares = np.divide(visible_areas, whole_areas, out=np.zeros(len(boxes)), where=whole_areas > 0)
+    batch = _with_values(batch, "boxes", boxes)
+    if has_areas(batch.schema):
+        # An object's area need not be its box's, so it shrinks by the share of the box that is gone.
+        batch = _with_values(batch, "area", batch["area"].values * shares)
+    left = batch["boxes"].values
+    keep = (left[:, 2] > left[:, 0]) & (left[:, 3] > left[:, 1]) & (shares >= min_visibility)
+    return batch if keep.all() else batch.keep_objects(keep)
+
+
+def _with_values(batch: Batch, name: str, values: Array) -> Batch:
+    return batch.with_column(name, Ragged(values.astype(np.float32, copy=False), batch[name].offsets))
