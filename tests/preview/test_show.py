@@ -8,7 +8,8 @@ from torchvision import tv_tensors
 
 import feedline as fl
 from feedline.preview import lettering
-from feedline.preview.drawing import colour_of, draw_scene
+from feedline.preview.colours import colour_of
+from feedline.preview.drawing import draw_scene
 from feedline.preview.inputs import scenes_of
 from feedline.preview.scene import Scene
 from support.listed_data import ListedData, encoded, sample
@@ -133,7 +134,7 @@ def test_faulty_boxes_and_thin_pictures_are_drawn_without_failing():
 def test_the_first_twenty_classes_differ_clearly_in_colour():
     colours = np.array([colour_of(label) for label in range(20)])
     distances = np.linalg.norm(colours[:, None] - colours, axis=2) + np.eye(20) * 999
-    assert distances.min() > 30
+    assert distances.min() > 60
 
 
 @pytest.mark.filterwarnings("ignore:no installed font")

@@ -1,6 +1,5 @@
 """A Scene as a picture. Marks are drawn after scaling, so they are as sharp and as large on every picture."""
 
-import colorsys
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +7,12 @@ import PIL.Image
 from PIL import ImageDraw, ImageFilter
 
 from feedline.data.arrays import Array
+from feedline.preview.colours import Colour, colour_of
 from feedline.preview.lettering import fit_text
 from feedline.preview.scene import Scene, numbers_of
 
-Colour = tuple[int, int, int]
 Rectangle = tuple[float, float, float, float]
 
-_GOLDEN_RATIO = 0.6180339887498949
 _MASK_OPACITY = 0.45
 _UNLABELLED_PIXELS = (0, 255)
 # The limbs between COCO's 17 keypoints of a person, from the nose down.
@@ -22,13 +20,6 @@ _PERSON_LIMBS = (
     *((0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10)),
     *((5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16)),
 )
-
-
-def colour_of(label: int) -> Colour:
-    """Steps of the golden ratio keep any run of labels far apart in hue."""
-    hue = (0.47 + label * _GOLDEN_RATIO) % 1
-    red, green, blue = colorsys.hsv_to_rgb(hue, (0.85, 0.6, 0.95)[label % 3], (0.95, 1, 0.85)[label % 3])
-    return round(red * 255), round(green * 255), round(blue * 255)
 
 
 def draw_scene(scene: Scene, size: int) -> PIL.Image.Image:
@@ -49,7 +40,8 @@ def draw_scene(scene: Scene, size: int) -> PIL.Image.Image:
         for label in np.setdiff1d(scene.label_map, _UNLABELLED_PIXELS).tolist():
             _tint(tile, scene.label_map == label, colour_of(int(label)))
     for row, mask in enumerate(scene.masks):
-        _tint(tile, numbers_of(mask).reshape(np.shape(mask)[-2:]) >= 0.5, colour(row))
+        values = numbers_of(mask)
+        _tint(tile, values.reshape(values.shape[-2:]) >= 0.5, colour(row))
 
     pen = ImageDraw.Draw(tile)
     tags = []

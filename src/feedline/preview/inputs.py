@@ -10,6 +10,7 @@ import PIL.Image
 from feedline.data.arrays import Array, is_tensor
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
+from feedline.data.masks import Mask
 from feedline.errors import UsageError, listed
 from feedline.preview.scene import Scene, numbers_of, pixels_of
 
@@ -84,7 +85,7 @@ def _sample_entry(sample: Any) -> tuple[Any, Mapping[str, Any], Any]:
 def _fields_of(target: Any) -> Mapping[str, Any]:
     if isinstance(target, Mapping):
         return target
-    if _dimensions(target) == 2 or isinstance(target, PIL.Image.Image):
+    if _dimensions(target) == 2 or isinstance(target, Mask | PIL.Image.Image):
         return {_LABEL_MAP_KEYS[0]: target}
     return {"label": target} if _dimensions(target) == 1 or np.ndim(target) == 0 else {}
 
