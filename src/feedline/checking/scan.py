@@ -1,0 +1,100 @@
+"""Reading and decoding every sample, on all cores."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline.checking.flaws import Flaw
+from feedline.checking.objects import object_flaws
+from feedline.checking.reading import cause_of, readable_batches, samples_per_read
+from feedline.checking.summary import Tally, label_key, picture_key
+from feedline.cores import usable_cores
+from feedline.data.arrays import Indices
+from feedline.data.batch import Batch
+from feedline.data.dataset import Dataset
+from feedline.data.pictures import Pictures
+from feedline.data.ragged import Ragged, owners
+from feedline.errors import DataError
+
+_MOST_PICTURES_PER_READ = 64
+
+
+@dataclass
+class Scan:
+    digests: NDArray[np.uint64]
+    """A hash of each sample's pixels, or 0 where there are none."""
+    flaws: list[Flaw] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+    first_with_label: dict[int, int] = field(default_factory=dict)
+
+
+_Part = tuple[list[tuple[Indices, Batch]], list[Flaw]]
+
+
+def scan(data: Dataset, advance: Callable[[int], None]) -> Scan:
+    has_pictures = picture_key(data.schema) is not None
+    result = Scan(np.zeros(len(data) if has_pictures else 0, np.uint64))
+    step = min(samples_per_read(data), _MOST_PICTURES_PER_READ) if has_pictures else samples_per_read(data)
+    threads = usable_cores()
+    running: deque[Future[_Part]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(data), step):
+            running.append(pool.submit(_examine, data, np.arange(start, min(start + step, len(data))), result.digests))
+            while len(running) > (threads if start + step < len(data) else 0):
+                batches, flaws = running.popleft().result()
+                result.flaws += flaws
+                for indices, batch in batches:
+                    result.tally.add(batch)
+                    _note_labels(batch, indices, result.first_with_label)
+                advance(step)
+    return result
+
+
+def _examine(data: Dataset, indices: Indices, digests: NDArray[np.uint64]) -> _Part:
+    flaws: list[Flaw] = []
+
+    def leave_out(index: int, error: DataError) -> None:
+        flaws.append(_from_error("unreadable sample", data._where(index), error))
+
+    batches = list(readable_batches(data, indices, leave_out))
+    for read, batch in batches:
+        flaws += _decode(batch, read, digests)
+        flaws += object_flaws(batch, read)
+    return batches, flaws
+
+
+def _decode(batch: Batch, indices: Indices, digests: NDArray[np.uint64]) -> Iterator[Flaw]:
+    main = picture_key(batch.schema)
+    for name, column in batch.columns.items():
+        pictures = column.values if isinstance(column, Ragged) else column
+        for row in range(len(pictures) if isinstance(pictures, Pictures) else 0):
+            try:
+                pixels = pictures.stored_pixels(row)
+            except DataError as error:
+                yield _from_error("unreadable picture", pictures.where(row), error)
+                continue
+            if name == main:
+                digest = hashlib.sha256(np.ascontiguousarray(pixels).data)
+                digest.update(str(pixels.shape).encode())
+                digests[indices[row]] = int.from_bytes(digest.digest()[:8]) | 1
+
+
+def _from_error(kind: str, where: str, error: DataError) -> Flaw:
+    return Flaw(kind, where, "", cause_of(error, where))
+
+
+def _note_labels(batch: Batch, indices: Indices, first_with_label: dict[int, int]) -> None:
+    if batch.schema.classes is None or (key := label_key(batch.schema)) is None:
+        return
+    column = batch[key]
+    values, rows = (
+        (column.values, owners(column.offsets)) if isinstance(column, Ragged) else (column, range(len(batch)))
+    )
+    if values.ndim == 1:
+        for label, first in zip(*np.unique(values, return_index=True), strict=True):
+            first_with_label.setdefault(int(label), int(indices[rows[first]]))
