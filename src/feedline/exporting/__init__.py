@@ -1,0 +1,1 @@
+"""`feedline export`: a detection dataset as COCO, VOC or YOLO files."""

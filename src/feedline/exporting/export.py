@@ -1,0 +1,144 @@
+"""The steps of an export that are the same for every format."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from feedline.checking.splits import distinct_splits
+from feedline.data.arrays import Indices
+from feedline.data.dataset import Dataset
+from feedline.data.findings import Findings, warn_of
+from feedline.data.schema import Schema
+from feedline.errors import UsageError, listed
+from feedline.exporting.coco import CocoWriter
+from feedline.exporting.destination import staged
+from feedline.exporting.items import Categories, Item, categories_of, read_items
+from feedline.exporting.names import Names
+from feedline.exporting.voc import VocWriter
+from feedline.exporting.yolo import YoloWriter
+from feedline.opening.options import check_choice
+
+# Every format states these, or lets them be worked out.
+_ALWAYS_KEPT = ("image", "name", "image_id", "boxes", "labels", "area")
+_TASK_FIELDS = {"detect": (), "segment": ("masks",), "pose": ("keypoints",)}
+_UNSPLIT = "unsplit"
+
+
+class Writer(Protocol):
+    """One format's annotation files."""
+
+    fields: tuple[str, ...]
+    """The optional fields that it has a place for."""
+
+    def picture_folder(self, split: str | None) -> Path:
+        """`split` is safe as a file name, or None for data without splits."""
+
+    def add(self, item: Item, split: str | None) -> None:
+        """The item's name is that of its picture's file."""
+
+    def finish(self, splits: Mapping[str, Indices]) -> None:
+        """`splits` gives the positions in the dataset of each split's samples."""
+
+
+_WRITERS: Mapping[str, Callable[[Path, Schema, Sequence[str], Categories, Findings], Writer]] = {
+    "coco": CocoWriter,
+    "voc": VocWriter,
+    "yolo": YoloWriter,
+}
+
+
+def export(
+    data: Dataset,
+    dest: str | os.PathLike[str],
+    to: str,
+    *,
+    task: str | None = None,
+    overwrite: bool = False,
+    on_error: str = "raise",
+    advance: Callable[[int], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Writes the folder whole or not at all, with pictures' bytes unchanged, and returns the counts."""
+    check_choice("to", to, list(_WRITERS))
+    categories, findings = categories_of(data), Findings(on_error)
+    wanted = _fields_for(task, data)
+    counts = {"samples": 0, "objects": 0}
+    with staged(dest, overwrite=overwrite, source=data._where(0) if len(data) else "") as root:
+        writer = _WRITERS[to](root, data.schema, wanted, categories, findings)
+        fields = [name for name in wanted if name in (*_ALWAYS_KEPT, *writer.fields)]
+        if lost := [name for name in wanted if name not in fields]:
+            findings.note("fields not exported", dest, "", f"{to} files have no place for {listed(lost, 20)}")
+        splits = _safely_named(data)
+        names: dict[Path, Names] = {}
+        for split, rows in _partition(data, splits, findings, warn=to != "voc"):
+            folder = writer.picture_folder(split)
+            folder.mkdir(parents=True, exist_ok=True)
+            for item in read_items(data, rows, fields, findings):
+                writer.add(_save_picture(item, folder, names.setdefault(folder, Names()), findings), split)
+                counts["samples"] += 1
+                counts["objects"] += len(item.boxes)
+                advance(1)
+        writer.finish({safe: np.asarray(data._split_rows[name]) for name, safe in splits.items()})
+        if to != "coco":
+            _save_classes(categories, root)
+    warn_of(findings.found)
+    return counts
+
+
+def _fields_for(task: str | None, data: Dataset) -> list[str]:
+    if task is None:
+        return list(data.schema)
+    check_choice("task", task, list(_TASK_FIELDS))
+    for name in _TASK_FIELDS[task]:
+        if name not in data.schema:
+            raise UsageError(f'task="{task}" needs {name}, and the fields are {listed(data.schema, 20)}')
+    others = {name for names in _TASK_FIELDS.values() for name in names} - {*_TASK_FIELDS[task]}
+    return [name for name in data.schema if name not in others]
+
+
+def _safely_named(data: Dataset) -> dict[str, str]:
+    names = Names()
+    return {split: names.claim(split) for split in data._split_rows}
+
+
+def _partition(
+    data: Dataset, splits: Mapping[str, str], findings: Findings, *, warn: bool
+) -> Iterator[tuple[str | None, Indices]]:
+    """Each sample once, since a folder or a file for each split cannot say that splits overlap."""
+    left, distinct = np.ones(len(data), bool), distinct_splits(data)
+    for name in sorted(splits, key=lambda name: name not in distinct):
+        members = np.asarray(data._split_rows[name], np.int64)
+        rows = members[left[members]]
+        left[rows] = False
+        if warn and len(rows) < len(members):
+            message = f"{len(members) - len(rows):,} of its {len(members):,} samples are written only in another split"
+            findings.note("overlapping splits", f'split "{name}"', "", message)
+        if len(rows):
+            yield splits[name], rows
+    if left.any() or not len(data):
+        yield _UNSPLIT if splits else None, np.flatnonzero(left)
+
+
+def _save_picture(item: Item, folder: Path, names: Names, findings: Findings) -> Item:
+    assert item.image is not None
+    encoded = item.image.encoded
+    name = names.claim_picture(item.name, encoded)
+    if not name.startswith(item.name.replace("\\", "/").rpartition("/")[2]):
+        findings.note(
+            "renamed picture", item.origin, "", f'"{item.name}" is taken or is no file name, so it is "{name}"'
+        )
+    if item.image._read_header()[2] > 1:
+        message = "its annotations are written for the upright picture, so a reader must apply the EXIF orientation"
+        findings.note("EXIF orientation", item.origin, "", message)
+    (folder / name).write_bytes(encoded)
+    return replace(item, name=name)
+
+
+def _save_classes(categories: Categories, root: Path) -> None:
+    """For formats with no class ids of their own. `fl.open` takes the file as `classes`."""
+    ids = {name: number for number, name in categories.values()}
+    (root / "classes.json").write_text(json.dumps(ids, indent=2) + "\n")
