@@ -26,4 +26,5 @@ NB_MODULE(_compiled, module) {
   bind_files(module.def_submodule("files"));
   bind_pixels(module.def_submodule("pixels"));
   bind_render(module.def_submodule("render"));
+  bind_records(module.def_submodule("records"));
 }

@@ -1,0 +1,68 @@
+#pragma once
+
+// Finding records by position, and reading many at once.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bytes.h"
+
+namespace feedline {
+
+// One file and its records' offsets, in four bytes a record.
+class Shard {
+ public:
+  // Turns `sizes` into the low halves of the records' ends, in place, and goes on using that memory.
+  Shard(std::string path, int64_t file_size, int64_t modified_ns, uint32_t* sizes, int64_t count);
+
+  int64_t offset(int64_t record) const;
+  int64_t size(int64_t record) const { return uint32_t(ends_[record] - (record ? ends_[record - 1] : 0)); }
+
+  const std::string path;
+  const int64_t file_size, modified_ns;
+
+ private:
+  const uint32_t* ends_;
+  std::vector<int64_t> wraps_;  // the records whose end passes a multiple of 4 GiB
+};
+
+// From position `start` on, a dataset's samples are `shard`'s records from `record` on.
+struct Run {
+  int64_t start, shard, record;
+};
+
+struct Place {
+  int64_t shard, record;
+};
+
+// `runs` ascend from position 0.
+Place find_place(const std::vector<Run>& runs, int64_t position);
+
+// The reads that fetch some records: in file order, with neighbours merged.
+class ReadPlan {
+ public:
+  // Every shard that `places` names is present, and outlives the plan.
+  ReadPlan(const std::vector<std::unique_ptr<Shard>>& shards, const std::vector<Place>& places);
+
+  size_t buffer_size() const { return buffer_size_; }
+
+  // Reads into `buffer`, checks every checksum, and gives the payloads in the order of `places`.
+  std::vector<Bytes> read(uint8_t* buffer) const;
+
+ private:
+  struct Record {
+    int64_t shard, offset, size, row;
+  };
+  struct Span {
+    const Shard* shard;
+    int64_t offset, size;
+    size_t first, last;  // its part of records_
+  };
+
+  std::vector<Record> records_;
+  std::vector<Span> spans_;
+  size_t buffer_size_ = 0;
+};
+
+}  // namespace feedline

@@ -1,0 +1,57 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Int64s: TypeAlias = NDArray[np.int64]
+_Allocate: TypeAlias = Callable[[int], NDArray[np.uint8]]
+_Request: TypeAlias = tuple[str, bool, int, int, bool, int, int, int, int]
+"""Key, whether a sequence, kind, row width, whether a single row, lowest, highest, item size, form of strings."""
+_Column: TypeAlias = tuple[NDArray[Any], _Int64s, tuple[_Int64s, _Int64s] | None]
+"""Values, offsets in rows and, for a sequence, the steps' sizes and offsets."""
+
+class Misfit(Exception):
+    """A record's row, the request that it fails, the kind and count found, and whether a value is at fault."""
+
+    args: tuple[int, int, int, int, bool]
+
+class Parser:
+    def __init__(self, requests: Sequence[_Request], /) -> None: ...
+    def parse(self, memory: memoryview, starts: _Int64s, sizes: _Int64s, /) -> list[_Column]:
+        """Check and parse frames that are already in memory."""
+
+class Survey:
+    def describe(self) -> dict[str, Any]: ...
+
+class ShardTable:
+    def __init__(self, counts: Sequence[int], runs: _Int64s, /) -> None:
+        """`runs` [R,3]: first position, shard, first record."""
+
+    def load(self, shard: int, path: bytes, file_size: int, modified_ns: int, sizes: NDArray[np.uint32], /) -> None:
+        """Takes `sizes` over and changes it."""
+
+    def locate(self, position: int, /) -> tuple[int, int, int]:
+        """Shard, record and byte offset, which is -1 until the shard is loaded."""
+
+    def read(
+        self, positions: _Int64s, parser: Parser, load: Callable[[int], None], allocate: _Allocate, /
+    ) -> list[_Column]: ...
+    def survey(self, positions: _Int64s, survey: Survey, load: Callable[[int], None], /) -> None: ...
+
+def crc32c(data: bytes | memoryview, /) -> int: ...
+def is_header(start: bytes, /) -> bool: ...
+def scan(path: bytes, thorough: bool, /) -> tuple[NDArray[np.uint32], dict[int, str]]:
+    """The frames' sizes, and the cause for each that is damaged."""
+
+def join_tensors(
+    messages: Iterable[memoryview], dtype: int, rank: int, /
+) -> tuple[NDArray[np.uint8], list[bytes], _Int64s]:
+    """Their numbers or their strings end to end, and their shapes."""
+
+def encode(
+    columns: Sequence[tuple[str, int, Any, _Int64s]], rows: int, allocate: _Allocate, /
+) -> tuple[memoryview, NDArray[np.uint32]]:
+    """Framed Examples end to end, and their sizes. A column is a key, a kind, values and offsets."""
+
+def frame(payload: bytes | bytearray | memoryview, /) -> bytes: ...

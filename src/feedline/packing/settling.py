@@ -1,0 +1,129 @@
+"""The schema of dicts, settled over all of them while they stream past."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline.data.batch import Batch
+from feedline.data.inference import infer_schema
+from feedline.data.pictures import Where
+from feedline.data.ragged import Ragged
+from feedline.data.schema import IMAGE, Field, Schema
+from feedline.errors import DataError, UsageError
+
+
+def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where: Where) -> Schema:
+    """Of a few samples. Pixels that a PNG cannot hold stay the array that they are."""
+    schema = infer_schema(samples, known)
+    fields = dict(schema.fields)
+    for name, field in schema.items():
+        if not isinstance(name, str):
+            raise UsageError(f"a sample's keys are text, not {name!r}")
+        values = [sample[name] for sample in samples if name in sample]
+        for row, sample in enumerate(samples):
+            if name not in sample:
+                raise DataError(f'{where(row)}: it has no "{name}", which other samples have')
+            if sample[name] is None:
+                raise DataError(f'{where(row)}, field "{name}": None cannot be packed; give a value or an empty list')
+        if field == IMAGE and not all(map(_is_picture, values)):
+            fields[name] = infer_schema([{"": value} for value in values])[""]
+    return replace(schema, fields=fields)
+
+
+def _is_picture(value: Any) -> bool:
+    if not hasattr(value, "dtype") and not isinstance(value, list):
+        return True
+    shape = np.shape(value)
+    channels = 1 if len(shape) == 2 else shape[-1 if isinstance(value, np.ndarray) else 0]
+    return str(getattr(value, "dtype", "")).endswith("uint8") and channels in (1, 3)
+
+
+class Settler:
+    def __init__(self) -> None:
+        self.parts: list[tuple[Schema, int]] = []
+        """The schema that each run of samples was written in, and their number."""
+        self._fields: dict[str, Field] = {}
+        self._only_empty: set[str] = set()
+        self._lengths: dict[str, dict[int, set[int]]] = {}
+        self._first_place = ""
+
+    def add(self, batch: Batch) -> None:
+        # This is what empty lists are inferred as, and they say nothing of what the others hold.
+        only_empty = {
+            name
+            for name, field in batch.schema.items()
+            if (field.dtype, field.shape) == ("int64", (None,)) and not len(batch[name].values)
+        }
+        if not self.parts:
+            self._first_place, self._only_empty = batch.where(0), set(batch.schema)
+            self._fields = dict(batch.schema.fields)
+        for name in sorted(self._fields.keys() ^ batch.schema.keys()):
+            place = batch.where(0) if name in self._fields else self._first_place
+            raise DataError(f'{place}: it has no "{name}", which other samples have')
+        if self.parts and batch.schema.classes != self.parts[0][0].classes:
+            raise DataError(f"{batch.where(0)}: its classes differ from those of {self._first_place}")
+        for name, field in batch.schema.items():
+            self._fields[name] = self._merge(name, field, name in only_empty, batch.where)
+            self._note_lengths(name, field, batch[name])
+        self._only_empty &= only_empty
+        if self.parts and self.parts[-1][0] == batch.schema:
+            self.parts[-1] = (batch.schema, self.parts[-1][1] + len(batch))
+        else:
+            self.parts.append((batch.schema, len(batch)))
+
+    def schema(self, known: Schema | None) -> Schema:
+        """A length that never varied is fixed, unless `known`, the schema of the samples' dataset, has the field."""
+        if not self.parts:
+            return known or Schema({})
+        fields, declared = dict(self._fields), known or Schema({})
+        several = sum(count for _, count in self.parts) > 1
+        for name, field in self._fields.items():
+            if several and (field.is_number or field.dtype in ("text", "bytes")) and field != declared.get(name):
+                fields[name] = self._narrowed(name, field)
+        return replace(self.parts[0][0], fields=fields)
+
+    def is_stored_as(self, schema: Schema) -> bool:
+        """Whether the records already are what that schema would have written."""
+        return all(_stored_alike(part[name], schema[name]) for part, _ in self.parts for name in schema)
+
+    def _merge(self, name: str, new: Field, is_empty: bool, where: Where) -> Field:
+        old = self._fields[name]
+        per_object = old.per_object and new.per_object
+        if (is_empty and old.shape) or (name in self._only_empty and new.shape):
+            told = old if is_empty else new
+            return Field(told.dtype, (None, *told.shape[1:]), per_object)
+        if len(old.shape) != len(new.shape) or not (old.dtype == new.dtype or (old.is_number and new.is_number)):
+            raise DataError(
+                f'{where(0)} or one soon after, field "{name}": it is {new}, but earlier samples have {old}'
+            )
+        dtype = old.dtype if old.dtype == new.dtype else np.result_type(old.dtype, new.dtype).name
+        return Field(dtype, tuple(a if a == b else None for a, b in zip(old.shape, new.shape, strict=True)), per_object)
+
+    def _note_lengths(self, name: str, field: Field, column: Any) -> None:
+        seen = self._lengths.setdefault(name, {})
+        shapes = {field.shape}
+        if None in field.shape[1:] and field.dtype != "mask":
+            arrays = column.values if isinstance(column, Ragged) else column
+            shapes = {(None,) * field.per_object + np.shape(array) for array in arrays}
+        if isinstance(column, Ragged):
+            seen.setdefault(0, set()).update(np.unique(column.lengths)[:2].tolist())
+        for shape in shapes:
+            # An empty list cannot say how long its rows would be.
+            for axis, length in enumerate(shape[:1] if shape[:1] == (0,) else shape):
+                if length is not None and len(seen.setdefault(axis, set())) < 2:
+                    seen[axis].add(length)
+
+    def _narrowed(self, name: str, field: Field) -> Field:
+        shape = list(field.shape)
+        for axis, lengths in self._lengths[name].items():
+            if len(lengths) == 1 and 0 not in lengths and not (axis == 0 and field.per_object):
+                (shape[axis],) = lengths
+        return replace(field, shape=tuple(shape))
+
+
+def _stored_alike(written: Field, final: Field) -> bool:
+    if (written.dtype, len(written.shape)) != (final.dtype, len(final.shape)):
+        return False
+    return None not in final.shape[1:] or (None in written.shape[1:] and written.per_object == final.per_object)

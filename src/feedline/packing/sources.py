@@ -1,0 +1,126 @@
+"""What is being packed, as a stream of batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline.data.arrays import Indices, is_tensor
+from feedline.data.batch import Batch
+from feedline.data.dataset import Dataset
+from feedline.data.image import Image
+from feedline.data.samples import Sample, from_samples
+from feedline.data.schema import Schema
+from feedline.errors import DataError, UsageError
+from feedline.packing.settling import schema_of
+
+_BYTES_PER_TASK = 2 << 20
+_MOST_SAMPLES_PER_TASK = 4096
+_MOST_DICTS_PER_TASK = 512
+_SAMPLES_OF_UNKNOWN_SIZE = 32
+_USUAL_PICTURE_BYTES = 128 << 10
+
+Skip: TypeAlias = Callable[[int, DataError], None]
+"""Takes the position and the error of a sample that cannot be had, and either raises it or notes it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Samples that one thread reads and encodes."""
+
+    positions: Indices
+    read: Callable[[Indices], Batch]
+    """Takes rows of `positions`."""
+
+
+def dataset_tasks(data: Dataset) -> Iterator[Task]:
+    size = data._bytes_per_sample
+    step = int(min(max(_BYTES_PER_TASK / size, 1), _MOST_SAMPLES_PER_TASK)) if size else _SAMPLES_OF_UNKNOWN_SIZE
+    for start in range(0, len(data), step):
+        yield _read_task(data, np.arange(start, min(start + step, len(data))))
+
+
+def _read_task(data: Dataset, positions: Indices) -> Task:
+    return Task(positions, lambda rows: data._read(positions[rows]))
+
+
+class Dicts:
+    """Users' code makes these samples, so they are fetched one by one, in order, on the calling thread."""
+
+    def __init__(self, source: Any, skip: Skip) -> None:
+        if isinstance(source, str | bytes | Mapping) or not (isinstance(source, Iterable) or _is_indexed(source)):
+            hint = "; for files, pass fl.open(path)" if not isinstance(source, Mapping) else ""
+            raise UsageError(f"pack takes a dataset or an iterable of dicts, not {type(source).__name__}{hint}")
+        self._source, self._skip = source, skip
+        self.known: Schema | None = None
+        """What the samples' own dataset says of them."""
+
+    def tasks(self) -> Iterator[Task]:
+        samples: list[Mapping[str, Any]] = []
+        positions, places, size = [], [], 0
+        for position, sample in self._numbered():
+            if not isinstance(sample, Mapping):
+                raise UsageError(f"pack needs samples that are dicts, but sample {position} is {type(sample).__name__}")
+            if isinstance(sample, Sample) and self.known is None:
+                self.known = sample.schema
+            if isinstance(sample, Sample) and self.known and sample.schema.classes != self.known.classes:
+                raise DataError(f"{sample.origin}: its classes differ from those of the samples before it")
+            samples.append({name: _snapshot(value) for name, value in sample.items()})
+            positions.append(position)
+            places.append(sample.origin if isinstance(sample, Sample) else f"sample {position}")
+            size += sum(map(_weight, sample.values()))
+            if size >= _BYTES_PER_TASK or len(samples) == _MOST_DICTS_PER_TASK:
+                yield self._task(samples, positions, places)
+                samples, positions, places, size = [], [], [], 0
+        if samples:
+            yield self._task(samples, positions, places)
+
+    def _numbered(self) -> Iterator[tuple[int, Any]]:
+        if not isinstance(self._source, Dataset) and isinstance(self._source, Iterable):
+            yield from enumerate(self._source)
+            return
+        for position in range(len(self._source)):
+            try:
+                sample = self._source[position]
+            except DataError as error:
+                self._skip(position, error)
+            else:
+                yield position, sample
+
+    def _task(self, samples: list[Mapping[str, Any]], positions: list[int], places: list[str]) -> Task:
+        known = self.known
+
+        def read(rows: Indices) -> Batch:
+            chosen, where = [samples[row] for row in rows], [places[row] for row in rows].__getitem__
+            return from_samples(chosen, schema_of(chosen, known, where), where)
+
+        return Task(np.array(positions), read)
+
+
+def _is_indexed(source: Any) -> bool:
+    return hasattr(source, "__len__") and hasattr(source, "__getitem__")
+
+
+def _snapshot(value: Any) -> Any:
+    """A generator may fill the same array or list again for its next sample."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, list):
+        return [_snapshot(item) for item in value] if value and isinstance(value[0], list | np.ndarray) else value[:]
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Image) and isinstance(value._content, np.ndarray):
+        return Image(value._content.copy())
+    return value.detach().clone() if is_tensor(value) else value
+
+
+def _weight(value: Any) -> int:
+    """Roughly the memory that a value takes."""
+    if isinstance(value, Image):
+        return _weight(value._content) if isinstance(value._content, bytes | np.ndarray) else _USUAL_PICTURE_BYTES
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, list | tuple):
+        return len(value) * _weight(value[0]) if value else 0
+    return int(getattr(value, "nbytes", 3 * value.width * value.height if hasattr(value, "getpixel") else 8))

@@ -1,0 +1,82 @@
+"""The index file: named uint32 columns with one entry for each record, each readable on its own."""
+
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline._native import records as native
+
+Sizes: TypeAlias = NDArray[np.uint32]
+
+SUFFIX = ".flindex"
+SIZE_COLUMN = "size"
+
+_MAGIC, _VERSION = b"FLINDEX\0", 1
+_START = struct.Struct("<8sIIQ")  # magic, version, bytes of the column list, records
+_COLUMN = struct.Struct("<II")  # CRC of the values, bytes of the name
+_CHECKSUM = struct.Struct("<I")
+
+
+@dataclass(frozen=True)
+class Index:
+    path: Path
+    count: int
+    checksum: int
+    """Of the header, and so of the columns' own checksums."""
+    columns: Mapping[str, tuple[int, int]]
+    """Each column's byte offset and checksum."""
+
+    def read(self, name: str) -> Sizes | None:
+        """None if the column is absent or damaged."""
+        if name not in self.columns:
+            return None
+        offset, checksum = self.columns[name]
+        try:
+            values = np.fromfile(self.path, np.uint32, self.count, offset=offset)
+        except (OSError, ValueError):
+            return None
+        return values if len(values) == self.count and native.crc32c(values.data) == checksum else None
+
+
+def open_index(path: Path) -> Index | None:
+    """Reads the header alone. None if the file is absent, damaged or of another version."""
+    try:
+        file_size = path.stat().st_size
+        with path.open("rb") as file:
+            start = file.read(_START.size)
+            magic, version, list_size, count = _START.unpack(start)
+            if (magic, version) != (_MAGIC, _VERSION) or list_size > file_size:
+                return None
+            entries = file.read(list_size)
+            (checksum,) = _CHECKSUM.unpack(file.read(_CHECKSUM.size))
+            offset = file.tell()
+        if native.crc32c(start + entries) != checksum:
+            return None
+        columns = {}
+        while entries:
+            column_checksum, name_size = _COLUMN.unpack_from(entries)
+            name, entries = entries[_COLUMN.size :][:name_size], entries[_COLUMN.size + name_size :]
+            columns[name.decode()] = (offset, column_checksum)
+            offset += 4 * count
+    except (OSError, struct.error, UnicodeDecodeError):
+        return None
+    return Index(path, count, checksum, columns) if offset == file_size and SIZE_COLUMN in columns else None
+
+
+def write_index(path: Path, columns: Mapping[str, Sizes]) -> int:
+    """Gives the header's checksum."""
+    entries = b"".join(
+        _COLUMN.pack(native.crc32c(values.data), len(name.encode())) + name.encode() for name, values in columns.items()
+    )
+    header = _START.pack(_MAGIC, _VERSION, len(entries), len(columns[SIZE_COLUMN])) + entries
+    checksum = native.crc32c(header)
+    with path.open("wb") as file:
+        file.write(header + _CHECKSUM.pack(checksum))
+        for values in columns.values():
+            file.write(values.data)
+    return checksum

@@ -1,0 +1,120 @@
+"""What the records of files without a manifest hold."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline import _native
+from feedline.data.arrays import Indices
+from feedline.records.cache import cache_path, replacing
+from feedline.records.features import Kind
+from feedline.records.table import Table
+
+MOST_BYTES_SURVEYED = 256 << 20
+_SAMPLE_BYTES = 64 << 20
+_MOST_SAMPLED = 100_000
+_LEAST_SAMPLED = 16
+_MOST_SHARDS_SAMPLED = 64
+_BYTES_PER_READ = 4 << 20
+_LEAST_BYTES_CACHED = 4 << 20
+_CACHE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Strings:
+    """How many values of a bytes feature there are, and how many look like what."""
+
+    count: int
+    empty: int
+    texts: int
+    pictures: int
+    tensors: int
+    tensor_dtype: int
+    tensor_shape: list[int]
+    """-1 for a length that varies."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    key: str | None
+    is_sequence: bool
+    kind: Kind
+    """The commonest."""
+    least: int
+    most: int
+    """Values in a record or, for a sequence, in a step."""
+    divisor: int
+    """The greatest that all those counts share."""
+    signature: int
+    """The same for features that have as many values in each record; it scales with the counts, modulo 2**64."""
+    strings: Strings
+
+    def has_rows_of(self, other: "Facts", width: int = 1) -> bool:
+        """Whether every record has `width` values for each of the other's."""
+        return (self.signature - width * other.signature) % (1 << 64) == 0 and self.most == width * other.most
+
+
+@dataclass(frozen=True)
+class Survey:
+    features: Mapping[str, Facts]
+    sequences: Mapping[str, Facts]
+    payloads: Facts | None
+    """Of the records as a whole, if they are no Examples."""
+
+
+def survey(table: Table) -> Survey:
+    """Looks at every record of modest data, and at a spread sample of more."""
+    size = sum(shard.size for shard in table.shards)
+    if size < _LEAST_BYTES_CACHED:
+        return _survey_of(_describe(table, size))
+    path = cache_path((_CACHE_VERSION, [(shard.identity(), shard.salvaged) for shard in table.shards]), ".json")
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return _survey_of(json.loads(path.read_bytes()))
+    description = _describe(table, size)
+    with suppress(OSError), replacing(path) as partial:
+        partial.write_text(json.dumps(description))
+    return _survey_of(description)
+
+
+def positions_to_survey(table: Table, size: int) -> Indices:
+    if size <= MOST_BYTES_SURVEYED:
+        return np.arange(table.count)
+    wanted = max(_LEAST_SAMPLED, min(_MOST_SAMPLED, table.count * _SAMPLE_BYTES // size))
+    runs = table.runs()
+    runs = runs[np.unique(np.linspace(0, len(runs) - 1, min(_MOST_SHARDS_SAMPLED, wanted)).astype(int))]
+    each = max(2, wanted // len(runs))
+    return np.unique([np.linspace(start, start + count - 1, each).astype(np.int64) for start, _, _, count in runs])
+
+
+def in_reads(table: Table, positions: Indices) -> list[Indices]:
+    """The positions, in parts that are quick to read at once."""
+    size = sum(shard.size for shard in table.shards)
+    step = min(max(1, table.count * _BYTES_PER_READ // max(size, 1)), 8192)
+    return [positions[start : start + step] for start in range(0, len(positions), step)]
+
+
+def _describe(table: Table, size: int) -> dict[str, Any]:
+    native = _native.records.Survey()
+    for positions in in_reads(table, positions_to_survey(table, size)):
+        table.survey(positions, native)
+    return native.describe()
+
+
+def _survey_of(description: Mapping[str, Any]) -> Survey:
+    examples = description["examples"]
+    if 2 * examples < description["records"] or (description["records"] and not description["features"]):
+        return Survey({}, {}, Facts(None, False, Kind.BYTES, 1, 1, 1, 0, Strings(**description["payloads"])))
+    found: tuple[dict[str, Facts], dict[str, Facts]] = {}, {}
+    for item in description["features"]:
+        counts, is_sequence = item["kind_counts"], item["is_sequence"]
+        kind = Kind(counts.index(max(counts)) if any(counts) else item["stated_kind"] or Kind.BYTES)
+        least = min(item["least"], item["most"]) if is_sequence or item["records"] >= examples else 0
+        found[is_sequence][item["key"]] = Facts(
+            item["key"], is_sequence, kind, least, item["most"], item["divisor"], item["signature"],
+            Strings(**item["strings"]),
+        )  # fmt: skip
+    return Survey(*found, None)

@@ -1,0 +1,142 @@
+"""Writing one TFRecord file, a record at a time."""
+
+import gzip
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import PIL.Image
+
+from feedline import _native, memory
+from feedline.data.arrays import as_array
+from feedline.data.image import Image
+from feedline.data.samples import from_samples
+from feedline.data.schema import Field, Schema
+from feedline.errors import DataError, UsageError, did_you_mean
+from feedline.records.features import Kind, Stored
+from feedline.records.inference import parse_overrides
+
+_LARGEST_INT64 = np.iinfo(np.int64).max
+_KIND_NAMES = {Kind.BYTES: "text or bytes", Kind.FLOAT: "floats", Kind.INT64: "whole numbers"}
+
+
+class RecordWriter:
+    """Writes dicts as tf.train.Example and bytes as they are. Like `open(path, "w")`, it replaces the file.
+
+    A value is a number, text, bytes, a picture, or a list, array or tensor of them. It is stored flat, as int64,
+    float32 or bytes. A key keeps the type of its first value, or that of `schema`, as in `{"score": "float32[?]"}`.
+    A path that ends in `.gz` is compressed.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, schema: Mapping[str, Field | str] | None = None) -> None:
+        self._path, self._fields = Path(path), parse_overrides(schema)
+        self._kinds = {key: _kind_of(key, field) for key, field in self._fields.items()}
+        self._count = 0
+        self._file = gzip.GzipFile(path, "wb", 6, mtime=0) if self._path.suffix == ".gz" else self._path.open("wb")
+
+    def write(self, record: Mapping[str, Any] | bytes) -> None:
+        """A record that is refused leaves the file as it was."""
+        if self._file.closed:
+            raise UsageError(f"{self._path}: the writer is closed")
+        if isinstance(record, bytes | bytearray | memoryview):
+            self._file.write(_native.records.frame(bytes(record)))
+        elif isinstance(record, Mapping):
+            self._file.write(self._encode(record))
+        else:
+            raise UsageError(f"a record is a dict or bytes, not {type(record).__name__}")
+        self._count += 1
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _encode(self, record: Mapping[str, Any]) -> memoryview:
+        place = f"{self._path}, record {self._count}"
+        for key in self._fields.keys() - record.keys():
+            raise DataError(f'{place}: it lacks "{key}", which the schema names{did_you_mean(key, map(str, record))}')
+        columns = []
+        for key, value in record.items():
+            if not isinstance(key, str):
+                raise UsageError(f"{place}: a key is text, not {key!r}")
+            if key in self._fields:
+                value = _fitted(key, value, self._fields[key], place)
+            try:
+                kind, values = _flatten(value, self._kinds.get(key, Kind.NONE))
+            except (ValueError, TypeError) as error:
+                raise DataError(f'{place}, key "{key}": {error}') from None
+            # Readers take an absent feature for an empty one, which an empty list of unknown type cannot say.
+            if kind != Kind.NONE:
+                columns.append(Stored(key, kind, values, np.array([0, len(values)])))
+        try:
+            frame, _ = _native.records.encode(columns, 1, memory.allocate)
+        except _native.Fault as fault:
+            raise DataError(f"{place}: {fault.args[1]}") from None
+        self._kinds.update((column.key, column.kind) for column in columns)
+        return frame
+
+
+def _kind_of(key: str, field: Field) -> Kind:
+    if field.is_number:
+        return Kind.FLOAT if field.dtype.startswith("float") else Kind.INT64
+    if field.dtype not in ("text", "bytes", "image"):
+        raise UsageError(f'"{key}" cannot be written as {field}')
+    return Kind.BYTES
+
+
+def _fitted(key: str, value: Any, field: Field, place: str) -> Any:
+    from_samples([{key: value}], Schema({key: field}), lambda _: place)
+    if field.dtype == "image":
+        return [Image(item) for item in (value if field.shape else [value])]
+    return as_array(value).astype(field.dtype) if field.is_number else value
+
+
+def _flatten(value: Any, known: Kind) -> tuple[Kind, Any]:
+    kind, values = _values_of(value)
+    if not len(values) and (known != Kind.NONE or kind == Kind.NONE):
+        return known, [] if known == Kind.BYTES else np.empty(0, np.float32 if known == Kind.FLOAT else np.int64)
+    if (kind, known) == (Kind.INT64, Kind.FLOAT):
+        return known, values.astype(np.float32)
+    if known not in (Kind.NONE, kind):
+        hint = '; give the writer a schema that says "float32"' if (kind, known) == (Kind.FLOAT, Kind.INT64) else ""
+        raise ValueError(f"it holds {_KIND_NAMES[kind]}, but earlier records hold {_KIND_NAMES[known]}{hint}")
+    return kind, values
+
+
+def _values_of(value: Any) -> tuple[Kind, Any]:
+    items = [value]
+    while items and all(isinstance(item, list | tuple) or _holds_objects(item) for item in items):
+        items = [inner for item in items for inner in (item.ravel().tolist() if _holds_objects(item) else item)]
+    if not items:
+        return Kind.NONE, []
+    strings = [_string_of(item) for item in items]
+    if None not in strings:
+        return Kind.BYTES, strings
+    numbers = as_array(value).ravel() if not any(strings) else np.array([None])
+    if numbers.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            narrowed = numbers.astype(np.float32)
+        if (np.isinf(narrowed) != np.isinf(numbers)).any():
+            raise ValueError("a number is too large for float32")
+        return Kind.FLOAT, narrowed
+    if numbers.dtype.kind not in "biu" or (numbers.dtype == np.uint64 and (numbers > _LARGEST_INT64).any()):
+        raise ValueError(f"{value!r:.60} is not int64s, floats, text, bytes or pictures")
+    return Kind.INT64, numbers.astype(np.int64)
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "OUS"
+
+
+def _string_of(item: Any) -> str | bytes | None:
+    if isinstance(item, Image | PIL.Image.Image):
+        return Image(item).encoded
+    if isinstance(item, bytearray | memoryview):
+        return bytes(item)
+    return item if isinstance(item, str | bytes) else None
