@@ -16,6 +16,7 @@ namespace feedline {
 
 void bind_files(nb::module_ module);
 void bind_pixels(nb::module_ module);
+void bind_ragged(nb::module_ module);
 void bind_records(nb::module_ module);
 void bind_render(nb::module_ module);
 

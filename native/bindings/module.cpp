@@ -25,6 +25,7 @@ NB_MODULE(_compiled, module) {
 
   bind_files(module.def_submodule("files"));
   bind_pixels(module.def_submodule("pixels"));
+  bind_ragged(module.def_submodule("ragged"));
   bind_render(module.def_submodule("render"));
   bind_records(module.def_submodule("records"));
 }

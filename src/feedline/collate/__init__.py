@@ -1,5 +1,7 @@
 """Collates turn a list of samples into the batch a model takes, in feedline's loader or in any other."""
 
+from feedline.collate.general import Collate
 from feedline.collate.presets import Detection, Torchvision
+from feedline.collate.rules import Concat, List, Pad, Padded, Stack
 
-__all__ = ["Detection", "Torchvision"]
+__all__ = ["Collate", "Concat", "Detection", "List", "Pad", "Padded", "Stack", "Torchvision"]

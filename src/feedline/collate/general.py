@@ -1,0 +1,265 @@
+"""The collate for samples of any structure."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from feedline.collate import roles
+from feedline.collate.base import StagedCollate
+from feedline.collate.layout import RAW, Gathered, Layout, Request, gather, layout_of_columns
+from feedline.collate.numbers import Place, holds_numbers, to_items, to_numbers
+from feedline.collate.presets.boxes import check_corners
+from feedline.collate.rules import List, NumberRule, Padded, Stack
+from feedline.collate.structure import Branch, Leaf, check_rules, put_together
+from feedline.data.arrays import is_tensor
+from feedline.data.batch import Batch
+from feedline.data.context import Context
+from feedline.data.pictures import Pictures
+from feedline.data.plan import Plan
+from feedline.data.ragged import Ragged
+from feedline.data.samples import to_samples
+from feedline.data.schema import Field, Schema
+from feedline.errors import UsageError
+from feedline.render.cpu import Rendering
+from feedline.render.masks import render_label_maps, render_masks
+from feedline.transforms.base import Transform
+
+_STACK = Stack()
+_Rendered = tuple[Any, Counter[str]]
+
+
+@dataclass(slots=True)
+class _Planned:
+    batch: Batch
+    layout: Layout
+    renderings: dict[str, Rendering]
+
+
+class Collate(StagedCollate[_Planned, _Rendered]):
+    """A batch with the sample's own structure: dicts, tuples, lists, namedtuples and dataclasses, nested.
+
+    Without a rule, strings and per-object fields become lists; pictures stack once transforms fix their size, and are
+    a list before; all else stacks. A list of numbers is one field.
+
+    Args:
+        rules: One rule for every field that it suits, or a dict or tuple of rules that mirrors the sample.
+        transforms: They act on the sample's picture, and on the "boxes", "masks", "keypoints" and "segmentation" in it.
+        image: The picture's key or position, or a tuple of those that lead to it, where that is unclear.
+        dtype: The type of pictures. Other fields keep theirs.
+        to: "torch" or "numpy".
+        channels_last: Store pictures with the channel as the fastest dimension.
+    """
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        transforms: Iterable[Transform] = (),
+        image: Any = None,
+        dtype: Any = "float32",
+        to: str = "torch",
+        channels_last: bool = False,
+    ) -> None:
+        super().__init__(transforms, dtype, to, channels_last)
+        check_rules(rules)
+        self._request = Request(rules, image, bool(self._transforms))
+        self._latest: tuple[Schema, Layout | None] | None = None
+
+    def _gather(self, samples: Sequence[Any]) -> Batch:
+        return gather(samples, self._request)
+
+    def _plan(self, batch: Batch, context: Context) -> _Planned:
+        layout = batch.layout if isinstance(batch, Gathered) else self._layout_for(batch.schema)
+        if layout is None or (self._transforms and not isinstance(batch, Gathered)):
+            read, stored = context.read, layout
+            batch = self._as_laid_out(batch, stored)
+            context = replace(context, read=lambda indices: self._as_laid_out(read(indices), stored))
+            layout = batch.layout
+        if self._transforms:
+            batch, layout = self._transform(batch, layout, context)
+        renderings = {}
+        for name, field in batch.schema.fields.items():
+            if field.dtype == "image":
+                column, rule = batch[name], layout.leaves[name].rule
+                if isinstance(column, Plan) or not isinstance(rule, List):
+                    pictures = column.values if isinstance(column, Ragged) else column
+                    plan = pictures if isinstance(pictures, Plan) else Plan.of(pictures)
+                    stacked = plan.size_is_fixed and (rule is None or isinstance(rule, Stack))
+                    renderings[name] = self._rendering(plan, stacked=stacked)
+        return _Planned(batch, layout, renderings)
+
+    def _layout_for(self, schema: Schema) -> Layout | None:
+        """None where a column may hold nested structures, which only its samples can show."""
+        latest = self._latest
+        if latest is None or (latest[0] is not schema and list(latest[0].items()) != list(schema.items())):
+            is_flat = all(field.dtype != "object" for field in schema.values())
+            latest = self._latest = schema, layout_of_columns(schema, self._request) if is_flat else None
+        return latest[1]
+
+    def _as_laid_out(self, batch: Batch, layout: Layout | None) -> Gathered:
+        if layout is None:
+            return gather(to_samples(batch), self._request)
+        sources = {name: leaf.path[0] for name, leaf in layout.leaves.items()}
+        schema = replace(batch.schema, fields={name: batch.schema[source] for name, source in sources.items()})
+        return Gathered(
+            schema, {name: batch[source] for name, source in sources.items()}, len(batch), batch.where, layout
+        )
+
+    def _transform(self, before: Batch, layout: Layout, context: Context) -> tuple[Batch, Layout]:
+        if "boxes" in before and before.schema["boxes"].per_object:
+            check_corners(before)
+        after = self._transformed(before, context)
+        if _has_moved(after["image"]):
+            self._refuse_left_behind(before, after, layout)
+        if added := [name for name in after.schema if name not in layout.leaves and not name.startswith("_")]:
+            layout = _with_fields(layout, added, after.schema, self._request.rules)
+        return after, layout
+
+    def _refuse_left_behind(self, before: Batch, after: Batch, layout: Layout) -> None:
+        sizes = before["image"].sizes.tolist()
+        for name, leaf in layout.leaves.items():
+            field = before.schema[name]
+            if name == "image" or name not in after or _follows(name, field):
+                continue
+            if field.dtype in ("text", "bytes") or (field.is_number and not field.shape):
+                continue
+            is_other_picture = field.dtype == "image" and self._request.image is None
+            if is_other_picture or roles.may_lie_on_picture(leaf, sizes, trust_name=self._request.image is not None):
+                raise UsageError(
+                    f"the transforms move the picture, and {leaf.label} would stay behind. What lies on the picture "
+                    'follows it from a dict with the keys "boxes" (x1, y1, x2, y2), "masks", "keypoints" or '
+                    '"segmentation". If it does not lie there, give it a key that does not say so, and name the '
+                    "picture with image="
+                )
+
+    def _render(self, planned: _Planned) -> _Rendered:
+        batch, counts, results = planned.batch, Counter[str](), {}
+        for name, leaf in planned.layout.leaves.items():
+            if name in planned.renderings:
+                results[name] = self._pictures(planned.renderings[name].run(), batch[name], leaf, batch, counts)
+            elif name in batch.columns:
+                results[name] = self._field(batch, name, leaf, counts)
+        return put_together(planned.layout.root, results), counts
+
+    def _finish(self, rendered: _Rendered) -> Any:
+        return rendered[0]
+
+    def _counts(self, rendered: _Rendered) -> Mapping[str, int]:
+        return rendered[1]
+
+    def _pictures(self, pixels: Any, column: Any, leaf: Leaf, batch: Batch, counts: Counter[str]) -> Any:
+        pictures = self._deliver_pixels(pixels)
+        if isinstance(column, Ragged):
+            return Ragged(pictures, column.offsets).to_list()
+        if not isinstance(leaf.rule, NumberRule) or not isinstance(pictures, list):
+            return pictures
+        if self._to == "numpy" and self._channels_last:
+            pictures = [picture.transpose(2, 0, 1) for picture in pictures]
+        joined = leaf.rule._join(pictures, Place(leaf.label, batch.where, is_picture=True), counts)
+        if self._channels_last and not isinstance(joined, Ragged):
+            parts = [self._with_channels_last(part) for part in (joined if isinstance(joined, Padded) else [joined])]
+            joined = Padded(*parts) if isinstance(joined, Padded) else parts[0]
+        return self._delivered(joined)
+
+    def _with_channels_last(self, pictures: Any) -> Any:
+        if is_tensor(pictures):
+            return pictures.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+        return np.ascontiguousarray(pictures.transpose(0, 2, 3, 1))
+
+    def _field(self, batch: Batch, name: str, leaf: Leaf, counts: Counter[str]) -> Any:
+        column, field, rule = batch.columns[name], batch.schema.fields[name], leaf.rule
+        if isinstance(rule, List) and not (self._transforms and (field.per_object or field.dtype == "mask")):
+            return _values_of(batch, name)
+        place = Place(leaf.label, batch.where, field.dtype == "mask")
+        as_list = isinstance(rule, List) or (rule is None and leaf.per_object)
+        if field.dtype == "mask":
+            numbers = _mask_pixels(batch, name)
+            is_fixed = "image" in batch and getattr(batch["image"], "size_is_fixed", False)
+            as_list = as_list or (rule is None and not is_fixed)
+        elif field.is_number and None not in field.shape[1:]:
+            numbers = column
+        elif _any_numbers(values := _values_of(batch, name)) and (field.is_number or field.dtype == RAW.dtype):
+            if leaf.path[-1:] == ("boxes",) and leaf.per_object:
+                values = [_as_boxes(value) for value in values]
+            numbers = to_items(values, place) if as_list else to_numbers(values, place)
+        elif isinstance(rule, NumberRule) and leaf.rule_is_own:
+            raise UsageError(
+                f"C.{type(rule).__name__} takes numbers, but {leaf.label} holds {values[0]!r:.60}; use C.List()"
+            )
+        else:
+            return values
+        if as_list:
+            return [self._delivered(item) for item in numbers]
+        return self._delivered((rule if isinstance(rule, NumberRule) else _STACK)._join(numbers, place, counts))
+
+    def _delivered(self, joined: Any) -> Any:
+        if isinstance(joined, np.ndarray):
+            # A list's items are the samples' own arrays, which torch may be unable to share.
+            is_shareable = joined.flags.writeable and joined.flags.c_contiguous
+            return self._deliver(joined if is_shareable else joined.copy())
+        if isinstance(joined, Padded):
+            return Padded(self._delivered(joined.values), self._delivered(joined.mask))
+        if isinstance(joined, Ragged):
+            return Ragged(self._delivered(joined.values), self._delivered(joined.offsets))
+        return joined.numpy(force=True) if self._to == "numpy" and is_tensor(joined) else joined
+
+
+def _values_of(batch: Batch, name: str) -> list[Any]:
+    """As the samples have them."""
+    column = batch[name]
+    if isinstance(column, np.ndarray) and column.ndim == 1:
+        return list(column.tolist())
+    if isinstance(column, Ragged) and not isinstance(column.values, Pictures):
+        return [row.tolist() for row in column] if column.values.dtype == object else column.to_list()
+    return [sample[name] for sample in to_samples(batch.select([name]))]
+
+
+def _any_numbers(values: list[Any]) -> bool:
+    if set(map(type, values)) == {str}:
+        return False
+    telling = (value for value in values if not (isinstance(value, list | tuple) and not value))
+    return any(map(holds_numbers, telling)) or all(map(holds_numbers, values))
+
+
+def _as_boxes(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value
+    if not value:
+        return np.zeros((0, 4), np.float32)
+    return np.array(value, np.float32) if all(np.shape(box) == (4,) for box in value) else value
+
+
+def _mask_pixels(batch: Batch, name: str) -> list[Any]:
+    column = batch[name]
+    if isinstance(batch.columns.get("image"), Plan):
+        return render_masks(batch, name) if isinstance(column, Ragged) else render_label_maps(batch, name=name)
+    if not isinstance(column, Ragged):
+        return [np.asarray(mask) for mask in column]
+    sizes = batch["image"].sizes.tolist() if hasattr(batch.columns.get("image"), "sizes") else [[0, 0]] * len(batch)
+    return [
+        np.stack([np.asarray(mask) for mask in masks]) if len(masks) else np.zeros((0, *size), np.uint8)
+        for masks, size in zip(column, sizes, strict=True)
+    ]
+
+
+def _has_moved(plan: Plan) -> bool:
+    return bool(
+        plan.mixed.any() or (plan.from_original != np.eye(3)).any() or (plan.sizes != plan.original_sizes).any()
+    )
+
+
+def _follows(name: str, field: Field) -> bool:
+    return field.dtype == "mask" or (name in ("boxes", "keypoints") and field.per_object)
+
+
+def _with_fields(layout: Layout, names: Sequence[str], schema: Schema, rules: Any) -> Layout:
+    """With room for the fields that a transform added."""
+    root = layout.root
+    if not isinstance(root, Branch) or not isinstance(root.template, Mapping):
+        raise UsageError(f'a transform added the field "{names[0]}", and only a dict has room for it; return dicts')
+    rule = rules if isinstance(rules, NumberRule | List) else None
+    added = {name: Leaf((name,), rule, False, [], name, schema[name].per_object) for name in names}
+    return Layout(replace(root, children={**root.children, **added}), {**layout.leaves, **added})

@@ -1,0 +1,218 @@
+"""Taking nested samples apart into fields, and putting a batch together in the same shape."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from feedline.collate.numbers import NUMBER, Place
+from feedline.collate.rules import List, NumberRule, Rule
+from feedline.data.pictures import Where
+from feedline.data.samples import Sample
+from feedline.errors import DataError, UsageError, did_you_mean, listed
+
+Path: TypeAlias = tuple[Any, ...]
+"""The keys and positions that lead from a sample to a part of it."""
+
+ANNOTATIONS = ("boxes", "masks", "keypoints", "segmentation")
+"""The keys of what lies on a picture, and moves with it."""
+
+
+@dataclass(eq=False)
+class Leaf:
+    path: Path
+    rule: Rule | None
+    rule_is_own: bool
+    """Whether the rule was given for this very field, and not for all of them."""
+    values: list[Any]
+    """One a sample; empty where the field is read as a column."""
+    column: str = ""
+    per_object: bool = False
+
+    def __post_init__(self) -> None:
+        self.label = describe(self.path)
+
+
+@dataclass(eq=False)
+class Branch:
+    path: Path
+    template: Any
+    """The first sample's container."""
+    children: dict[Any, "Leaf | Branch"]
+    per_sample: bool = False
+    """Whether it comes out as a list of containers, and was opened only for the transforms to reach inside."""
+
+
+def describe(path: Path) -> str:
+    steps = [f'"{step}"' if isinstance(step, str) else repr(step) for step in path]
+    return "field " + steps[0] + "".join(f"[{step}]" for step in steps[1:]) if steps else "the sample"
+
+
+def check_rules(rules: Any) -> None:
+    if isinstance(rules, Mapping | tuple | list):
+        for rule in rules.values() if isinstance(rules, Mapping) else rules:
+            check_rules(rule)
+    elif isinstance(rules, type) and issubclass(rules, NumberRule | List):
+        raise UsageError(f"the rules hold the class {rules.__name__}; make one, as in C.{rules.__name__}()")
+    elif not (rules is None or isinstance(rules, NumberRule | List)):
+        raise UsageError(
+            f"{rules!r:.60} is not a rule: the rules are C.Stack(), C.List(), C.Pad() and C.Concat(), or a dict or "
+            "tuple of them. Transforms go in transforms=[...]"
+        )
+
+
+def rules_of_children(rules: Any, keys: Sequence[Any], path: Path) -> dict[Any, Any]:
+    """What a dict or tuple of rules gives to each key."""
+    if isinstance(rules, Mapping):
+        for key in rules.keys() - set(keys):
+            hint = did_you_mean(str(key), map(str, keys))
+            raise UsageError(f"there is a rule for {key!r}{hint}, but {describe(path)} has {listed(keys, 20)}")
+        return dict(rules)
+    if len(rules) != len(keys):
+        raise UsageError(f"there are {len(rules)} rules for the {len(keys)} parts of {describe(path)}; None is no rule")
+    return dict(zip(keys, rules, strict=True))
+
+
+def take_apart(samples: Sequence[Any], rules: Any, where: Where, *, open_annotations: bool) -> Leaf | Branch:
+    def visit(values: list[Any], path: Path, rules: Any, is_own: bool) -> Leaf | Branch:
+        mirrors = isinstance(rules, Mapping | tuple | list)
+        is_listed = isinstance(rules, List) and bool(path)
+        if is_listed and not (open_annotations and _all_annotated(values)):
+            return Leaf(path, rules, is_own, values)
+        parts = _parts(values, path, where, mirrors=mirrors, has_own_rule=is_own and rules is not None)
+        if parts is None:
+            if mirrors:
+                raise UsageError(f"{describe(path)} is a {type(values[0]).__name__}, which takes one rule, not several")
+            return Leaf(path, rules, is_own, values)
+        own = rules_of_children(rules, list(parts), path) if mirrors else {}
+        children = {
+            key: visit(part, (*path, key), own.get(key) if mirrors else rules, mirrors) for key, part in parts.items()
+        }
+        return Branch(path, values[0], children, is_listed)
+
+    return visit(list(samples), (), rules, False)
+
+
+def _all_annotated(values: list[Any]) -> bool:
+    return all(isinstance(value, Mapping) and any(key in value for key in ANNOTATIONS) for value in values)
+
+
+def _parts(
+    values: list[Any], path: Path, where: Where, *, mirrors: bool, has_own_rule: bool
+) -> dict[Any, list[Any]] | None:
+    """Each key's values, or None if the values are one field."""
+    kinds = {_container_kind(kind) for kind in set(map(type, values))}
+    if kinds == {None}:
+        return None
+    first = values[0]
+    if kinds <= {"sequence", None} and not mirrors:
+        sequences = (value for value in values if isinstance(value, list | tuple))
+        telling = next(filter(None, sequences), [])
+        if _is_one_field(telling, path, has_own_rule):
+            return None
+    place = Place(describe(path), where)
+    if len(kinds) > 1:
+        kind = _container_kind(type(first))
+        row = next(row for row, value in enumerate(values) if _container_kind(type(value)) != kind)
+        own, other = (f"is a {type(value).__name__}" for value in (values[row], first))
+        raise place.mismatch(row, own, other, "give every sample the same structure" + _or_list(path))
+    if kinds == {"mapping"}:
+        return _mapping_parts(values, path, where)
+    if kinds == {"dataclass"}:
+        return _mapping_parts(
+            [{field.name: getattr(value, field.name) for field in dataclasses.fields(value)} for value in values],
+            path,
+            where,
+        )
+    if len(set(map(len, values))) > 1:
+        row = next(row for row, value in enumerate(values) if len(value) != len(first))
+        advice = "give every sample the same structure" + _or_list(path)
+        if isinstance(first, tuple) and first and isinstance(first[0], NUMBER):
+            advice = "a tuple is a structure, so make it a list, which is one field"
+        raise place.mismatch(row, str(len(values[row])), f"has {len(first)} parts", advice)
+    keys = getattr(first, "_fields", range(len(first)))
+    return dict(zip(keys, map(list, zip(*values, strict=True)), strict=True))
+
+
+def _or_list(path: Path) -> str:
+    return ", or give this field the rule C.List()" if path else ""
+
+
+def _container_kind(kind: type) -> str | None:
+    if issubclass(kind, list | tuple):
+        return "sequence"
+    if issubclass(kind, Mapping):
+        return "mapping"
+    return "dataclass" if dataclasses.is_dataclass(kind) else None
+
+
+def _is_one_field(sequence: Sequence[Any], path: Path, has_own_rule: bool) -> bool:
+    if hasattr(sequence, "_fields"):
+        return False
+    if not sequence or (path and path[-1] in ANNOTATIONS):
+        return True
+    if has_own_rule and not isinstance(sequence[0], Mapping):
+        return True
+    if not isinstance(sequence, list):
+        return False
+    if not path:
+        return all(issubclass(kind, NUMBER) for kind in set(map(type, sequence)))
+    item: Any = sequence
+    while isinstance(item, list | tuple) and item:
+        item = item[0]
+    return isinstance(item, (*NUMBER, str, bytes, list, tuple))
+
+
+def _mapping_parts(values: list[Any], path: Path, where: Where) -> dict[Any, list[Any]]:
+    keys = values[0].keys()
+    for row, value in enumerate(values):
+        if value.keys() != keys:
+            key = next(key for key in (*keys, *value) if (key in keys) != (key in value))
+            lacking, having = (row, 0) if key in keys else (0, row)
+            raise DataError(
+                f"{where(lacking)} has no {describe((*path, key))}, which {where(having)} has; "
+                "give every sample the same keys" + _or_list(path)
+            )
+    return {key: [value[key] for value in values] for key in keys}
+
+
+def nodes_of(node: Leaf | Branch) -> Iterator[Leaf | Branch]:
+    yield node
+    if isinstance(node, Branch):
+        for child in node.children.values():
+            yield from nodes_of(child)
+
+
+def put_together(node: Leaf | Branch, results: Mapping[str, Any]) -> Any:
+    """`results` has each leaf's part of the batch, by its column. A dict leaves out a key that has none."""
+    if isinstance(node, Leaf):
+        return results.get(node.column)
+    parts = {
+        key: put_together(child, results)
+        for key, child in node.children.items()
+        if isinstance(child, Branch) or child.column in results or not isinstance(node.template, Mapping)
+    }
+    if node.per_sample:
+        return [_like(node.template, dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
+    return _like(node.template, parts)
+
+
+def _like(template: Any, parts: dict[Any, Any]) -> Any:
+    kind = type(template)
+    if kind is dict or kind is Sample:
+        return parts
+    if isinstance(template, tuple):
+        return kind(*parts.values()) if hasattr(template, "_fields") else tuple(parts.values())
+    if isinstance(template, list):
+        return list(parts.values())
+    if isinstance(template, Mapping):
+        try:
+            return kind(parts)
+        except TypeError:
+            return parts
+    # Not through __init__, whose checks are meant for one sample.
+    clone = copy.copy(template)
+    for name, part in parts.items():
+        object.__setattr__(clone, name, part)
+    return clone
