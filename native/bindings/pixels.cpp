@@ -1,8 +1,11 @@
+#include <nanobind/stl/vector.h>
+
 #include <cstring>
 
 #include "bindings/common.h"
 #include "pixels/header.h"
 #include "pixels/jpeg.h"
+#include "records/crc32c.h"
 
 namespace feedline {
 namespace {
@@ -30,10 +33,25 @@ void decode_whole_jpeg(nb::handle encoded, RgbArray out) {
   for (size_t i = 0; i < size_t(height) * width; ++i) std::memcpy(out.data() + 3 * i, pixels + 4 * i, 3);
 }
 
+// 64 bits: the checksums of the two halves.
+std::vector<uint64_t> fingerprints(nb::iterable contents) {
+  std::deque<Buffer> buffers;
+  for (nb::handle content : contents) buffers.emplace_back(content);
+  nb::gil_scoped_release released;
+  std::vector<uint64_t> prints;
+  for (const Buffer& buffer : buffers) {
+    const size_t half = buffer.size() / 2;
+    prints.push_back(uint64_t{crc32c({buffer.data(), half})} << 32 |
+                     crc32c({buffer.data() + half, buffer.size() - half}));
+  }
+  return prints;
+}
+
 }  // namespace
 
 void bind_pixels(nb::module_ module) {
   module.def("read_headers", &read_headers);
+  module.def("fingerprints", &fingerprints);
   module.def("decode_jpeg", &decode_whole_jpeg, nb::arg("encoded"), nb::arg("out").noconvert());
   const char* version = jpeg_library_version();
   module.attr("JPEG_LIBRARY_VERSION") = version != nullptr ? nb::cast(version) : nb::none();

@@ -7,11 +7,13 @@
 #include <cstring>
 
 #include "bindings/common.h"
+#include "pixels/jpeg.h"
 
 namespace feedline {
 namespace {
 
-constexpr int64_t kLongestSide = 1 << 24;
+// These keep a picture's byte offsets within 32 bits.
+constexpr int64_t kLongestSide = 1 << 24, kMostPixels = 1 << 28;
 
 // Reads an attribute of `Layers`, which has one row a layer.
 template <typename T, nb::ssize_t... Shape>
@@ -62,17 +64,54 @@ std::vector<Layer> read_layers(nb::handle table, size_t sources, size_t outputs)
   return layers;
 }
 
+void cover_frame(Source& source, int64_t rows, int64_t columns) {
+  require(rows > 0 && rows <= source.height && columns > 0 && columns <= source.width,
+          "pixels do not fit their header");
+  source.rows = int(rows);
+  source.columns = int(columns);
+  source.scale_x = double(columns) / source.width;
+  source.scale_y = double(rows) / source.height;
+}
+
 void point_at_pixels(Source& source, const Py_buffer& view) {
   const bool bytes = std::strcmp(view.format, "B") == 0;
   require(bytes || std::strcmp(view.format, "f") == 0, "pixels are uint8 or float32");
-  require(view.shape[0] == source.height && view.shape[1] == source.width, "pixels differ from their header");
-  require((view.shape[2] == 1 || view.shape[2] == 3) && source.shrink == 1,
-          "pixels have 1 or 3 channels, unshrunk");
+  require(view.shape[2] == 1 || view.shape[2] == 3, "pixels have 1 or 3 channels");
+  cover_frame(source, view.shape[0], view.shape[1]);
   source.pixels = static_cast<const uint8_t*>(view.buf);
   source.floats = !bytes;
   source.row_stride = view.strides[0];
   source.pixel_stride = view.strides[1];
   source.channel_stride = view.shape[2] == 1 ? 0 : view.strides[2];
+}
+
+void point_at_jpeg(Source& source, const Buffer& buffer, int64_t shrink) {
+  require(PyBuffer_IsContiguous(&buffer.view(), 'C') && shrink >= 1 && shrink <= 8, "no JPEG to shrink so");
+  source.jpeg = buffer.bytes();
+  source.shrink = int(shrink);
+  source.rows = shrunk(source.height, source.shrink);
+  source.columns = shrunk(source.width, source.shrink);
+  source.scale_x = source.scale_y = 1.0 / source.shrink;
+}
+
+// `held` keeps the content's memory.
+Source read_source(nb::handle content, int height, int width, int64_t shrink, std::deque<Buffer>& held) {
+  require(height > 0 && width > 0 && int64_t{height} * width <= kMostPixels, "a source's size is invalid");
+  Source source;
+  source.height = height;
+  source.width = width;
+  if (nb::isinstance<nb::tuple>(content)) {
+    const auto [file, offset, rows, columns] = nb::cast<std::array<int64_t, 4>>(content);
+    require(file >= 0 && offset >= 0, "no such place in a file");
+    source.file = int(file);
+    source.offset = offset;
+    cover_frame(source, rows, columns);
+  } else if (const Buffer& buffer = held.emplace_back(content, PyBUF_RECORDS_RO); buffer.view().ndim == 3) {
+    point_at_pixels(source, buffer.view());
+  } else {
+    point_at_jpeg(source, buffer, shrink);
+  }
+  return source;
 }
 
 void render_plan(nb::iterable contents, Input<int32_t, nb::shape<-1, 4>> headers, Vector<int64_t> shrinks,
@@ -88,19 +127,7 @@ void render_plan(nb::iterable contents, Input<int32_t, nb::shape<-1, 4>> headers
   for (nb::handle content : contents) {
     const size_t i = plan.sources.size();
     require(i < headers.shape(0) && i < shrinks.size(), "one header and one shrink per source");
-    require(headers(i, 0) > 0 && headers(i, 1) > 0 && shrinks(i) >= 1 && shrinks(i) <= 8,
-            "a source has no pixels");
-    Source& source = plan.sources.emplace_back();
-    source.height = headers(i, 0);
-    source.width = headers(i, 1);
-    source.shrink = int(shrinks(i));
-    const Buffer& buffer = held.emplace_back(content, PyBUF_RECORDS_RO);
-    if (buffer.view().ndim == 3) {
-      point_at_pixels(source, buffer.view());
-    } else {
-      require(PyBuffer_IsContiguous(&buffer.view(), 'C'), "encoded bytes are contiguous");
-      source.jpeg = buffer.bytes();
-    }
+    plan.sources.push_back(read_source(content, headers(i, 0), headers(i, 1), shrinks(i), held));
   }
 
   const Buffer out(memory, PyBUF_WRITABLE);

@@ -37,10 +37,10 @@ File::File(const std::string& path, int64_t item) : descriptor_(::open(path.c_st
 
 File::~File() { ::close(descriptor_); }
 
-int64_t File::read(int64_t offset, int64_t size, uint8_t* out, int64_t item) const {
+int64_t read_at(int descriptor, int64_t offset, int64_t size, uint8_t* out, int64_t item) {
   int64_t done = 0;
   while (done < size) {
-    const ssize_t count = ::pread(descriptor_, out + done, size - done, offset + done);
+    const ssize_t count = ::pread(descriptor, out + done, size - done, offset + done);
     if (count == 0) break;
     if (count > 0) {
       done += count;

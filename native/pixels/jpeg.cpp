@@ -64,7 +64,7 @@ class Decoder {
     const Bytes jpeg = request.jpeg;
     const bool has_end = jpeg.data[jpeg.size - 2] == 0xFF && jpeg.data[jpeg.size - 1] == JPEG_EOI;
     const int bottom = has_end ? request.region.bottom : info_.output_height;
-    out.reset({int(left), request.region.top, int(left + width), bottom});
+    out.reset({int(left), request.region.top, int(left + width), bottom}, PixelType::kFourBytes);
     if (request.region.top > 0) jpeg_skip_scanlines(&info_, request.region.top);
     while (int(info_.output_scanline) < bottom) {
       JSAMPROW rows[16];

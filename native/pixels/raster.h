@@ -23,16 +23,20 @@ struct Rect {
   }
 };
 
-// A region of a picture, four values a pixel: red, green, blue and one unused. Values are uint8 or float.
+// A pixel is red, green and blue, and in two of these an unused fourth value. Each is named by its size in
+// bytes.
+enum class PixelType { kThreeBytes = 3, kFourBytes = 4, kFourFloats = 16 };
+
+// A region of a picture.
 // The memory only grows, since writing to fresh pages costs more than decoding into them.
 class Raster {
  public:
   // Vector kernels may read this many bytes past either end of a row.
   static constexpr size_t kSlack = 64;
 
-  void reset(const Rect& region, bool floats = false) {
+  void reset(const Rect& region, PixelType type) {
     region_ = region;
-    floats_ = floats;
+    type_ = type;
     const size_t size = stride() * region.height() + 2 * kSlack;
     if (size > capacity_) {
       capacity_ = 0;
@@ -43,9 +47,10 @@ class Raster {
   }
 
   const Rect& region() const { return region_; }
-  bool floats() const { return floats_; }
+  PixelType type() const { return type_; }
+  bool floats() const { return type_ == PixelType::kFourFloats; }
   size_t capacity() const { return capacity_; }
-  size_t pixel_size() const { return floats_ ? 16 : 4; }
+  size_t pixel_size() const { return size_t(type_); }
   size_t stride() const { return pixel_size() * region_.width(); }
 
   // x and y count from the picture's corner, not the region's.
@@ -55,7 +60,7 @@ class Raster {
 
  private:
   Rect region_;
-  bool floats_ = false;
+  PixelType type_ = PixelType::kFourBytes;
   size_t capacity_ = 0;
   std::unique_ptr<uint8_t[]> memory_;
 };

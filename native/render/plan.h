@@ -13,14 +13,21 @@ namespace feedline {
 enum class Filter : int32_t { kNearest = 0, kBilinear = 1, kBicubic = 2 };
 enum class ValueType : int32_t { kUint8 = 0, kFloat32 = 1, kFloat16 = 2, kBfloat16 = 3 };
 
-// A JPEG, or pixels [H,W,C] in memory when `pixels` is set.
+// A JPEG; or pixels [rows,columns,C] in memory, when `pixels` is set; or RGB rows in an open `file`.
 struct Source {
-  int height = 0, width = 0;
+  int height = 0, width = 0;  // the frame that layers refer to
+  int rows = 0, columns = 0;  // the pixels that cover it, which may be fewer
+  double scale_x = 1, scale_y = 1;
+
   Bytes jpeg;
   int shrink = 1;
+
   const uint8_t* pixels = nullptr;
   bool floats = false;
   ptrdiff_t row_stride = 0, pixel_stride = 0, channel_stride = 0;  // bytes; grey has a channel stride of 0
+
+  int file = -1;
+  int64_t offset = 0;
 };
 
 struct Box {

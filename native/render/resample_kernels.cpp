@@ -19,8 +19,9 @@ constexpr float kHorizontalScale = 1.f / (1 << (Taps::kWeightBits + kBetweenBits
 
 namespace portable {
 
+template <int kSize>
 void split(const uint8_t* pixels, bool mirrored, int count, Planes out) {
-  const ptrdiff_t step = mirrored ? -4 : 4;
+  const ptrdiff_t step = mirrored ? -kSize : kSize;
   for (int c = 0; c < 3; ++c) {
     for (int x = 0; x < count; ++x) out[c][x] = pixels[x * step + c];
   }
@@ -40,14 +41,15 @@ void vertical(const uint8_t* first_row, size_t stride, const int16_t* weights, i
   }
 }
 
+template <int kSize>
 void horizontal(const int16_t* row, const int32_t* starts, const int16_t* weights, int pairs, int blocks,
                 Planes out) {
   for (int x = 0; x < blocks * kBlock; ++x) {
-    const int16_t* pixel = row + 4 * ptrdiff_t(starts[x]);
+    const int16_t* pixel = row + kSize * ptrdiff_t(starts[x]);
     const int16_t* pair = weights + 2 * (size_t(x / kBlock) * pairs * kBlock + x % kBlock);
     int32_t sums[4] = {};
-    for (int k = 0; k < pairs; ++k, pixel += 8, pair += 2 * kBlock) {
-      for (int c = 0; c < 4; ++c) sums[c] += pair[0] * pixel[c] + pair[1] * pixel[4 + c];
+    for (int k = 0; k < pairs; ++k, pixel += 2 * kSize, pair += 2 * kBlock) {
+      for (int c = 0; c < 4; ++c) sums[c] += pair[0] * pixel[c] + pair[1] * pixel[kSize + c];
     }
     for (int c = 0; c < 3; ++c) out[c][x] = float(sums[c]) * kHorizontalScale;
   }
@@ -62,26 +64,37 @@ namespace avx2 {
   return _mm256_loadu_si256(static_cast<const __m256i*>(from));
 }
 
+// One pixel in each 32-bit lane.
+template <int kSize>
+[[gnu::target("avx2")]] inline __m256i load_eight(const uint8_t* pixels) {
+  if constexpr (kSize == 4) return load(pixels);
+  const __m128i spread = _mm_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1);
+  const __m256i fours = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(pixels + 12),
+                                            reinterpret_cast<const __m128i*>(pixels));
+  return _mm256_shuffle_epi8(fours, _mm256_broadcastsi128_si256(spread));
+}
+
+template <int kSize>
 [[gnu::target("avx2")]] void split(const uint8_t* pixels, bool mirrored, int count, Planes out) {
   const __m256i reversed = _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0), low_byte = _mm256_set1_epi32(0xFF);
   int x = 0;
   for (; x + 8 <= count; x += 8) {
-    // One pixel in each 32-bit lane.
     const __m256i eight =
-        mirrored ? _mm256_permutevar8x32_epi32(load(pixels - 4 * (x + 7)), reversed) : load(pixels + 4 * x);
+        mirrored ? _mm256_permutevar8x32_epi32(load_eight<kSize>(pixels - kSize * (x + 7)), reversed)
+                 : load_eight<kSize>(pixels + kSize * x);
     for (int c = 0; c < 3; ++c) {
       const __m256i channel = _mm256_and_si256(_mm256_srli_epi32(eight, 8 * c), low_byte);
       _mm256_storeu_ps(out[c] + x, _mm256_cvtepi32_ps(channel));
     }
   }
-  portable::split(pixels + (mirrored ? -4 : 4) * x, mirrored, count - x, advanced(out, x));
+  portable::split<kSize>(pixels + (mirrored ? -kSize : kSize) * x, mirrored, count - x, advanced(out, x));
 }
 
 [[gnu::target("avx2")]] void vertical(const uint8_t* first_row, size_t stride, const int16_t* weights,
                                       int taps, size_t size, int16_t* out) {
   const __m256i zero = _mm256_setzero_si256(), half = _mm256_set1_epi32(kVerticalHalf);
   for (size_t at = 0; at < size; at += 32) {
-    // sums[j] holds the channels of pixel j in its low half and of pixel j + 4 in its high half.
+    // Counting values in fours, sums[j] holds group j in its low half and group j + 4 in its high half.
     __m256i sums[4] = {half, half, half, half};
     for (int k = 0; k < taps; k += 2) {
       int32_t pair;
@@ -97,26 +110,28 @@ namespace avx2 {
       sums[3] = _mm256_add_epi32(sums[3], _mm256_madd_epi16(_mm256_unpackhi_epi8(right, zero), both));
     }
     for (__m256i& sum : sums) sum = _mm256_srai_epi32(sum, kVerticalShift);
-    const __m256i pixels_0145 = _mm256_packs_epi32(sums[0], sums[1]);
-    const __m256i pixels_2367 = _mm256_packs_epi32(sums[2], sums[3]);
+    const __m256i groups_0145 = _mm256_packs_epi32(sums[0], sums[1]);
+    const __m256i groups_2367 = _mm256_packs_epi32(sums[2], sums[3]);
     auto* to = reinterpret_cast<__m256i*>(out + at);
-    _mm256_storeu_si256(to, _mm256_permute2x128_si256(pixels_0145, pixels_2367, 0x20));
-    _mm256_storeu_si256(to + 1, _mm256_permute2x128_si256(pixels_0145, pixels_2367, 0x31));
+    _mm256_storeu_si256(to, _mm256_permute2x128_si256(groups_0145, groups_2367, 0x20));
+    _mm256_storeu_si256(to + 1, _mm256_permute2x128_si256(groups_0145, groups_2367, 0x31));
   }
 }
 
 // Two taps for pixel J (low half) and pixel J + 4 (high half); the result's lanes are their channels.
-template <int J>
+template <int kSize, int J>
 [[gnu::target("avx2")]] inline __m256i weigh_pair(const int16_t* row, const int32_t* starts,
                                                   __m256i weights) {
-  const __m256i by_channel =
-      _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15));
+  constexpr char kNext = 2 * kSize;
+  const __m256i by_channel = _mm256_broadcastsi128_si256(_mm_setr_epi8(
+      0, 1, kNext, kNext + 1, 2, 3, kNext + 2, kNext + 3, 4, 5, kNext + 4, kNext + 5, -1, -1, -1, -1));
   const __m256i taps =
-      _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row + 4 * ptrdiff_t(starts[J + 4])),
-                          reinterpret_cast<const __m128i*>(row + 4 * ptrdiff_t(starts[J])));
+      _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row + kSize * ptrdiff_t(starts[J + 4])),
+                          reinterpret_cast<const __m128i*>(row + kSize * ptrdiff_t(starts[J])));
   return _mm256_madd_epi16(_mm256_shuffle_epi8(taps, by_channel), _mm256_shuffle_epi32(weights, J * 0x55));
 }
 
+template <int kSize>
 [[gnu::target("avx2")]] void horizontal(const int16_t* row, const int32_t* starts, const int16_t* weights,
                                         int pairs, int blocks, Planes out) {
   const __m256 scale = _mm256_set1_ps(kHorizontalScale);
@@ -124,10 +139,10 @@ template <int J>
     __m256i sum0 = _mm256_setzero_si256(), sum1 = sum0, sum2 = sum0, sum3 = sum0;
     for (int k = 0; k < pairs; ++k, weights += 2 * kBlock) {
       const __m256i pair_weights = load(weights);
-      sum0 = _mm256_add_epi32(sum0, weigh_pair<0>(row + 8 * k, starts + x, pair_weights));
-      sum1 = _mm256_add_epi32(sum1, weigh_pair<1>(row + 8 * k, starts + x, pair_weights));
-      sum2 = _mm256_add_epi32(sum2, weigh_pair<2>(row + 8 * k, starts + x, pair_weights));
-      sum3 = _mm256_add_epi32(sum3, weigh_pair<3>(row + 8 * k, starts + x, pair_weights));
+      sum0 = _mm256_add_epi32(sum0, weigh_pair<kSize, 0>(row + 2 * kSize * k, starts + x, pair_weights));
+      sum1 = _mm256_add_epi32(sum1, weigh_pair<kSize, 1>(row + 2 * kSize * k, starts + x, pair_weights));
+      sum2 = _mm256_add_epi32(sum2, weigh_pair<kSize, 2>(row + 2 * kSize * k, starts + x, pair_weights));
+      sum3 = _mm256_add_epi32(sum3, weigh_pair<kSize, 3>(row + 2 * kSize * k, starts + x, pair_weights));
     }
     // A 4x4 transpose in each half turns pixels of channels into channels of pixels.
     const __m256i rg01 = _mm256_unpacklo_epi32(sum0, sum1), rg23 = _mm256_unpacklo_epi32(sum2, sum3);
@@ -143,15 +158,21 @@ template <int J>
 }  // namespace avx2
 #endif
 
-}  // namespace
-
-const ResampleKernels& resample_kernels() {
+template <int kSize>
+const ResampleKernels& kernels_for() {
 #ifdef FEEDLINE_X86
-  static constexpr ResampleKernels kAvx2{avx2::split, avx2::vertical, avx2::horizontal};
+  static constexpr ResampleKernels kAvx2{avx2::split<kSize>, avx2::vertical, avx2::horizontal<kSize>};
   if (use_avx2()) return kAvx2;
 #endif
-  static constexpr ResampleKernels kPortable{portable::split, portable::vertical, portable::horizontal};
+  static constexpr ResampleKernels kPortable{portable::split<kSize>, portable::vertical,
+                                             portable::horizontal<kSize>};
   return kPortable;
+}
+
+}  // namespace
+
+const ResampleKernels& resample_kernels(PixelType type) {
+  return type == PixelType::kThreeBytes ? kernels_for<3>() : kernels_for<4>();
 }
 
 }  // namespace feedline

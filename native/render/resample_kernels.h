@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "pixels/raster.h"
 #include "render/row.h"
 
 // The inner loops that resample uint8 pixels. All arithmetic is on integers, so every version gives the same
@@ -15,7 +16,7 @@ constexpr int kBetweenBits = 6;
 constexpr int kBlock = 8;
 
 struct ResampleKernels {
-  // Splits `count` four-byte pixels into planes. With `mirrored`, they run leftwards from `pixels`.
+  // Splits `count` pixels into planes. With `mirrored`, they run leftwards from `pixels`.
   void (*split)(const uint8_t* pixels, bool mirrored, int count, Planes out);
 
   // A weighted sum of `taps` rows of `size` bytes. `weights` is padded to an even length. It may work up to
@@ -28,6 +29,6 @@ struct ResampleKernels {
                      Planes out);
 };
 
-const ResampleKernels& resample_kernels();
+const ResampleKernels& resample_kernels(PixelType type);
 
 }  // namespace feedline

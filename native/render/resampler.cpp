@@ -55,7 +55,7 @@ class ByteResampler : public Separable {
   void sample(int y, int left, int right, Planes out) override {
     const size_t row = y - area_.top;
     kernels_.vertical(raster_.at(first_column_, down_.starts[row]), raster_.stride(),
-                      &down_weights_[row * down_.stride], down_.counts[row], 4 * size_t(columns_),
+                      &down_weights_[row * down_.stride], down_.counts[row], raster_.pixel_size() * columns_,
                       between_.data());
     // Whole blocks go straight to `out`; a block that the span cuts goes through a copy.
     const int begin = left - area_.left, end = right - area_.left;
@@ -72,7 +72,7 @@ class ByteResampler : public Separable {
   }
 
  private:
-  const ResampleKernels& kernels_ = resample_kernels();
+  const ResampleKernels& kernels_ = resample_kernels(raster_.type());
   const int blocks_, pairs_;
   std::vector<int16_t> down_weights_, across_weights_, between_;
   Row last_block_;
@@ -129,9 +129,9 @@ class Copier : public Sampler {
   }
 
  private:
-  const ResampleKernels& kernels_ = resample_kernels();
   const Linear x_, y_;
   const Raster& raster_;
+  const ResampleKernels& kernels_ = resample_kernels(raster_.type());
 };
 
 }  // namespace

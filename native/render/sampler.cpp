@@ -4,20 +4,18 @@
 #include <cmath>
 #include <cstring>
 
-#include "pixels/jpeg.h"
-
 namespace feedline {
 namespace {
 
-Linear at_scale(const Linear& map, int shrink) {
-  return {map.dx / shrink, map.dy / shrink, map.offset / shrink};
+Linear at_scale(const Linear& map, double scale) {
+  return {map.dx * scale, map.dy * scale, map.offset * scale};
 }
 
-Kernel kernel_along(const Linear& map, const Layer& layer, double low, double high, int length, int shrink) {
+Kernel kernel_along(const Linear& map, const Layer& layer, double low, double high, int pixels,
+                    double scale) {
   constexpr double kRounding = 1e-6;
-  const int pixels = shrunk(length, shrink);
-  const int first = int(std::clamp<double>(std::floor(low / shrink + kRounding), 0, pixels - 1));
-  const int end = int(std::clamp<double>(std::ceil(high / shrink - kRounding), first + 1, pixels));
+  const int first = int(std::clamp<double>(std::floor(low * scale + kRounding), 0, pixels - 1));
+  const int end = int(std::clamp<double>(std::ceil(high * scale - kRounding), first + 1, pixels));
   return Kernel(layer.filter, layer.antialias, std::hypot(map.dx, map.dy), first, end);
 }
 
@@ -47,8 +45,9 @@ class TransposingSampler : public Sampler {
  public:
   TransposingSampler(Footprint footprint, const Raster& raster) {
     const Rect region = footprint.reach();
-    transposed_.reset({region.top, region.left, region.bottom, region.right}, raster.floats());
-    (raster.floats() ? transpose<16> : transpose<4>)(raster, region, transposed_);
+    transposed_.reset({region.top, region.left, region.bottom, region.right}, raster.type());
+    const size_t size = raster.pixel_size();
+    (size == 3 ? transpose<3> : size == 4 ? transpose<4> : transpose<16>)(raster, region, transposed_);
     std::swap(footprint.x, footprint.y);
     std::swap(footprint.across, footprint.down);
     resampler_ = make_resampler(footprint, transposed_);
@@ -65,10 +64,10 @@ class TransposingSampler : public Sampler {
 
 Footprint::Footprint(const Layer& layer, const Source& source, const Rect& area)
     : area(area),
-      x(at_scale(layer.source_x, source.shrink)),
-      y(at_scale(layer.source_y, source.shrink)),
-      across(kernel_along(x, layer, layer.window.left, layer.window.right, source.width, source.shrink)),
-      down(kernel_along(y, layer, layer.window.top, layer.window.bottom, source.height, source.shrink)) {}
+      x(at_scale(layer.source_x, source.scale_x)),
+      y(at_scale(layer.source_y, source.scale_y)),
+      across(kernel_along(x, layer, layer.window.left, layer.window.right, source.columns, source.scale_x)),
+      down(kernel_along(y, layer, layer.window.top, layer.window.bottom, source.rows, source.scale_y)) {}
 
 Rect Footprint::reach() const {
   const auto [left, right] = range_over(x, area);

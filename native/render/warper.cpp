@@ -20,14 +20,15 @@ class GeneralWarper : public Sampler {
   GeneralWarper(const Footprint& footprint, const Raster& raster) : footprint_(footprint), raster_(raster) {}
 
   void sample(int y, int left, int right, Planes out) override {
+    const size_t spacing = raster_.pixel_size() / sizeof(Value);
     for (int x = left; x < right; ++x) {
       const int column = footprint_.across.weigh(footprint_.x(x + 0.5, y + 0.5), across_);
       const int row = footprint_.down.weigh(footprint_.y(x + 0.5, y + 0.5), down_);
-      float sums[4] = {};
+      float sums[3] = {};
       for (size_t j = 0; j < down_.size(); ++j) {
         const auto* values = reinterpret_cast<const Value*>(raster_.at(column, row + int(j)));
         for (size_t i = 0; i < across_.size(); ++i) {
-          for (int c = 0; c < 4; ++c) sums[c] += down_[j] * across_[i] * values[4 * i + c];
+          for (int c = 0; c < 3; ++c) sums[c] += down_[j] * across_[i] * values[spacing * i + c];
         }
       }
       for (int c = 0; c < 3; ++c) out[c][x - left] = sums[c];
@@ -48,7 +49,7 @@ int tap_count(const Kernel& kernel) {
 
 // Triangle taps along one axis, for a run of output pixels.
 struct RunTaps {
-  // Pixels from `first` up to `end` may be read; one lies `spacing` pixels after another in memory.
+  // Pixels from `first` up to `end` may be read; one lies `spacing` bytes after another in memory.
   RunTaps(const Kernel& kernel, int first, int end, int spacing)
       : count(tap_count(kernel)),
         first(first),
@@ -94,7 +95,7 @@ void weigh_patches(const uint8_t* pixels, const RunTaps& across, const RunTaps& 
     float sums[3] = {};
     for (int j = 0; j < down.count; ++j) {
       for (int i = 0; i < across.count; ++i) {
-        const uint8_t* pixel = pixels + 4 * size_t(down.offsets[j][x] + across.offsets[i][x]);
+        const uint8_t* pixel = pixels + down.offsets[j][x] + across.offsets[i][x];
         const float weight = down.weights[j][x] * across.weights[i][x];
         for (int c = 0; c < 3; ++c) sums[c] += weight * float(pixel[c]);
       }
@@ -116,7 +117,7 @@ void weigh_patches(const uint8_t* pixels, const RunTaps& across, const RunTaps& 
       for (int i = 0; i < across.count; ++i) {
         const __m256i columns = _mm256_load_si256(reinterpret_cast<const __m256i*>(&across.offsets[i][x]));
         const __m256i taps =
-            _mm256_i32gather_epi32(reinterpret_cast<const int*>(pixels), _mm256_add_epi32(rows, columns), 4);
+            _mm256_i32gather_epi32(reinterpret_cast<const int*>(pixels), _mm256_add_epi32(rows, columns), 1);
         const __m256 weight =
             _mm256_mul_ps(_mm256_load_ps(&down.weights[j][x]), _mm256_load_ps(&across.weights[i][x]));
         for (int c = 0; c < 3; ++c) {
@@ -139,8 +140,8 @@ class ByteWarper : public Sampler {
       : x_(footprint.x),
         y_(footprint.y),
         pixels_(raster.at(reach.left, reach.top)),
-        across_(footprint.across, reach.left, reach.right, 1),
-        down_(footprint.down, reach.top, reach.bottom, raster.region().width()) {}
+        across_(footprint.across, reach.left, reach.right, int(raster.pixel_size())),
+        down_(footprint.down, reach.top, reach.bottom, int(raster.stride())) {}
 
   void sample(int y, int left, int right, Planes out) override {
     for (int x = left; x < right; x += kRun) {

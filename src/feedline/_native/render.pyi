@@ -18,4 +18,7 @@ def render(
     divisor: Sequence[float],
     /,
 ) -> None:
-    """Write output `i` at byte `starts[i]`. A content is a JPEG's bytes, or pixels [H,W,C]."""
+    """Write output `i` at byte `starts[i]`.
+
+    A content is a JPEG's bytes, pixels [H,W,C], or (descriptor, offset, rows, columns) of RGB pixels in a file.
+    """

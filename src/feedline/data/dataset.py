@@ -1,6 +1,7 @@
 """The Dataset, and the views that its operators make."""
 
 import operator
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -149,6 +150,23 @@ class Dataset(ABC):
         order = Permutation(len(self), hash_key(seed, "random_split"))[np.arange(len(self))]
         ends = [0, *np.rint(np.cumsum(fractions[:-1]) * len(self)).astype(int).tolist(), len(self)]
         return [Subset(self, np.sort(order[start:end])) for start, end in pairwise(ends)]
+
+    def cache(
+        self,
+        limit: int | str | None = None,
+        *,
+        max_side: int | None = None,
+        directory: str | os.PathLike[str] | None = None,
+    ) -> "Dataset":
+        """The same samples, whose pictures a collate decodes only once. Random transforms still differ each epoch.
+
+        The pixels live in memory, or in a file in `directory` that other processes and later runs share. `limit`, as
+        in "8GB", caps them; by default at half of what is free. `max_side` keeps larger pictures at that resolution;
+        their sizes and boxes stay as they are.
+        """
+        from feedline.data.cached import Cached
+
+        return Cached(self, limit, max_side, directory)
 
     def _checked(self, keys: Any) -> Indices:
         indices, size = as_array(keys), len(self)

@@ -12,6 +12,7 @@ from feedline import storage
 from feedline.data.arrays import Array, as_array, is_tensor
 from feedline.errors import DataError, UsageError
 from feedline.pixels import pillow
+from feedline.pixels.cache import Slot
 from feedline.pixels.decoding import decode_stored
 from feedline.pixels.headers import Encoding, Headers, read_file_header, read_headers
 from feedline.pixels.orientation import turn_upright
@@ -24,14 +25,16 @@ class Image:
     a collate decodes only what its transforms leave visible. A PIL image is taken as it is, whatever its EXIF tag says.
     """
 
-    __slots__ = ("_content", "_header", "_origin")
+    __slots__ = ("_content", "_header", "_origin", "_slot")
 
     def __init__(self, source: Any) -> None:
         self._content: Path | bytes | Array
         self._header: Headers | None = None
         self._origin = "picture"
+        self._slot: Slot | None = None
         if isinstance(source, Image):
             self._content, self._header, self._origin = source._content, source._header, source._origin
+            self._slot = source._slot
         elif isinstance(source, str | os.PathLike):
             self._content, self._origin = Path(source).absolute(), os.fspath(source)
         elif isinstance(source, bytes | bytearray | memoryview):

@@ -37,6 +37,8 @@ class Pictures:
     """[N] objects: encoded bytes or a view of them, or pixels [H,W,C]."""
     headers: Headers
     where: Where
+    slots: Array | None = None
+    """[N] objects, for a cached dataset: each picture's Slot in its cache, or None."""
 
     @classmethod
     def from_encoded(cls, encoded: Sequence[bytes | memoryview], where: Where) -> Self:
@@ -57,7 +59,8 @@ class Pictures:
         )
         for row in np.flatnonzero(~is_encoded).tolist():
             headers[row] = images[row]._read_header()
-        return cls(contents, headers, where_with_file)
+        slots = [image._slot for image in images]
+        return cls(contents, headers, where_with_file, object_array(slots) if any(slots) else None)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Pictures"]) -> Self:
@@ -65,6 +68,9 @@ class Pictures:
             np.concatenate([part.contents for part in parts]),
             np.concatenate([part.headers for part in parts]),
             where_joined([part.where for part in parts], [len(part) for part in parts]),
+            np.concatenate([part._all_slots() for part in parts])
+            if any(part.slots is not None for part in parts)
+            else None,
         )
 
     def __len__(self) -> int:
@@ -72,7 +78,8 @@ class Pictures:
 
     def __getitem__(self, rows: Indices | slice) -> "Pictures":
         chosen = range(len(self))[rows] if isinstance(rows, slice) else rows
-        return Pictures(self.contents[rows], self.headers[rows], where_among(self.where, chosen))
+        slots = None if self.slots is None else self.slots[rows]
+        return Pictures(self.contents[rows], self.headers[rows], where_among(self.where, chosen), slots)
 
     @property
     def sizes(self) -> Indices:
@@ -97,6 +104,9 @@ class Pictures:
     def to_images(self, origins: Sequence[str]) -> list[Image]:
         """Each image copies its bytes, so that keeping one does not keep a whole batch's buffer."""
         images = [Image(content) for content in self.contents]
-        for image, header, origin in zip(images, self.headers, origins, strict=True):
-            image._header, image._origin = header, origin
+        for image, header, origin, slot in zip(images, self.headers, origins, self._all_slots(), strict=True):
+            image._header, image._origin, image._slot = header, origin, slot
         return images
+
+    def _all_slots(self) -> Array:
+        return np.full(len(self), None) if self.slots is None else self.slots

@@ -6,8 +6,8 @@ from feedline import _native, memory
 from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.plan import Plan
 from feedline.errors import DataError, UsageError
-from feedline.pixels.decoding import HAS_NATIVE_JPEG
-from feedline.pixels.headers import MOST_PIXELS, Encoding
+from feedline.pixels.headers import MOST_PIXELS
+from feedline.render.contents import contents_of
 from feedline.render.scales import choose_shrinks
 
 PIXEL_TYPES = ("uint8", "float32", "float16", "bfloat16")
@@ -38,14 +38,10 @@ class Rendering:
     def run(self) -> Array | list[Array]:
         """[B,C,H,W] if stacked, else one [C,H,W] a sample; with `channels_last`, C comes last."""
         plan, sources = self._plan, self._plan.sources
-        contents = sources.contents.tolist()
-        for row, encoding in enumerate(sources.headers[:, 3].tolist()):
-            if encoding == Encoding.OTHER or (encoding == Encoding.PLAIN_JPEG and not HAS_NATIVE_JPEG):
-                contents[row] = sources.stored_pixels(row)
         out = memory.allocate(int(self._starts[-1]))
         try:
             _native.render.render(
-                contents,
+                contents_of(sources),
                 sources.headers,
                 self._shrinks,
                 plan.layers,

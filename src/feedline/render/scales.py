@@ -28,6 +28,9 @@ def choose_shrinks(plan: Plan) -> Indices:
     spare = np.where(layers.antialias & (layers.filter != Filter.NEAREST), spare / _HEADROOM, 1)
 
     shrinkable = (plan.sources.headers[:, 3] == Encoding.PLAIN_JPEG) & HAS_NATIVE_JPEG
+    if plan.sources.slots is not None:
+        # A cached picture is its whole decode, also where the cache has no room for it.
+        shrinkable &= ~plan.sources.slots.astype(bool)
     least = np.where(shrinkable, float(_LARGEST_SHRINK), 1.0)
     pictures = layers.source != FILL
     np.minimum.at(least, layers.source[pictures], spare[pictures])

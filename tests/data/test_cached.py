@@ -1,0 +1,135 @@
+import os
+import resource
+import shutil
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+
+import feedline as fl
+from feedline import collate as C, transforms as T
+from feedline.data.pictures import Pictures
+from support.pictures import difference
+
+CROP = C.Detection(True, transforms=[T.RandomResizedCrop(160, (0.1, 0.4)), T.RandomHorizontalFlip()], to="numpy")
+SMALL = C.Detection(True, transforms=[T.Letterbox(40)], to="numpy")
+WHOLE = C.Detection(dtype="uint8", to="numpy")
+
+
+@pytest.fixture(scope="module")
+def data(voc_root):
+    return fl.open(voc_root, split="train").take(12)
+
+
+@pytest.fixture
+def decodes(monkeypatch):
+    """The pictures that were decoded whole."""
+    decoded, decode = [], Pictures.stored_pixels
+    monkeypatch.setattr(Pictures, "stored_pixels", lambda self, row: decoded.append(row) or decode(self, row))
+    return decoded
+
+
+def epoch(data, collate=CROP, number=0):
+    loader = fl.DataLoader(data, 5, shuffle=True, seed=0, collate_fn=collate)
+    loader.set_epoch(number)
+    return [
+        (image.tobytes(), target["boxes"].tobytes())
+        for images, targets in loader
+        for image, target in zip(images, targets, strict=True)
+    ]
+
+
+def test_later_epochs_decode_nothing_and_still_differ(either_code, data, decodes):
+    expected, cached = [epoch(data, number=number) for number in range(2)], data.cache()
+    decodes.clear()
+    assert [epoch(cached, number=number) for number in range(2)] == expected
+    assert expected[0] != expected[1]
+    assert len(decodes) == len(data)
+
+
+@pytest.mark.parametrize("max_side", [None, 200])
+@pytest.mark.parametrize("collate", [CROP, SMALL, WHOLE])
+def test_batches_do_not_depend_on_what_fits(data, max_side, collate):
+    expected = epoch(data.cache(max_side=max_side), collate)
+    for limit in (0, "600kB"):
+        cached = data.cache(limit, max_side=max_side)
+        assert epoch(cached, collate) == epoch(cached, collate) == expected
+
+
+def test_the_limit_holds(data, tmp_path):
+    epoch(data.cache("2MB", directory=tmp_path))
+    (file,) = tmp_path.iterdir()
+    assert 1e6 < file.stat().st_size < 2e6 + 1000
+
+
+def test_max_side_keeps_sizes_and_boxes_and_lowers_only_the_resolution(data, shared):
+    turned = fl.Image(shared / "odd_images" / "exif" / "Portrait_6.jpg")
+    sample = data.map(lambda sample: {**sample, "image": turned}).cache(max_side=180)[0]
+    (image,), (target,) = WHOLE([sample])
+    assert image.shape == (3, 1800, 1200)
+    np.testing.assert_array_equal(target["boxes"], data[0]["boxes"])
+    (small,), _ = C.Detection(transforms=[T.Resize((180, 120))], dtype="uint8", to="numpy")([sample])
+    expected = PIL.Image.fromarray(np.asarray(turned)).resize((120, 180), PIL.Image.BILINEAR)
+    assert difference(small.transpose(1, 2, 0), expected).max() <= 1
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_worker_processes_fill_one_cache(data, decodes, context):
+    cached = data.cache()
+    options = {"num_workers": 1, "collate_fn": SMALL, "multiprocessing_context": context}
+    ((filled, _),) = torch.utils.data.DataLoader(cached, len(data), **options)
+    decodes.clear()
+    np.testing.assert_array_equal(SMALL(list(cached))[0], filled)
+    assert not decodes
+
+
+def test_a_later_run_reuses_the_directory_but_not_a_changed_picture(voc_root, tmp_path, decodes):
+    root = tmp_path / "voc"
+    root.mkdir()
+    for name in ("2007_000027", "2007_000032"):
+        shutil.copyfile(voc_root / "Annotations" / f"{name}.xml", root / f"{name}.xml")
+        shutil.copyfile(voc_root / "JPEGImages" / f"{name}.jpg", picture := root / f"{name}.jpg")
+    before = epoch(fl.open(root).cache(directory=tmp_path / "cache"))
+    PIL.Image.open(picture).rotate(180).save(picture)
+    expected = epoch(fl.open(root))
+    decodes.clear()
+    assert epoch(fl.open(root).cache(directory=tmp_path / "cache")) == expected != before
+    assert len(decodes) == 1
+
+
+@pytest.mark.parametrize("damage", ["zeroed pixels", "cut", "cut header", "scrambled table"])
+def test_a_damaged_file_never_gives_wrong_pixels(data, tmp_path, damage):
+    expected = epoch(data.cache(directory=tmp_path))
+    (file,) = tmp_path.iterdir()
+    content = file.read_bytes()
+    file.write_bytes(
+        {
+            "zeroed pixels": content[:900_000] + bytes(10**6) + content[1_900_000:],
+            "cut": content[:900_000],
+            "cut header": content[:10],
+            "scrambled table": content[:24]
+            + bytes(b ^ (i % 29 == 0) for i, b in enumerate(content[24:400]))
+            + content[400:],
+        }[damage]
+    )
+    assert epoch(data.cache(directory=tmp_path)) == expected
+
+
+def test_a_file_that_is_cut_while_in_use_is_an_error(data, tmp_path):
+    epoch(cached := data.cache(directory=tmp_path))
+    os.truncate(next(tmp_path.iterdir()), 1000)
+    with pytest.raises(fl.DataError, match="cache file was cut"):
+        epoch(cached)
+
+
+def test_a_full_disk_only_stops_the_filling(data, tmp_path):
+    expected, limits = epoch(data), resource.getrlimit(resource.RLIMIT_FSIZE)
+    cached = data.cache(directory=tmp_path)
+    with pytest.warns(UserWarning, match="takes no more pictures"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
+        try:
+            got = epoch(cached)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert got == epoch(cached) == expected
