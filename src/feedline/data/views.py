@@ -50,7 +50,7 @@ class Relabelled(View):
         super().__init__(parent)
         self._classes, self._drop_objects = classes, drop_objects
         self._label_fields = [name for name in LABEL_FIELDS if name in parent.schema]
-        if not self._label_fields:
+        if not self._label_fields and "segmentation" not in parent.schema:
             raise UsageError(
                 f'`classes` needs a field called "label" or "labels", and the fields are {listed(parent.schema, 20)}; '
                 'say which one holds the classes, as in columns={"label": ...}'

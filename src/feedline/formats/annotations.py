@@ -1,19 +1,22 @@
 """What a format's reader is asked, and what it gives back: annotations as their files state them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from feedline.data.arrays import Array, Indices
-from feedline.data.batch import Column
 from feedline.data.findings import Findings
-from feedline.data.schema import DETECTION_FIELDS, Field
+from feedline.data.ragged import Ragged
+from feedline.data.schema import DETECTION_FIELDS, Keypoints
 from feedline.errors import DataError
 from feedline.formats.class_lists import ClassList
+from feedline.formats.mask_columns import Shape, Shapes
 from feedline.formats.parsing import Malformed
+from feedline.formats.text_files import Texts
 from feedline.formats.tree import Tree, match_split
 
 
@@ -29,9 +32,10 @@ class Request:
     images: Tree | None = None
     box_format: str | None = None
     exif: str = "auto"
+    texts: Texts = field(default_factory=Texts)
 
-    def wants(self, split: str) -> bool:
-        return self.split is None or match_split(self.split, [split]) == split
+    def wants(self, split: str | None) -> bool:
+        return self.split is None or (split is not None and match_split(self.split, [split]) == split)
 
     @contextmanager
     def reading(self, file: str, place: str = "", loses: str = "the sample") -> Iterator[None]:
@@ -56,6 +60,7 @@ class Entry(NamedTuple):
     place: str = ""
     named_alike: bool = False
     """Whether the format names the picture as it names the annotation file. That then outranks `picture`."""
+    embeds_picture: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,11 +69,12 @@ class Objects:
 
     owners: Indices
     """[M]: each object's entry."""
-    columns: Mapping[str, Any]
+    columns: Mapping[str, Array]
     """[M,...] each. "boxes" is float64; "labels" is int64 and holds keys of `Annotations.names`."""
     numbers: Array
     unit: str = "object"
     """With `numbers`, an object's place in its file, as in "line 3"."""
+    shapes: Shapes | None = None
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,14 @@ class Annotations:
     """Whether the stored labels are the source's own ids, which then order the classes. Else the names sort."""
     splits: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Each split's entries."""
-    columns: Mapping[str, tuple[Field, Column]] = field(default_factory=dict)
-    """Fields with one value for each entry."""
+    labels: Indices | None = None
+    """One stored label for each entry."""
+    maps: Shapes | None = None
+    """One label map for each entry."""
+    captions: Ragged | None = None
+    keypoints: Keypoints | None = None
+    covers_folders: bool = False
+    """Whether every picture in the folders should have an entry."""
     box_format: str = "xyxy"
     normalized: bool = False
     """Whether coordinates are fractions of the picture's width and height."""
@@ -91,7 +103,9 @@ class Annotations:
 class Format(Protocol):
     """A module that reads one format. Finding pictures, ordering classes and EXIF are not its concern."""
 
-    NAME: str
+    @property
+    def NAME(self) -> str:
+        """What `format` calls it."""
 
     def find(self, tree: Tree) -> list[str]:
         """The files that are in this format, judged by their content."""
@@ -103,7 +117,8 @@ class Object(NamedTuple):
     number: int
     label: str | int
     box: Sequence[float]
-    extras: Mapping[str, Any]
+    extras: Mapping[str, Any] = MappingProxyType({})
+    shape: Shape = None
 
 
 class Collector:
@@ -115,6 +130,12 @@ class Collector:
         self._extras, self._unit = extras, unit
         self._objects: list[Object] = []
         self._owners: list[int] = []
+        self._codes: dict[str, int] = {}
+
+    def declare(self, names: Iterable[str]) -> None:
+        """Classes that the source lists, whether or not any object has them."""
+        for name in names:
+            self._codes.setdefault(name, len(self._codes))
 
     def add(self, entry: Entry, objects: Sequence[Object], split: str | None = None) -> int:
         row = len(self.entries)
@@ -125,15 +146,20 @@ class Collector:
             self.splits.setdefault(split, []).append(row)
         return row
 
-    def finish(self) -> Annotations:
-        labels = [item.label for item in self._objects]
-        codes = {name: code for code, name in enumerate(dict.fromkeys(x for x in labels if isinstance(x, str)))}
+    def finish(self, *, masks: bool | None = None) -> Annotations:
+        """By default there are masks if any object has a shape."""
+        labels, codes = [item.label for item in self._objects], self._codes
+        self.declare(label for label in labels if isinstance(label, str))
         columns = {
             "boxes": np.array([item.box for item in self._objects], np.float64).reshape(-1, 4),
             "labels": np.array([codes[label] if isinstance(label, str) else label for label in labels], np.int64),
         }
         for name in self._extras:
-            columns[name] = np.array([item.extras[name] for item in self._objects], DETECTION_FIELDS[name].dtype)
+            dtype = DETECTION_FIELDS[name].dtype if name in DETECTION_FIELDS else "float64"
+            columns[name] = np.array([item.extras.get(name, 0) for item in self._objects], dtype)
+        shapes = [item.shape for item in self._objects]
+        masks = any(shape is not None for shape in shapes) if masks is None else masks
         numbers = np.array([item.number for item in self._objects], np.int64)
-        objects = Objects(np.array(self._owners, np.int64), columns, numbers, self._unit)
+        owners = np.array(self._owners, np.int64)
+        objects = Objects(owners, columns, numbers, self._unit, Shapes.of(shapes) if masks else None)
         return Annotations(self.entries, objects, {code: name for name, code in codes.items()}, splits=self.splits)

@@ -1,62 +1,65 @@
 """From annotations as stated to a dataset: the steps that are the same for every format."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
-from feedline.data.arrays import Array, Indices, offsets_of
+from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.batch import Column
 from feedline.data.dataset import Dataset
-from feedline.data.ragged import Ragged
-from feedline.data.schema import DETECTION_FIELDS, IMAGE, Classes, Field, Schema
-from feedline.data.views import not_in_class_list
-from feedline.errors import DataError
-from feedline.formats import frames
-from feedline.formats.annotations import Annotations, Request
+from feedline.data.ragged import Ragged, gather
+from feedline.data.schema import CAPTIONS, IMAGE, SEGMENTATION, Field, Schema
+from feedline.formats.annotations import Annotations, Entry, Request
+from feedline.formats.claims import settle_claims
 from feedline.formats.dataset import AnnotatedPictures
+from feedline.formats.frames import Frames, choose_frames
+from feedline.formats.labelling import classes_of, to_labels
+from feedline.formats.mask_columns import MaskColumn
+from feedline.formats.object_columns import fitting_masks, object_columns
 from feedline.formats.picture_files import PictureFiles, inspect_pictures
 from feedline.formats.picture_search import find_pictures
 from feedline.formats.tree import match_split
 
-Place: TypeAlias = Callable[[int], tuple[str, str]]
-
 
 def assemble(annotations: Annotations, request: Request) -> Dataset:
     """The samples of the wanted split alone, since only their pictures need to be there."""
-    rows, pictures = _with_pictures(annotations, _wanted_rows(annotations, request.split), request)
-    entries = [annotations.entries[row] for row in rows.tolist()]
+    rows = _wanted_rows(annotations, request.split)
+    paths, twins = settle_claims(
+        annotations, rows.tolist(), find_pictures(_entries(annotations, rows), request), request
+    )
+    rows = rows[np.array([path is not None for path in paths], bool)]
+    pictures = inspect_pictures([path for path in paths if path is not None], request.findings)
+    readable = pictures.headers[:, 0] > 0
+    rows, pictures = rows[readable], pictures[readable]
+    frames = choose_frames(_entries(annotations, rows), pictures.headers, _has_coordinates(annotations)[rows], request)
+
+    def place(position: int) -> tuple[str, str]:
+        return frames.entries[position].file, frames.entries[position].place
+
+    keep, labels = np.ones(len(rows), bool), None
+    if annotations.labels is not None:
+        labels = to_labels(annotations.labels[rows], annotations, request, place, "the sample")
+        keep &= labels >= 0
+    if annotations.maps is not None:
+        keep &= fitting_masks(annotations.maps, rows, np.arange(len(rows)), frames, place, request, "the sample")
+    rows, pictures, frames = rows[keep], pictures[keep], frames[keep]
     positions = np.full(len(annotations.entries), -1)
     positions[rows] = np.arange(len(rows))
-    classes = _classes_of(annotations, request)
-    fields = {"image": IMAGE, "name": Field("text"), "image_id": Field("int64")}
-    columns: dict[str, Column] = {
-        "name": pictures.names,
-        "image_id": np.array([entry.image_id for entry in entries], np.int64),
-    }
-    if (objects := annotations.objects) is not None:
-        owners = positions[objects.owners]
-        order = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
 
-        def place(item: int) -> tuple[str, str]:
-            entry = entries[owners[order[item]]]
-            return entry.file, ", ".join(filter(None, (entry.place, f"{objects.unit} {objects.numbers[order[item]]}")))
-
-        labels = _labels(objects.columns["labels"][order], annotations, classes, place, request)
-        order, labels = order[labels >= 0], labels[labels >= 0]
-        counts = np.bincount(owners[order], minlength=len(rows))
-        values = {name: column[order] for name, column in objects.columns.items()} | {"labels": labels}
-        on_stored = frames.drawn_on_stored(entries, pictures.headers, request, drawn=counts > 0)
-        values["boxes"] = _corners(values["boxes"], request.box_format or annotations.box_format)
-        maps = frames.maps_to_upright(pictures.headers, on_stored, normalized=annotations.normalized)
-        moved = np.flatnonzero(on_stored[owners[order]] | annotations.normalized)
-        values["boxes"][moved] = frames.map_boxes(values["boxes"][moved], maps[owners[order[moved]]])
-        values["boxes"] = values["boxes"].astype(np.float32)
-        offsets = offsets_of(counts)
-        for name, column in values.items():
-            fields[name], columns[name] = DETECTION_FIELDS[name], Ragged(column, offsets)
+    columns = _picture_columns(annotations, rows, pictures, frames)
+    if labels is not None:
+        columns["label"] = Field("int64"), labels[keep]
+    if annotations.objects is not None:
+        columns |= object_columns(annotations, annotations.objects, positions, frames, request)
+    positions[list(twins)] = positions[list(twins.values())]
     splits = {name: _kept(members, positions) for name, members in annotations.splits.items()}
-    return AnnotatedPictures(Schema(fields, classes), columns, pictures, splits)
+    fields = {"image": IMAGE} | {name: field for name, (field, _) in columns.items()}
+    schema = Schema(fields, classes_of(annotations, request), annotations.keypoints)
+    return AnnotatedPictures(schema, {name: column for name, (_, column) in columns.items()}, pictures, splits)
+
+
+def _entries(annotations: Annotations, rows: Indices) -> list[Entry]:
+    return [annotations.entries[row] for row in rows.tolist()]
 
 
 def _wanted_rows(annotations: Annotations, split: str | None) -> Indices:
@@ -70,59 +73,27 @@ def _kept(members: Sequence[int], positions: Indices) -> Indices:
     return np.asarray(rows[rows >= 0])
 
 
-def _with_pictures(annotations: Annotations, rows: Indices, request: Request) -> tuple[Indices, PictureFiles]:
-    paths = find_pictures([annotations.entries[row] for row in rows.tolist()], request)
-    pictures = inspect_pictures([path for path in paths if path is not None], request.findings)
-    readable = pictures.headers[:, 0] > 0
-    return rows[np.array([path is not None for path in paths], bool)][readable], pictures[readable]
+def _has_coordinates(annotations: Annotations) -> Array:
+    drawn = np.full(len(annotations.entries), annotations.maps is not None)
+    if annotations.objects is not None:
+        drawn[annotations.objects.owners] = True
+    return drawn
 
 
-def _classes_of(annotations: Annotations, request: Request) -> Classes | None:
-    names = annotations.names
-    if request.classes is not None:
-        return request.classes.for_source(names if annotations.has_class_ids else None)
-    if names is None:
-        return None
-    if annotations.has_class_ids:
-        return Classes(tuple(names[number] for number in sorted(names)), tuple(sorted(names)))
-    return Classes.numbered(sorted(set(names.values())))
-
-
-def _labels(
-    stored: Indices, annotations: Annotations, classes: Classes | None, place: Place, request: Request
-) -> Indices:
-    """Indexes into the classes; -1 for what was left out."""
-    if classes is None:
-        return stored
-    names = annotations.names
-    if names is None or (annotations.has_class_ids and request.classes is None):
-        known = {number: label for label, number in enumerate(classes.ids)}
-    else:
-        by_name = {name: label for label, name in enumerate(classes.names)}
-        known = {number: by_name[name] for number, name in names.items() if name in by_name}
-    distinct, positions = np.unique(stored, return_inverse=True)
-    labels = np.array([known.get(number, -1) for number in distinct.tolist()], np.int64)[positions]
-    causes: dict[int, str] = {}
-    for item in np.flatnonzero(labels < 0).tolist():
-        number = int(stored[item])
-        if number not in causes:
-            name = names.get(number) if names else None
-            causes[number] = (
-                f"class id {number} has no name" if name is None else not_in_class_list(name, classes.names)
-            )
-        request.findings.fault("unknown class", *place(item), causes[number], loses="the object")
-    return np.asarray(labels)
-
-
-def _corners(boxes: Array, box_format: str) -> Array:
-    first, second = boxes[:, :2], boxes[:, 2:]
-    match box_format:
-        case "xywh":
-            return np.hstack([first, first + second])
-        case "cxcywh":
-            return np.hstack([first - second / 2, first + second / 2])
-        case "yxyx":
-            return boxes[:, [1, 0, 3, 2]]
-        case "xyxy":
-            return boxes
-    raise DataError(f'box_format is "xyxy", "xywh", "cxcywh" or "yxyx", not {box_format!r}')
+def _picture_columns(
+    annotations: Annotations, rows: Indices, pictures: PictureFiles, frames: Frames
+) -> dict[str, tuple[Field, Column]]:
+    names = pictures.names
+    if pictures.embedded.any():
+        stated = [entry.picture.replace("\\", "/").rpartition("/")[2] for entry in frames.entries]
+        names = np.where(pictures.embedded & np.array(stated, bool), object_array(stated), names)
+    columns: dict[str, tuple[Field, Column]] = {
+        "name": (Field("text"), names),
+        "image_id": (Field("int64"), np.array([entry.image_id for entry in frames.entries], np.int64)),
+    }
+    if annotations.maps is not None:
+        columns["segmentation"] = SEGMENTATION, MaskColumn(annotations.maps, rows, frames.for_masks)
+    if (captions := annotations.captions) is not None:
+        items, offsets = gather(captions.offsets, rows)
+        columns["captions"] = CAPTIONS, Ragged(captions.values[items], offsets)
+    return columns

@@ -33,7 +33,8 @@ class AnnotatedPictures(Table):
 
     @cached_property
     def _bytes_per_sample(self) -> float | None:
-        return float(self._pictures.byte_counts.mean()) if len(self) else None
+        known = self._pictures.byte_counts[~self._pictures.embedded]
+        return float(known.mean()) if len(known) else None
 
     def _picture_sizes(self, field: str) -> Indices | None:
         headers = self._pictures.headers

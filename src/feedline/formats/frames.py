@@ -1,11 +1,14 @@
 """Which frame annotations were drawn in: the upright picture, or its pixels as they are stored."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline.data.arrays import Array
+from feedline.data.arrays import Array, Indices
+from feedline.data.schema import Keypoints
 from feedline.formats.annotations import Entry, Request
 from feedline.pixels.headers import Headers
 from feedline.pixels.orientation import upright_sizes, upright_to_stored
@@ -13,11 +16,39 @@ from feedline.pixels.orientation import upright_sizes, upright_to_stored
 EXIF_CHOICES = ("auto", "upright", "stored")
 
 
-def drawn_on_stored(entries: Sequence[Entry], headers: Headers, request: Request, *, drawn: Array) -> NDArray[np.bool_]:
-    """[N]: whether an entry's coordinates must be turned. Reports sizes that are wrong, and frames that are assumed.
+@dataclass(frozen=True)
+class Frames:
+    entries: Sequence[Entry]
+    headers: Headers
+    on_stored: NDArray[np.bool_]
+    """[N]: whether an entry was drawn on stored pixels that are not upright, and so must be turned."""
 
-    `drawn` says which entries have any coordinates.
-    """
+    def __getitem__(self, keep: NDArray[np.bool_]) -> "Frames":
+        return Frames(list(compress(self.entries, keep.tolist())), self.headers[keep], self.on_stored[keep])
+
+    @property
+    def drawn_sizes(self) -> Indices:
+        """[N,2]: the height and width of what the labeller saw."""
+        return upright_sizes(self.headers[:, :2], np.where(self.on_stored, 1, self.headers[:, 2]))
+
+    @property
+    def for_masks(self) -> NDArray[np.int32]:
+        """[N,3]: the upright height and width, and the orientation to apply."""
+        sizes = upright_sizes(self.headers[:, :2], self.headers[:, 2])
+        return np.column_stack([sizes, np.where(self.on_stored, self.headers[:, 2], 1)]).astype(np.int32)
+
+    def maps_to_upright(self, *, normalized: bool) -> NDArray[np.float64]:
+        """[N,2,3]: from the coordinates that a file states to pixels of the upright picture."""
+        turned = self.headers[self.on_stored]
+        maps = np.tile(np.eye(3), (len(self.headers), 1, 1))
+        maps[self.on_stored] = np.rint(np.linalg.inv(upright_to_stored(turned[:, :2], turned[:, 2])))
+        if normalized:
+            maps[:, :, :2] *= self.drawn_sizes[:, None, ::-1]
+        return maps[:, :2]
+
+
+def choose_frames(entries: Sequence[Entry], headers: Headers, drawn: Array, request: Request) -> Frames:
+    """Reports sizes that are wrong, and frames that are assumed. `drawn` says which entries have any coordinates."""
     stored, orientations = headers[:, :2], headers[:, 2]
     upright = upright_sizes(stored, orientations)
     declared = np.array([entry.size or (-1, -1) for entry in entries], np.int64).reshape(-1, 2)
@@ -31,7 +62,7 @@ def drawn_on_stored(entries: Sequence[Entry], headers: Headers, request: Request
             request.findings.note("wrong size", entry.file, entry.place, message)
     turned = orientations > 1
     if request.exif != "auto":
-        return np.asarray(turned & (request.exif == "stored"))
+        return Frames(entries, headers, turned & (request.exif == "stored"))
     shows_stored, shows_upright = fits_stored & ~fits_upright, fits_upright & ~fits_stored
     # One tool usually made all of a dataset, so the pictures that show its habit speak for those that cannot.
     on_stored = shows_stored | (turned & ~shows_upright & (shows_stored.any() and not shows_upright.any()))
@@ -45,18 +76,7 @@ def drawn_on_stored(entries: Sequence[Entry], headers: Headers, request: Request
         other = "upright" if on_stored[row] else "stored"
         message = f'its picture has EXIF orientation {orientations[row]}; {reading} (if not, pass exif="{other}")'
         request.findings.note("EXIF orientation", entries[row].file, entries[row].place, message)
-    return np.asarray(on_stored)
-
-
-def maps_to_upright(headers: Headers, on_stored: NDArray[np.bool_], *, normalized: bool) -> NDArray[np.float64]:
-    """[N,2,3]: from the coordinates that a file states to pixels of the upright picture."""
-    stored, orientations = headers[:, :2], headers[:, 2]
-    maps = np.tile(np.eye(3), (len(headers), 1, 1))
-    maps[on_stored] = np.rint(np.linalg.inv(upright_to_stored(stored[on_stored], orientations[on_stored])))
-    if normalized:
-        sizes = np.where(on_stored[:, None], stored, upright_sizes(stored, orientations))
-        maps[:, :, :2] *= sizes[:, None, ::-1]
-    return maps[:, :2]
+    return Frames(entries, headers, on_stored)
 
 
 def map_points(points: Array, maps: Array) -> Array:
@@ -69,3 +89,13 @@ def map_boxes(boxes: Array, maps: Array) -> Array:
     corners = map_points(boxes.reshape(-1, 2, 2), maps)
     mirrored = maps[:, :, :2].sum(axis=2) < 0
     return np.where(mirrored[:, None], corners[:, ::-1], corners).reshape(-1, 4)
+
+
+def map_keypoints(keypoints: Array, maps: Array, skeleton: Keypoints | None) -> Array:
+    """`keypoints` is [M,K,3]. Unlabelled points stay at 0, 0; a mirror image has its left and right exchanged."""
+    points = np.where(keypoints[..., 2:] > 0, map_points(keypoints[..., :2], maps), 0)
+    moved = np.concatenate([points, keypoints[..., 2:]], axis=2)
+    if skeleton and skeleton.flip and len(skeleton.flip) == moved.shape[1]:
+        mirrored = np.linalg.det(maps[:, :, :2]) < 0
+        moved[mirrored] = moved[mirrored][:, skeleton.flip]
+    return moved

@@ -1,6 +1,7 @@
 """Numbers, flags and XML, as annotation files write them."""
 
 import math
+from typing import Any
 from xml.etree import ElementTree
 
 import defusedxml.ElementTree
@@ -32,8 +33,10 @@ def parse_number(text: str | None, what: str) -> float:
     return number
 
 
-def parse_size(height: object, width: object) -> tuple[int, int] | None:
+def parse_size(height: Any, width: Any) -> tuple[int, int] | None:
     """A declared size: None where the file has none, and zeros where it has nonsense."""
+    if type(height) is type(width) is int and 0 <= height | width < 1 << 31:
+        return height, width
     if height in (None, "") and width in (None, ""):
         return None
     try:

@@ -12,7 +12,9 @@ from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.findings import Findings
 from feedline.data.pictures import Pictures, Where
 from feedline.errors import DataError
-from feedline.pixels.headers import Encoding, Headers, read_file_header
+from feedline.formats import labelme
+from feedline.formats.parsing import Malformed
+from feedline.pixels.headers import Encoding, Headers, read_file_header, read_headers
 
 _HEADER_BYTES = 8 << 10
 _FILES_PER_CALL = 256
@@ -24,7 +26,12 @@ class PictureFiles:
     """[N] strings; rows in one folder share one."""
     names: Array
     byte_counts: Indices
+    """-1 for a picture that is embedded in its annotation file."""
     headers: Headers
+
+    @property
+    def embedded(self) -> Array:
+        return self.byte_counts < 0
 
     def __getitem__(self, rows: Array) -> "PictureFiles":
         return PictureFiles(self.folders[rows], self.names[rows], self.byte_counts[rows], self.headers[rows])
@@ -33,10 +40,12 @@ class PictureFiles:
         return f"{self.folders[row]}/{self.names[row]}"
 
     def read(self, rows: Indices, where: Where) -> Pictures:
-        paths = (self.folders[rows] + "/" + self.names[rows]).tolist()
-        return Pictures(
-            object_array(storage.read_files(paths, self.byte_counts[rows].tolist())), self.headers[rows], where
-        )
+        paths, byte_counts = self.folders[rows] + "/" + self.names[rows], self.byte_counts[rows]
+        contents, plain = np.empty(len(rows), object), byte_counts >= 0
+        contents[plain] = object_array(storage.read_files(paths[plain].tolist(), byte_counts[plain].tolist()))
+        if not plain.all():
+            contents[~plain] = object_array([_read_embedded(path) for path in paths[~plain]])
+        return Pictures(contents, self.headers[rows], where)
 
 
 def inspect_pictures(paths: Sequence[str], findings: Findings) -> PictureFiles:
@@ -48,7 +57,10 @@ def inspect_pictures(paths: Sequence[str], findings: Findings) -> PictureFiles:
         headers[chunk] = _native.pixels.read_headers(starts)
     for row in np.flatnonzero(headers[:, 3] == Encoding.UNKNOWN).tolist():
         try:
-            headers[row] = read_file_header(Path(paths[row]))
+            if paths[row].lower().endswith(".json"):
+                headers[row], byte_counts[row] = _embedded_header(paths[row]), -1
+            else:
+                headers[row] = read_file_header(Path(paths[row]))
         except DataError as error:
             headers[row] = 0
             findings.fault("unreadable picture", paths[row], "", str(error).removeprefix(f"{paths[row]}: "))
@@ -56,6 +68,18 @@ def inspect_pictures(paths: Sequence[str], findings: Findings) -> PictureFiles:
     parts = [path.rpartition("/") for path in paths]
     folders = object_array([shared.setdefault(folder, folder) for folder, _, _ in parts])
     return PictureFiles(folders, object_array([name for _, _, name in parts]), byte_counts, headers)
+
+
+def _read_embedded(path: str) -> bytes:
+    try:
+        return labelme.embedded_picture(path)
+    except Malformed as error:
+        raise DataError(f"{path}: {error}") from None
+
+
+def _embedded_header(path: str) -> Headers:
+    header: Headers = read_headers([_read_embedded(path)], lambda _: path)[0]
+    return header
 
 
 def _read_start(path: str) -> tuple[bytes, int]:

@@ -3,161 +3,204 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from feedline.errors import listed
 from feedline.formats.annotations import Entry, Request
 from feedline.formats.tree import (
+    PICTURE_FOLDER,
     PICTURE_SUFFIXES,
     Tree,
     list_folder,
+    name_key,
     picture_stem,
     split_in_name,
     split_in_path,
     usual_split_name,
 )
 
-_ANNOTATION_FOLDER = re.compile(r".*(annot|label|xml|json).*|anns?|data|gt|csvs?|meta(data)?", re.IGNORECASE)
-_PICTURE_FOLDER = re.compile(r"(jpe?g|png)?_?(images?|imgs?|pictures?|photos?)|jpe?gs?", re.IGNORECASE)
+_ANNOTATION_FOLDER = re.compile(r".*(annot|label|xml|json|segmentation).*|anns?|gt|csvs?|meta(data)?", re.IGNORECASE)
 # These hold files named like the pictures, which must never stand in for a missing one.
-_DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|(.*_)?masks?|.*visuali[sz]ation.*|thumb(nail)?s", re.I)
+_DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks?|.*_masks|.*visuali[sz]ations?|thumb(nail)?s", re.I)
 
 
 def find_pictures(entries: Sequence[Entry], request: Request) -> list[str | None]:
-    """Each entry's picture, or None for one that was left out."""
+    """Each entry's picture, or None for one that was left out. An embedded picture is its annotation file."""
     search = _Search(request)
-    found = [search.find(entry) for entry in entries]
-    claims: dict[str, int] = {}
-    for row, path in enumerate(found):
-        if path is not None and (first := claims.setdefault(path, row)) != row:
-            # Only one annotation can be right: the one that lies nearest or names the picture best.
-            winner, loser = sorted((first, row), key=lambda rival: _fit(entries[rival], path), reverse=True)
-            claims[path], found[loser] = winner, None
-            rival = ", ".join(filter(None, (entries[winner].file, entries[winner].place)))
-            message = f"it has no picture of its own: {path} is already annotated by {rival}"
-            request.findings.fault("missing picture", entries[loser].file, entries[loser].place, message)
-    return found
+    return [search.find(entry) for entry in entries]
+
+
+@dataclass(frozen=True, eq=False)
+class _Scope:
+    """Some folders' pictures, by name. They are listed when they are first needed."""
+
+    folders: tuple[Path, ...]
+    tree: Tree | None = None
+
+    @cached_property
+    def by_stem(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for folder, names in self._listing.items():
+            for name in names:
+                if name.lower().endswith(PICTURE_SUFFIXES):
+                    index.setdefault(name_key(name.rpartition(".")[0]), []).append(f"{folder}/{name}")
+        return index
+
+    @cached_property
+    def by_folder_and_stem(self) -> dict[tuple[str, str], list[str]]:
+        """Frames of videos repeat their names in thousands of folders."""
+        index: dict[tuple[str, str], list[str]] = {}
+        for stem, paths in self.by_stem.items():
+            for path in paths if len(paths) > 1 else ():
+                index.setdefault((_folder_name(path), stem), []).append(path)
+        return index
+
+    @cached_property
+    def splits(self) -> set[str | None]:
+        return {_split_of(folder) for folder, names in self._listing.items() if _has_pictures(names)}
+
+    @cached_property
+    def _listing(self) -> Mapping[str, list[str]]:
+        if self.tree is None:
+            return {str(folder): list_folder(folder)[0] for folder in self.folders}
+        root = str(self.tree.root)
+        return {
+            folder: names
+            for folder, names in self.tree.folders.items()
+            if not any(map(_DERIVED_FOLDER.fullmatch, folder.removeprefix(root).split("/")))
+        }
 
 
 class _Search:
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._indexes: dict[Path, dict[str, list[str]]] = {}
-        self._scopes: dict[str, list[Path]] = {}
-        self._trees = {tree.root: tree for tree in (request.tree, request.images) if tree and _is_one_folder(tree)}
-        self._split_of = cache(self._split_of_folder)
+        self._scope_of = cache(self._make_scope)
+        self._scopes_of = cache(self._make_scopes)
+        self._split_of_folder, self._split_of_file = cache(_split_of), cache(self._find_split)
 
     def find(self, entry: Entry) -> str | None:
+        if entry.picture == entry.file and os.path.isfile(entry.file):  # noqa: PTH113 (once for each picture)
+            return entry.file
         stated = entry.picture.replace("\\", "/")
-        if stated == entry.file:
-            return stated
         if "/" in stated and not entry.named_alike and (path := self._as_stated(entry, stated)):
             return path
         names = [entry.file.rpartition(".")[0], stated] if entry.named_alike else [stated]
-        for name in filter(None, names):
-            if matches := self._matches(entry, _key(name)):
+        for name in names:
+            if name and (matches := self._matches(entry, name)):
                 return self._choose(entry, stated, matches)
+            if entry.embeds_picture:
+                return entry.file
         if stated and (path := self._as_stated(entry, stated)):
             return path
         name = stated or picture_stem(names[0])
-        looked = listed(self._scopes_of(entry.file.rpartition("/")[0]))
+        looked = listed(folder for scope in self._scopes_of(entry.file.rpartition("/")[0]) for folder in scope.folders)
         message = f'its picture "{name}" is not under {looked}; if the pictures are elsewhere, pass `images`'
         self._request.findings.fault("missing picture", entry.file, entry.place, message)
         return None
 
     def _as_stated(self, entry: Entry, stated: str) -> str | None:
-        images = self._request.images
-        folder = entry.file.rpartition("/")[0]
-        if images and stated.startswith("/"):
+        images, absolute = self._request.images, stated.startswith("/")
+        if images and absolute:
             return None
-        for base in images.sources if images else (folder, self._request.tree.root):
-            path = os.path.normpath(stated if stated.startswith("/") else f"{base}/{stated}")
+        folder = entry.file.rpartition("/")[0]
+        for base in images.sources if images else (folder, self._request.tree.root, folder.rpartition("/")[0]):
+            path = os.path.normpath(stated if absolute else f"{base}/{stated}")
             if os.path.isfile(path):  # noqa: PTH113 (once for each picture)
                 return path
         return None
 
-    def _matches(self, entry: Entry, key: str) -> list[str]:
-        folder, _, name = entry.file.rpartition("/")
-        for scope in self._scopes_of(folder):
-            if matches := self._index(scope).get(key):
+    def _matches(self, entry: Entry, name: str) -> list[str]:
+        stem = name_key(picture_stem(name))
+        split, is_certain = self._split_of_file(entry.file)
+        for scope in self._scopes_of(entry.file.rpartition("/")[0]):
+            matches = scope.by_stem.get(stem, [])
+            if len(matches) > 2:
+                matches = scope.by_folder_and_stem.get((_folder_name(name), stem), matches)
+            if split and (is_certain or split in scope.splits):
                 # Splits often number their pictures alike, so another split's folder is no place to look.
-                if split := self._split_of(folder):
-                    matches = [path for path in matches if self._split_of(path.rpartition("/")[0]) in (None, split)]
-                elif len(matches) > 1 and not entry.named_alike and (split := split_in_name(name)):
-                    split = usual_split_name(split)
-                    matches = [path for path in matches if self._split_of(path.rpartition("/")[0]) == split] or matches
-                if matches:
-                    return matches
+                matches = [path for path in matches if self._split_of_folder(path.rpartition("/")[0]) in (None, split)]
+            if matches:
+                return matches
         return []
 
-    def _split_of_folder(self, folder: str) -> str | None:
-        split = split_in_path("/".join(folder.split("/")[-2:]))
-        return split and usual_split_name(split)
+    def _find_split(self, file: str) -> tuple[str | None, bool]:
+        """The annotation file's split, and whether its pictures cannot lie in a folder named for another."""
+        folder, _, name = file.rpartition("/")
+        if split := self._split_of_folder(folder):
+            return split, self._request.images is None
+        split = split_in_name(name) if name.lower().endswith((".json", ".csv", ".tsv", ".xml")) else None
+        return split and usual_split_name(split), False
 
     def _choose(self, entry: Entry, stated: str, matches: list[str]) -> str | None:
         findings = self._request.findings
         if len(matches) > 1:
-            best = max(_fit(entry, path) for path in matches)
-            matches = [path for path in matches if _fit(entry, path) == best]
+            fits = [fit(entry, path) for path in matches]
+            matches = [path for path, score in zip(matches, fits, strict=True) if score == max(fits)]
         if len(matches) > 1 and len({os.path.realpath(path) for path in matches}) > 1:
             message = f"its picture could be any of {listed(matches)}; pass `images` to say which folder"
             findings.fault("ambiguous picture", entry.file, entry.place, message)
             return None
         wanted, name = stated.rpartition("/")[2], matches[0].rpartition("/")[2]
-        if wanted and wanted != name and wanted != picture_stem(name):
+        if wanted and wanted != name and _composed(wanted) not in (_composed(name), _composed(picture_stem(name))):
             findings.note("renamed picture", entry.file, entry.place, f'it names "{wanted}"; {matches[0]} is used')
         return matches[0]
 
-    def _scopes_of(self, folder: str) -> list[Path]:
-        if folder not in self._scopes:
-            images = self._request.images
-            self._scopes[folder] = images.sources if images else list(dict.fromkeys(self._surroundings(Path(folder))))
-        return self._scopes[folder]
-
-    def _surroundings(self, folder: Path) -> Iterator[Path]:
-        """Where the pictures of a folder's annotations may be, nearest first. Never an arbitrary parent."""
-        sources = self._request.tree.sources
-        start = next((source for source in sources if folder.is_relative_to(source)), folder)
-        yield start
-        if self._split_of(start.name) and _ANNOTATION_FOLDER.fullmatch(start.parent.name):
+    def _make_scopes(self, folder: str) -> list[_Scope]:
+        """Where the pictures of a folder's annotations may be, nearest first. Never all of an arbitrary parent."""
+        if images := self._request.images:
+            return [self._scope_of(tuple(images.sources))]
+        start = next((source for source in self._request.tree.sources if Path(folder).is_relative_to(source)), None)
+        start = start or Path(folder)
+        scopes = [self._scope_of((start,))]
+        if split_in_path(start.name) and _ANNOTATION_FOLDER.fullmatch(start.parent.name):
             start = start.parent
         if os.access(start.parent, os.R_OK):
-            for name in list_folder(start.parent)[1]:
-                if _PICTURE_FOLDER.fullmatch(name) or (
-                    _ANNOTATION_FOLDER.fullmatch(start.name) and split_in_path(name)
-                ):
-                    yield start.parent / name
+            if neighbours := tuple(_neighbours(start)):
+                scopes.append(self._scope_of(neighbours))
+            if _ANNOTATION_FOLDER.fullmatch(start.name):
+                scopes.append(_Scope((start.parent,)))
+        return scopes
 
-    def _index(self, scope: Path) -> dict[str, list[str]]:
-        if scope not in self._indexes:
-            index = self._indexes[scope] = {}
-            for folder, names in (self._trees.get(scope) or Tree([scope])).folders.items():
-                if not any(map(_DERIVED_FOLDER.fullmatch, Path(folder).relative_to(scope).parts)):
-                    for name in names:
-                        if name.lower().endswith(PICTURE_SUFFIXES):
-                            index.setdefault(_key(name), []).append(f"{folder}/{name}")
-        return self._indexes[scope]
+    def _make_scope(self, folders: tuple[Path, ...]) -> _Scope:
+        listed_already = (tree for tree in (self._request.tree, self._request.images) if tree)
+        return _Scope(folders, next((tree for tree in listed_already if tuple(tree.sources) == folders), Tree(folders)))
 
 
-def _is_one_folder(tree: Tree) -> bool:
-    return tree.sources == [tree.root]
+def _neighbours(folder: Path) -> Iterator[Path]:
+    holds_annotations = _ANNOTATION_FOLDER.fullmatch(folder.name)
+    for name in list_folder(folder.parent)[1]:
+        if PICTURE_FOLDER.fullmatch(name) or (holds_annotations and (split_in_path(name) or name == "data")):
+            yield folder.parent / name
 
 
-def _key(path: str) -> str:
-    # macOS stores accents and Hangul decomposed.
-    return unicodedata.normalize("NFC", picture_stem(path)).casefold()
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
 
 
-def _fit(entry: Entry, path: str) -> tuple[int, ...]:
+def _has_pictures(names: list[str]) -> bool:
+    return any(name.lower().endswith(PICTURE_SUFFIXES) for name in names)
+
+
+def _folder_name(path: str) -> str:
+    return path.rpartition("/")[0].rpartition("/")[2].lower()
+
+
+def _split_of(folder: str) -> str | None:
+    split = split_in_path("/".join(folder.split("/")[-2:]))
+    return split and usual_split_name(split)
+
+
+def fit(entry: Entry, path: str) -> tuple[int, ...]:
     """How well a picture matches an entry; greater is better."""
     *folders, name = path.split("/")
     *stated_folders, stated_name = entry.picture.replace("\\", "/").split("/")
     own_folders = entry.file.split("/")[:-1]
     return (
-        entry.named_alike and _key(name) == _key(entry.file.rpartition(".")[0]),
+        entry.named_alike and name_key(picture_stem(name)) == name_key(picture_stem(entry.file.rpartition(".")[0])),
         0 if entry.named_alike else _shared(reversed(folders), reversed(stated_folders)),
         folders == own_folders and name == stated_name,
         _shared(folders, own_folders),
@@ -165,7 +208,7 @@ def _fit(entry: Entry, path: str) -> tuple[int, ...]:
         name == stated_name,
         picture_stem(name) == picture_stem(stated_name),
         folders == own_folders,
-        bool(_PICTURE_FOLDER.fullmatch(folders[-1])),
+        bool(PICTURE_FOLDER.fullmatch(folders[-1])),
     )
 
 

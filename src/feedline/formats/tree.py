@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".jp2", ".avif"),
 )
+PICTURE_FOLDER = re.compile(r"(jpe?g|png)?_?(images?|imgs?|pictures?|photos?)|jpe?gs?", re.IGNORECASE)
 
 _CLUTTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
 _SPLIT = re.compile(r"(?<![a-z])(trainval|train(?:ing)?|val(?:id(?:ation)?)?|eval|test(?:-dev|ing)?)(?![a-z])")
@@ -102,6 +104,17 @@ def picture_stem(path: str) -> str:
     """The file's name without a picture's extension. Other dots belong to the name."""
     name = path.rpartition("/")[2]
     return name.rpartition(".")[0] if name.lower().endswith(PICTURE_SUFFIXES) else name
+
+
+def name_key(name: str) -> str:
+    """Equal for names that some file system takes as one. macOS stores accents and Hangul decomposed."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def splits_of_files(files: Sequence[str], tree: Tree) -> dict[str, str | None]:
+    """For formats with one file a split. Beside files that are named for splits, another goes by its own name."""
+    named = {file: tree.split_of(file.rpartition("/")[0]) or split_in_name(Path(file).stem) for file in files}
+    return {file: split or (Path(file).stem if any(named.values()) else None) for file, split in named.items()}
 
 
 def split_in_path(path: str) -> str | None:

@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from feedline.errors import DataError, UsageError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size, parse_xml
-from feedline.formats.text_files import read_start, read_text
+from feedline.formats.text_files import Texts, read_start, read_text
 from feedline.formats.tree import Tree, by_folder, child, list_folder, picture_stem
 
 NAME = "voc"
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_FLAGS = ("difficult", "truncated")
+FLAGS = ("difficult", "truncated")
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _FILES_SNIFFED = 20
 
@@ -33,7 +34,7 @@ def _is_voc_folder(folder: Path) -> bool:
 
 
 def read(files: list[str], request: Request) -> Annotations:
-    collector = Collector(_FLAGS)
+    collector = Collector(FLAGS)
     image_ids = {file: number for number, file in enumerate(files)}
     datasets: dict[Path, dict[str, int | None]] = {}
     for folder, group in by_folder(files).items():
@@ -43,21 +44,21 @@ def read(files: list[str], request: Request) -> Annotations:
         for file in group:
             row = None
             with request.reading(file):
-                row = collector.add(*read_file(file, image_ids[file]), split)
+                row = collector.add(*read_file(file, image_ids[file], request.texts), split)
             rows[id_of(file)] = row
-    _refuse_several(list(datasets), request.tree)
+    refuse_several(list(datasets), request.tree)
     for home, rows in datasets.items():
         for name, members in read_splits(home, ("Main", ".", "Segmentation"), rows, request).items():
             collector.splits.setdefault(name, []).extend(members)
-    return collector.finish()
+    return replace(collector.finish(), covers_folders=True)
 
 
 def id_of(file: str) -> str:
     return picture_stem(file.rpartition(".")[0])
 
 
-def read_file(file: str, image_id: int) -> tuple[Entry, list[Object]]:
-    root = parse_xml(read_text(Path(file)))
+def read_file(file: str, image_id: int, texts: Texts) -> tuple[Entry, list[Object]]:
+    root = parse_xml(texts.read(file))
     if root.tag != "annotation":
         raise Malformed(f"not a VOC annotation (it holds <{root.tag}>, not <annotation>)")
     objects = []
@@ -79,22 +80,16 @@ def _read_object(element: Element, number: int) -> Object:
     if len(boxes) != 1:
         raise Malformed(f"it has {len(boxes)} boxes" if boxes else "<bndbox> is missing")
     box = [parse_number(boxes[0].findtext(corner), corner) for corner in _CORNERS]
-    return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in _FLAGS})
+    return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in FLAGS})
 
 
 def _home_of(folder: Path) -> Path | None:
     """The folder that holds these annotations' ImageSets."""
-    for annotations in (folder, *folder.parents[:1]):
-        if annotations == folder and (folder / "ImageSets").is_dir():
-            return folder
-        if (annotations == folder or annotations.name.lower() == "annotations") and child(
-            annotations.parent, "ImageSets"
-        ):
-            return annotations.parent
-    return None
+    nested = folder.parent.name.lower() == "annotations"
+    return next((home for home in (folder, *folder.parents[: 1 + nested]) if child(home, "ImageSets")), None)
 
 
-def _refuse_several(homes: list[Path], tree: Tree) -> None:
+def refuse_several(homes: list[Path], tree: Tree) -> None:
     if len(homes) > len(tree.sources) and not all(tree.split_of(str(home)) for home in homes):
         raise UsageError(f"{tree} holds several VOC datasets: {listed(homes)}; open one, or pass a list to join them")
 

@@ -1,11 +1,13 @@
 """`fl.open`: from a path to a dataset."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding, Findings, warn_of
+from feedline.errors import DataWarning
 from feedline.opening.options import Options
 from feedline.opening.sources import open_source
 
@@ -47,5 +49,13 @@ def open(
 
 def _open_with_findings(source: PathLike | Sequence[PathLike], **options: Any) -> tuple[Dataset, list[Finding]]:
     """As `open` with on_error="skip", but what that would warn of is returned."""
-    data = open_source(source, Options(**options), Findings("skip"))
-    return data, list(data._findings)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        data = open_source(source, Options(**options), Findings("skip"))
+    findings = list(data._findings)
+    for warning in caught:
+        if not issubclass(warning.category, DataWarning):
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+        elif not any(finding.message in str(warning.message) for finding in data._findings):
+            findings.append(Finding("warning", str(source), "", str(warning.message)))
+    return data, findings

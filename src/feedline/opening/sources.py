@@ -1,61 +1,131 @@
-"""Telling what a source is, and opening it."""
+"""Telling what kind of source it is, and opening it."""
 
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from feedline.data.dataset import Dataset, choose_split
 from feedline.data.findings import Findings
 from feedline.data.views import Renamed
-from feedline.errors import DataError, MissingFileError, UsageError, listed
-from feedline.formats import voc
-from feedline.formats.annotations import Format, Request
+from feedline.errors import MissingFileError, UsageError, did_you_mean, listed
+from feedline.formats.annotations import Request
 from feedline.formats.assembly import assemble
+from feedline.formats.box_formats import BOX_FORMATS
 from feedline.formats.class_lists import parse_classes
-from feedline.formats.tree import Tree, match_split
+from feedline.formats.text_files import Texts
+from feedline.formats.tree import Tree, list_folder, match_split
+from feedline.opening import recognition
 from feedline.opening.options import Options, check_choice
+from feedline.opening.relabelling import with_classes
+from feedline.records import holds_records, open_records
 
-FORMATS: tuple[Format, ...] = (voc,)
+_RECORD_FORMATS = ("tfrecord", "raw")
 
 
 def open_source(source: object, options: Options, findings: Findings) -> Dataset:
+    """`findings` gains what this layer finds. Readers of records and text report their own."""
     sources = _as_strings(source)
     if options.format is not None:
-        check_choice("format", options.format, [reader.NAME for reader in FORMATS])
-    data = _open_annotations(Tree(_existing_paths(sources)), options, findings)
-    if (columns := options.columns) is not None:
-        data = Renamed(data, columns if isinstance(columns, Mapping) else {name: name for name in columns})
-    if (split := options.chosen_split) is not None:
-        data = choose_split(data, match_split(split, data._split_rows), listed(sources, 2))
+        check_choice("format", options.format, list(dict.fromkeys([*_RECORD_FORMATS, *recognition.FORMATS])))
+    if _are_records(sources, options):
+        data = _open_records(sources, options, findings)
+    else:
+        data = _open_files(Tree(_existing_paths(sources)), options, findings)
     data._split_unchosen = options.split is None and len(data._split_rows) > 1
-    data._findings = tuple(findings.found)
+    data._findings = (*data._findings, *findings.found)
     return data
 
 
+def _are_records(sources: Sequence[str], options: Options) -> bool:
+    if options.format is not None:
+        return options.format in _RECORD_FORMATS
+    if any("://" in source for source in sources):
+        return True
+    return holds_records([path for source in sources for path in _matches(source) or [Path(source)]])
+
+
+def _open_records(sources: list[str], options: Options, findings: Findings) -> Dataset:
+    data = open_records(
+        sources,
+        raw=options.format == "raw",
+        schema=options.schema,
+        images=options.images,
+        box_format=options.box_format,
+        exif=options.exif,
+        on_error=findings.on_error,
+    )
+    if options.format is None and all(map(os.path.isdir, sources)):
+        tree = Tree(list(map(Path, sources)))
+        recognition.report_other_readings(tree, "tfrecord", recognition.annotated_readings(tree), findings)
+    data = _with_columns(_with_split(data, options, listed(sources, 2)), options)
+    return data if options.classes is None else with_classes(data, parse_classes(options.classes), findings)
+
+
+def _open_files(tree: Tree, options: Options, findings: Findings) -> Dataset:
+    reading = _choose_reading(tree, options.format, findings)
+    if reading is None:
+        raise recognition.unrecognised(tree, options.format)
+    return _with_columns(_with_split(_open_annotations(reading, tree, options, findings), options, str(tree)), options)
+
+
+def _choose_reading(tree: Tree, wanted: str | None, findings: Findings) -> recognition.Reading | None:
+    if wanted is not None:
+        reader = recognition.FORMATS.get(wanted)
+        return (reader, files) if reader and (files := reader.find(tree)) else None
+    if readings := recognition.annotated_readings(tree):
+        recognition.report_other_readings(tree, readings[0][0].NAME, readings[1:], findings)
+        return readings[0]
+    return recognition.folder_reading(tree)
+
+
+def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options, findings: Findings) -> Dataset:
+    reader, files = reading
+    if options.schema is not None:
+        raise UsageError(f"`schema` is for records and text; the fields of {reader.NAME} have fixed types")
+    if options.box_format is not None:
+        check_choice("box_format", options.box_format, BOX_FORMATS)
+    classes = None if options.classes is None else parse_classes(options.classes)
+    images = None if options.images is None else Tree(_existing_paths(_as_strings(options.images)))
+    request = Request(
+        tree, findings, options.chosen_split, classes, images, options.box_format, options.exif, Texts(files)
+    )
+    return assemble(reader.read(files, request), request)
+
+
+def _with_split(data: Dataset, options: Options, source: str) -> Dataset:
+    split = options.chosen_split
+    return data if split is None else choose_split(data, match_split(split, data._split_rows), source)
+
+
+def _with_columns(data: Dataset, options: Options) -> Dataset:
+    if (columns := options.columns) is None:
+        return data
+    return Renamed(data, columns if isinstance(columns, Mapping) else {name: name for name in columns})
+
+
 def _as_strings(source: object) -> list[str]:
-    parts: Sequence[Any] = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    is_one = isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
+    parts: list[Any] = [source] if is_one else list(source)  # type: ignore[call-overload]
     if not parts or not all(isinstance(part, str | os.PathLike) and os.fspath(part) for part in parts):
         raise UsageError(f"a source is a path, a glob or a URL, or a list of them, not {source!r:.60}")
     return [os.path.expanduser(part) for part in parts]  # noqa: PTH111 (a Path would mangle a URL)
 
 
+def _matches(source: str) -> list[Path]:
+    found = [source] if Path(source).exists() else glob.glob(source, recursive=True)  # noqa: PTH207 (any pattern)
+    return [Path(path) for path in sorted(found)]
+
+
 def _existing_paths(sources: Sequence[str]) -> list[Path]:
     paths: list[Path] = []
     for source in sources:
-        matches = [source] if Path(source).exists() else sorted(glob.glob(source, recursive=True))  # noqa: PTH207
-        if not matches:
-            raise MissingFileError(f"{source}: no such file or folder")
-        paths += map(Path, matches)
+        if not (matches := _matches(source)):
+            if glob.has_magic(source):
+                raise MissingFileError(f"{source}: no file matches")
+            folder, name = Path(source).parent, Path(source).name
+            neighbours = [entry for part in list_folder(folder) for entry in part] if folder.is_dir() else []
+            raise MissingFileError(f"{source}: no such file or folder{did_you_mean(name, neighbours[:2000])}")
+        paths += matches
     return paths
-
-
-def _open_annotations(tree: Tree, options: Options, findings: Findings) -> Dataset:
-    for reader in FORMATS:
-        if files := reader.find(tree):
-            classes = None if options.classes is None else parse_classes(options.classes)
-            images = None if options.images is None else Tree(_existing_paths(_as_strings(options.images)))
-            request = Request(tree, findings, options.chosen_split, classes, images, options.box_format, options.exif)
-            return assemble(reader.read(files, request), request)
-    raise DataError(f"{tree}: no dataset in a known format is there")

@@ -1,0 +1,59 @@
+"""What a box's four numbers mean, and noticing when a file means something else."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from feedline.data.arrays import Array
+from feedline.data.findings import Findings, locate
+from feedline.errors import DataError
+
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yxyx")
+
+_TELLING_SHARE = 0.2
+_TOLERATED_OVERHANG = 0.02
+
+
+def to_corners(boxes: Array, box_format: str) -> Array:
+    """A new array [M,4] of x1, y1, x2, y2."""
+    first, second = boxes[:, :2], boxes[:, 2:]
+    match box_format:
+        case "xywh":
+            return np.hstack([first, first + second])
+        case "cxcywh":
+            return np.hstack([first - second / 2, first + second / 2])
+        case "yxyx":
+            return boxes[:, [1, 0, 3, 2]]
+    return boxes.copy()
+
+
+def check_convention(
+    boxes: Array, sizes: Array, box_format: str, place: Callable[[int], tuple[str, str]], findings: Findings
+) -> None:
+    """Speaks up when many boxes are impossible as read, and all are sound in another format.
+
+    `sizes` is [M,2]: the height and width of each box's picture, in the boxes' unit.
+    """
+    inverted, outside = _faults(to_corners(boxes, box_format), sizes)
+    if (count := np.count_nonzero(inverted | outside)) <= _TELLING_SHARE * len(boxes):
+        return
+    for other in BOX_FORMATS:
+        if not np.any(_faults(to_corners(boxes, other), sizes)):
+            item = int(np.argmax(inverted if inverted.any() else outside))
+            message = (
+                f"read as {box_format}, the box {', '.join(f'{value:g}' for value in boxes[item])} "
+                f"{'is inverted' if inverted.any() else 'leaves its picture'}; {count} of {len(boxes)} boxes are "
+                f'unsound that way and none as {other}: pass box_format="{other}", or "{box_format}" to keep them'
+            )
+            if inverted.any() and findings.on_error == "raise":
+                raise DataError(f"{locate(*place(item))}: {message}")
+            findings.note("doubtful box format", *place(item), message)
+            return
+
+
+def _faults(corners: Array, sizes: Array) -> tuple[Array, Array]:
+    limits = sizes[:, ::-1]
+    slack = limits * _TOLERATED_OVERHANG
+    outside = (corners[:, :2] < -slack) | (corners[:, 2:] > limits + slack)
+    inverted = corners[:, 2:] < corners[:, :2]
+    return inverted[:, 0] | inverted[:, 1], outside[:, 0] | outside[:, 1]

@@ -1,0 +1,79 @@
+"""Pictures that several annotations claim, and pictures that none does."""
+
+from functools import cached_property
+from operator import itemgetter
+
+import numpy as np
+
+from feedline.data.arrays import offsets_of
+from feedline.data.findings import locate
+from feedline.data.ragged import Ragged
+from feedline.formats.annotations import Annotations, Request
+from feedline.formats.picture_search import fit
+from feedline.formats.tree import PICTURE_SUFFIXES, by_folder, picture_stem
+
+
+def settle_claims(
+    annotations: Annotations, rows: list[int], paths: list[str | None], request: Request
+) -> tuple[list[str | None], dict[int, int]]:
+    """The paths with each picture once, and for each entry that merely repeats another, that other.
+
+    A picture that two splits annotate alike is one sample in both. Annotations that differ cannot both be right.
+    """
+    entries, paths = [annotations.entries[row] for row in rows], list(paths)
+    content_of = _Contents(annotations)
+    claims: dict[str, int] = {}
+    twins = {}
+    for position, path in enumerate(paths):
+        if path is None or (first := claims.setdefault(path, position)) == position:
+            continue
+        same_name = entries[first].picture == entries[position].picture and not entries[position].named_alike
+        if same_name and content_of(rows[first]) == content_of(rows[position]):
+            twins[rows[position]], paths[position] = rows[first], None
+            continue
+        _, winner, loser = max(
+            (fit(entries[first], path), first, position),
+            (fit(entries[position], path), position, first),
+            key=itemgetter(0),
+        )
+        claims[path], paths[loser] = winner, None
+        kept, lost = entries[winner], entries[loser]
+        message = f"it has no picture of its own: {path} is already annotated by {locate(kept.file, kept.place)}"
+        request.findings.fault("picture annotated twice", lost.file, lost.place, message)
+    if annotations.covers_folders and request.split is None and request.images is None and request.tree.is_folders:
+        _report_unclaimed(claims, request)
+    return paths, twins
+
+
+class _Contents:
+    """What an entry says of its picture, in a form that can be compared."""
+
+    def __init__(self, annotations: Annotations) -> None:
+        self._annotations = annotations
+
+    @cached_property
+    def _by_owner(self) -> Ragged:
+        objects = self._annotations.objects
+        owners = np.empty(0, np.int64) if objects is None else objects.owners
+        counts = np.bincount(owners, minlength=len(self._annotations.entries))
+        return Ragged(np.argsort(owners, kind="stable"), offsets_of(counts))
+
+    def __call__(self, row: int) -> object:
+        objects, labels, captions = self._annotations.objects, self._annotations.labels, self._annotations.captions
+        items = self._by_owner[row]
+        return (
+            objects
+            and sorted(np.column_stack([objects.columns[name][items] for name in ("labels", "boxes")]).tolist()),
+            None if labels is None else labels[row],
+            None if captions is None else captions[row].tolist(),
+        )
+
+
+def _report_unclaimed(claims: dict[str, int], request: Request) -> None:
+    reported = {picture_stem(finding.file.rpartition(".")[0]) for finding in request.findings.found}
+    for folder in by_folder(claims):
+        for name in request.tree.folders.get(folder, ()):
+            is_picture = name.lower().endswith(PICTURE_SUFFIXES)
+            if is_picture and f"{folder}/{name}" not in claims and picture_stem(name) not in reported:
+                message = "it has no annotation file, so it is no sample"
+                request.findings.note("unannotated picture", f"{folder}/{name}", "", message)

@@ -1,0 +1,185 @@
+"""COCO: a JSON file for each split, with boxes, masks, keypoints or captions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from feedline.data.arrays import object_array, offsets_of
+from feedline.data.ragged import Ragged
+from feedline.data.schema import Keypoints
+from feedline.formats.annotations import Annotations, Entry, Request
+from feedline.formats.coco_objects import Id, ObjectColumns, id_key
+from feedline.formats.json_files import read_json
+from feedline.formats.parsing import Malformed, parse_size
+from feedline.formats.text_files import read_ends
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, splits_of_files
+
+_SECTION = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
+_MEMBER = re.compile(r'"(file_name|image_id|category_id|coco_url|supercategory)"\s*:')
+_KEYPOINTS = re.compile(r'"keypoints"\s*:\s*\[\s*[^\s\]]')
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    filename: str | None = None
+    coco_url: str | None = None
+    height: Any = None
+    width: Any = None
+
+
+class _Category(msgspec.Struct):
+    id: Id
+    name: str | int
+    keypoints: list[str | int] | None = None
+
+
+class _Categories(msgspec.Struct):
+    categories: list[_Category] | None = None
+
+
+class _File(_Categories):
+    images: list[_Image] | None = None
+    annotations: list[msgspec.Raw] | None = None
+
+
+@dataclass(frozen=True)
+class Coco:
+    """One folder often holds files for several tasks over the same pictures, so each task is a format."""
+
+    NAME: str
+    task: str
+
+    def find(self, tree: Tree) -> list[str]:
+        tasks = {file: _task_of(file) for file in _not_beside_a_picture(tree)}
+        files = [file for file, task in tasks.items() if task == self.task]
+        # The official folder also has files for stuff, and lists of test pictures.
+        return [file for file in files if Path(file).name.startswith("instances")] or files
+
+    def read(self, files: list[str], request: Request) -> Annotations:
+        return _read(files, request)
+
+
+INSTANCES, KEYPOINTS, CAPTIONED = Coco("coco", "boxes"), Coco("coco-keypoints", "pose"), Coco("coco-captions", "text")
+
+
+def _not_beside_a_picture(tree: Tree) -> list[str]:
+    """Folders with a JSON file for each picture are large, and not COCO."""
+    files = tree.files(".json")
+    if len(files) < 100:
+        return files
+    pictures = {path.rpartition(".")[0] for path in tree.files(*PICTURE_SUFFIXES)}
+    return [file for file in files if file.rpartition(".")[0] not in pictures]
+
+
+def _task_of(file: str) -> str | None:
+    text = read_ends(file)
+    if not (text.lstrip().startswith("{") and _SECTION.search(text) and _MEMBER.search(text)):
+        return None
+    if '"segments_info"' in text:
+        return None
+    if _KEYPOINTS.search(text):
+        return "pose"
+    return "text" if '"caption"' in text and '"bbox"' not in text else "boxes"
+
+
+def _read(files: list[str], request: Request) -> Annotations:
+    entries: list[Entry] = []
+    splits: dict[str, list[int]] = {}
+    categories = _CategoryList(request)
+    objects = ObjectColumns(request)
+    for file, split in splits_of_files(files, request.tree).items():
+        members = splits.setdefault(split, []) if split else []
+        wanted = request.wants(split)
+        content: _Categories | None = None
+        with request.reading(file, loses="the file"):
+            # The other splits give only their classes, so that all splits have one list.
+            parsed = read_json(file, _File if wanted else _Categories)
+            if isinstance(parsed, _File) and parsed.images is None:
+                raise Malformed('it has no "images"')
+            content = parsed
+        labels = categories.add(content.categories or [], file) if content else {}
+        if isinstance(content, _File):
+            first = len(entries)
+            rows = _add_images(content.images or [], file, entries, request)
+            members += range(first, len(entries))
+            objects.add(file, content.annotations or [], rows, labels)
+    annotations = Annotations(entries, splits=splits, box_format="xywh")
+    if objects.captions:
+        lists = [objects.captions.get(row, []) for row in range(len(entries))]
+        captions = Ragged(object_array([text for texts in lists for text in texts]), offsets_of(list(map(len, lists))))
+        annotations = replace(annotations, captions=captions)
+        if not len(objects):
+            return annotations
+    keypoints = categories.keypoints()
+    return replace(
+        annotations,
+        objects=objects.finish(len(keypoints.names) if keypoints else 0),
+        names=categories.names or None,
+        has_class_ids=True,
+        keypoints=keypoints,
+    )
+
+
+def _add_images(images: Sequence[_Image], file: str, entries: list[Entry], request: Request) -> dict[Any, int]:
+    """Each id's entry, or -1 for one that was left out."""
+    keys = [id_key(image.id) for image in images]
+    numeric = all(not isinstance(key, str | None) and abs(key) < 1 << 63 and key == int(key) for key in keys)
+    rows: dict[Any, int] = {}
+    for position, (image, key) in enumerate(zip(images, keys, strict=True)):
+        name, place = image.file_name or image.filename or image.coco_url, f"image {image.id}"
+        if key in rows:
+            if rows[key] < 0 or entries[rows[key]].picture != name:
+                message = "two pictures have this id, and its annotations go to the first"
+                request.findings.fault("bad annotation", file, place, message, loses=f'"{name}"')
+        elif not name:
+            request.findings.fault("bad annotation", file, place, 'it has no "file_name"')
+            rows[key] = -1
+        else:
+            rows[key] = len(entries)
+            number = int(key or 0) if numeric else position
+            entries.append(Entry(file, name.strip(), number, parse_size(image.height, image.width), place))
+    return rows
+
+
+class _CategoryList:
+    """The categories of all files as one list. Where files disagree on an id, the name decides."""
+
+    def __init__(self, request: Request) -> None:
+        self.names: dict[int, str] = {}
+        self._request = request
+        self._skeletons: set[tuple[str, ...]] = set()
+
+    def add(self, categories: Sequence[_Category], file: str) -> Mapping[Any, int]:
+        """Each of the file's ids, as an id of the common list."""
+        earlier = {name: number for number, name in self.names.items()}
+        labels: dict[Any, int] = {}
+        for category in categories:
+            key, name = id_key(category.id), str(category.name).strip()
+            if key in labels:
+                if self.names[labels[key]] != name:
+                    message = f'both "{self.names[labels[key]]}" and "{name}" have this id'
+                    self._request.findings.fault("bad annotation", file, f"category {key}", message, loses="the second")
+                continue
+            own = int(key) if isinstance(key, int | float) and abs(key) < 1 << 62 else None
+            if own is not None and (self.names.get(own) == name or (own not in self.names and name not in earlier)):
+                number = own
+            else:
+                number = earlier.get(name, max(self.names, default=0) + 1)
+                if own is not None:
+                    message = f'the splits number their classes differently; "{name}" gets the id {number}'
+                    self._request.findings.note("renumbered class", file, f"category {key}", message)
+            labels[key], self.names[number] = number, name
+            if category.keypoints:
+                self._skeletons.add(tuple(map(str, category.keypoints)))
+        return labels
+
+    def keypoints(self) -> Keypoints | None:
+        """Classes with different skeletons share the longest one's length, and have no common names."""
+        if len(self._skeletons) > 1:
+            return Keypoints(tuple(map(str, range(max(map(len, self._skeletons))))))
+        return Keypoints.named(*self._skeletons) if self._skeletons else None

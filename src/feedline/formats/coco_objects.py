@@ -1,0 +1,207 @@
+"""COCO's list of annotations as columns. It is parsed a chunk at a time, since it may hold millions of numbers."""
+
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from feedline.data.arrays import Array, offsets_of
+from feedline.data.masks import FARTHEST_POINT, Mask, narrow_points
+from feedline.errors import DataError
+from feedline.formats.annotations import Objects, Request
+from feedline.formats.drawn_shapes import box_around, box_around_pixels
+from feedline.formats.json_files import in_plain_words
+from feedline.formats.mask_columns import Raster, Shapes
+from feedline.formats.parsing import Malformed
+
+Id: TypeAlias = int | float | str
+
+_CHUNK = 2048
+
+
+class _Runs(msgspec.Struct, gc=False):
+    counts: list[int] | str
+    size: tuple[int, int]
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: Id
+    id: Id | None = None
+    category_id: Id | None = None
+    bbox: list[float] | None = None
+    area: float | None = None
+    iscrowd: int | bool | None = None
+    segmentation: list[list[float]] | _Runs | None = None
+    keypoints: list[float] | None = None
+    caption: str | None = None
+
+
+_decode_chunk = msgspec.json.Decoder(list[_Annotation], strict=False).decode
+
+
+def id_key(value: Id | None) -> Id | None:
+    """One key for 7, 7.0 and "7"."""
+    if isinstance(value, str) and value.strip().isascii() and value.strip().isdigit():
+        return int(value)
+    return value
+
+
+class ObjectColumns:
+    """Gathers the annotations of one or more files."""
+
+    def __init__(self, request: Request) -> None:
+        self.captions: dict[int, list[str]] = {}
+        self._request = request
+        self._numbers, self._owners, self._labels, self._crowds = array("q"), array("q"), array("q"), array("q")
+        self._boxes, self._areas = array("d"), array("d")
+        self._points, self._polygon_lengths, self._polygon_counts = array("f"), array("q"), array("q")
+        self._rasters: dict[int, Raster] = {}
+        self._keypoints: dict[int, Array] = {}
+
+    def add(self, file: str, raw: Sequence[msgspec.Raw], rows: Mapping[Any, int], labels: Mapping[Any, int]) -> None:
+        """`rows` and `labels` translate the file's image ids and category ids. A row of -1 was left out."""
+        for first in range(0, len(raw), _CHUNK):
+            coordinates = array("d")
+            for number, item in self._decode(file, raw[first : first + _CHUNK], first + 1):
+                try:
+                    self._add_one(item, number, rows, labels, coordinates)
+                except DataError as error:
+                    place = f"annotation {number}" + ("" if item.id is None else f" (id {item.id})")
+                    self._request.findings.fault("bad annotation", file, place, str(error), loses="the object")
+            self._points.frombytes(narrow_points(self._tamed(np.frombuffer(coordinates), file)).tobytes())
+
+    def _tamed(self, coordinates: Array, file: str) -> Array:
+        if (np.abs(coordinates) <= FARTHEST_POINT).all():
+            return coordinates
+        message = f"a polygon has the coordinate {np.abs(coordinates).max():g}, which lies in no picture"
+        self._request.findings.fault("bad annotation", file, "", message, loses="that coordinate")
+        return np.nan_to_num(coordinates).clip(-FARTHEST_POINT, FARTHEST_POINT)
+
+    def _decode(self, file: str, chunk: Sequence[Any], first: int) -> Iterator[tuple[int, _Annotation]]:
+        try:
+            return enumerate(_decode_chunk(b"[" + b",".join(chunk) + b"]"), first)
+        except msgspec.DecodeError:
+            pass
+        decoded = []
+        for number, raw in enumerate(chunk, first):
+            with self._request.reading(file, f"annotation {number}", loses="the object"):
+                decoded.append((number, _decode_untidy(raw)))
+        return iter(decoded)
+
+    def _add_one(
+        self,
+        item: _Annotation,
+        number: int,
+        rows: Mapping[Any, int],
+        labels: Mapping[Any, int],
+        coordinates: "array[float]",
+    ) -> None:
+        row = rows.get(item.image_id)
+        if row is None and (row := rows.get(id_key(item.image_id))) is None:
+            raise Malformed(f'its image_id {item.image_id} is not among the "images"')
+        if row < 0:
+            return
+        if item.caption is not None:
+            self.captions.setdefault(row, []).append(item.caption)
+            if item.category_id is None:
+                return
+        label = labels.get(item.category_id)
+        if label is None:
+            label = _label_of(item.category_id, labels)
+        shape = item.segmentation
+        raster = Mask.from_runs(shape.counts, *shape.size) if isinstance(shape, _Runs) else None
+        polygons = shape if isinstance(shape, list) else []
+        for polygon in polygons:
+            if len(polygon) & 1:
+                raise Malformed("a polygon has an odd number of coordinates")
+        if item.keypoints and len(item.keypoints) % 3:
+            raise Malformed(
+                f"it has {len(item.keypoints)} keypoint values, which are not triples of x, y and visibility"
+            )
+        box = item.bbox or _box_of(polygons, raster, item.keypoints)
+        if len(box) != 4:
+            raise Malformed(f"its bbox has {len(box)} numbers, not 4")
+        # Nothing below can fail, so the columns stay in step.
+        if raster is not None:
+            self._rasters[len(self._owners)] = raster
+        if item.keypoints:
+            self._keypoints[len(self._owners)] = np.array(item.keypoints, np.float32)
+        count = 0
+        for polygon in polygons:
+            if polygon:
+                coordinates.fromlist(polygon)
+                self._polygon_lengths.append(len(polygon) >> 1)
+                count += 1
+        self._polygon_counts.append(count)
+        self._numbers.append(number)
+        self._owners.append(row)
+        self._labels.append(label)
+        self._crowds.append(1 if item.iscrowd else 0)
+        self._boxes.fromlist(box)
+        self._areas.append(np.nan if item.area is None else item.area)
+
+    def __len__(self) -> int:
+        return len(self._owners)
+
+    def finish(self, keypoint_count: int) -> Objects:
+        columns = {
+            "boxes": np.array(self._boxes).reshape(-1, 4),
+            "labels": np.array(self._labels, np.int64),
+            "area": np.array(self._areas, np.float32),
+            "iscrowd": np.array(self._crowds, np.int64),
+        }
+        if count := max(keypoint_count, max(map(len, self._keypoints.values()), default=0) // 3):
+            keypoints = np.zeros((len(self), count * 3), np.float32)
+            for item, values in self._keypoints.items():
+                keypoints[item, : len(values)] = values
+            columns["keypoints"] = keypoints.reshape(-1, count, 3)
+        shapes = None
+        if self._points or self._rasters:
+            starts = offsets_of(np.array(self._polygon_lengths)), offsets_of(np.array(self._polygon_counts))
+            shapes = Shapes(np.frombuffer(self._points, np.float32).reshape(-1, 2), *starts, self._rasters)
+        return Objects(np.array(self._owners, np.int64), columns, np.array(self._numbers), "annotation", shapes)
+
+
+def _label_of(category: Id | None, labels: Mapping[Any, int]) -> int:
+    key = id_key(category)
+    if key in labels:
+        return labels[key]
+    if not labels and isinstance(key, int) and 0 <= key < 1 << 63:
+        return key
+    raise Malformed("it has no category_id" if key is None else f'its category_id {key} is not among the "categories"')
+
+
+def _decode_untidy(raw: msgspec.Raw) -> _Annotation:
+    """Also takes a lone polygon without its outer list, points as pairs, and an empty value of any type."""
+    try:
+        item = msgspec.json.decode(raw)
+        if isinstance(item, dict):
+            item = {key: value for key, value in item.items() if value not in ("", {})}
+            if isinstance(shape := item.get("segmentation"), list) and shape:
+                polygons = shape if isinstance(shape[0], list) else [shape]
+                item["segmentation"] = [_flat(polygon) for polygon in polygons]
+            item["keypoints"] = _flat(item.get("keypoints"))
+        return msgspec.convert(item, _Annotation, strict=False)
+    except msgspec.DecodeError as error:
+        raise Malformed(in_plain_words(error)) from None
+
+
+def _flat(values: Any) -> Any:
+    nested = isinstance(values, list) and all(isinstance(value, list) for value in values)
+    return list(chain.from_iterable(values)) if nested else values
+
+
+def _box_of(polygons: list[list[float]], raster: Mask | None, keypoints: list[float] | None) -> list[float]:
+    triples = np.reshape(keypoints or [], (-1, 3))
+    if raster is not None:
+        left, top, right, bottom = box_around_pixels(np.asarray(raster))
+    elif any(polygons):
+        left, top, right, bottom = box_around(np.concatenate(polygons).reshape(-1, 2))
+    elif triples[:, 2].any():
+        left, top, right, bottom = box_around(triples[triples[:, 2] != 0, :2])
+    else:
+        raise Malformed("it has no bbox, and no shape to take one from")
+    return [float(value) for value in (left, top, right - left, bottom - top)]

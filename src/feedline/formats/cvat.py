@@ -1,0 +1,109 @@
+"""CVAT for images: one XML file with every picture's shapes."""
+
+import re
+from dataclasses import replace
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from feedline.data.arrays import Array
+from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle, rotated
+from feedline.formats.parsing import Malformed, parse_number, parse_size, parse_xml
+from feedline.formats.text_files import read_start
+from feedline.formats.tree import Tree, by_folder, splits_of_files
+from feedline.pixels.headers import MOST_PIXELS
+
+NAME = "cvat"
+
+_ROOT = re.compile(r"<(\w+:)?annotations[\s>].*<(\w+:)?(version|meta|image|track)[\s>]", re.DOTALL)
+_MOST_FILES_IN_A_FOLDER = 50
+_WITH_AREA = ("box", "polygon", "ellipse", "mask")
+
+
+def find(tree: Tree) -> list[str]:
+    return [
+        file
+        for files in by_folder(tree.files(".xml")).values()
+        if len(files) <= _MOST_FILES_IN_A_FOLDER or _ROOT.search(read_start(files[0]))
+        for file in files
+        if _ROOT.search(read_start(file))
+    ]
+
+
+def read(files: list[str], request: Request) -> Annotations:
+    collector = Collector(unit="shape")
+    for file, split in splits_of_files(files, request.tree).items():
+        images = []
+        with request.reading(file, loses="the file"):
+            root = parse_xml(request.texts.read(file))
+            if root.find("track") is not None:
+                raise Malformed('it holds video tracks; export the task as "CVAT for images"')
+            labels = [label for label in root.iterfind("meta/*/labels/label") if not label.findtext("parent")]
+            collector.declare((label.findtext("name") or "").strip() for label in labels)
+            images = root.findall("image")
+        for position, image in enumerate(images):
+            name, number = image.get("name", "").strip(), image.get("id", "").strip()
+            size = parse_size(image.get("height"), image.get("width"))
+            image_id = int(number) if number.isdecimal() and len(number) < 19 else position
+            entry = Entry(file, name, image_id, size, f'image "{name}"')
+            subset = image.get("subset", "").strip().lower()
+            with request.reading(file, entry.place):
+                collector.add(entry, _objects(image, entry, request), split if subset in ("", "default") else subset)
+    return replace(collector.finish(), has_class_ids=True)
+
+
+def _objects(image: Element, entry: Entry, request: Request) -> list[Object]:
+    """Polygons with one label and one group id are one object."""
+    groups: dict[object, list[tuple[int, Element]]] = {}
+    for number, shape in enumerate(image, 1):
+        if shape.tag in _WITH_AREA:
+            grouped = shape.tag == "polygon" and shape.get("group_id", "0") != "0"
+            key = (shape.get("label"), shape.get("group_id")) if grouped else number
+            groups.setdefault(key, []).append((number, shape))
+        else:
+            message = f'the {shape.tag} "{shape.get("label", "")}" has no area and is left out'
+            request.findings.note("unused shape", entry.file, f"{entry.place}, shape {number}", message)
+    objects = []
+    for parts in groups.values():
+        number = parts[0][0]
+        try:
+            objects.append(_object(number, [shape for _, shape in parts], entry))
+        except Malformed as error:
+            raise Malformed(str(error), f"shape {number}") from None
+    return objects
+
+
+def _object(number: int, shapes: list[Element], entry: Entry) -> Object:
+    shape = shapes[0]
+    if not (label := shape.get("label", "").strip()):
+        raise Malformed("it has no label")
+    degrees = parse_number(shape.get("rotation") or "0", "rotation")
+    if shape.tag == "box":
+        box = _numbers(shape, "xtl", "ytl", "xbr", "ybr")
+        if not degrees:
+            return Object(number, label, box)
+        return Object(number, label, box_around(rotated(rectangle(box), degrees)))
+    if shape.tag == "mask":
+        box, mask = painted([_patch(shape)], [], entry.size)
+        return Object(number, label, box, shape=mask)
+    if shape.tag == "ellipse":
+        outline = rotated(ellipse(_numbers(shape, "cx", "cy"), _numbers(shape, "rx", "ry")), degrees)
+        polygons = [checked_points(outline, 3)]
+    else:
+        pairs = [[pair.split(",") for pair in part.get("points", "").strip("; ").split(";")] for part in shapes]
+        polygons = [checked_points(points, 3) for points in pairs]
+    return Object(number, label, box_around(np.concatenate(polygons)), shape=polygons)
+
+
+def _numbers(shape: Element, *names: str) -> list[float]:
+    return [parse_number(shape.get(name), name) for name in names]
+
+
+def _patch(shape: Element) -> tuple[Array, int, int]:
+    """Unlike COCO's, these runs go along the rows, and cover only the object's box."""
+    left, top, width, height = map(int, _numbers(shape, "left", "top", "width", "height"))
+    runs = [int(parse_number(run, "a run")) for run in shape.get("rle", "").split(",")]
+    if min(*runs, width, height) < 0 or not sum(runs) == width * height <= MOST_PIXELS:
+        raise Malformed(f"the mask's runs do not add up to its size, {width}x{height}")
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width), left, top

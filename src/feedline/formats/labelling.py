@@ -1,0 +1,50 @@
+"""One class list for a source, and its stored labels as indexes into that list."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from feedline.data.arrays import Indices
+from feedline.data.schema import Classes
+from feedline.data.views import not_in_class_list
+from feedline.errors import UsageError
+from feedline.formats.annotations import Annotations, Request
+
+
+def classes_of(annotations: Annotations, request: Request) -> Classes | None:
+    names = annotations.names
+    if request.classes is not None:
+        if annotations.objects is None and annotations.labels is None and annotations.maps is None:
+            raise UsageError(f"{request.tree} has no labels, so leave `classes` out")
+        return request.classes.for_source(names if annotations.has_class_ids else None)
+    if names is None:
+        return None
+    if annotations.has_class_ids:
+        return Classes(tuple(names[number] for number in sorted(names)), tuple(sorted(names)))
+    return Classes.numbered(sorted(set(names.values())))
+
+
+def to_labels(
+    stored: Indices, annotations: Annotations, request: Request, place: Callable[[int], tuple[str, str]], loses: str
+) -> Indices:
+    """-1 stands for what was left out."""
+    classes, names = classes_of(annotations, request), annotations.names
+    if classes is None:
+        return stored
+    if names is None or (annotations.has_class_ids and request.classes is None):
+        known = {number: label for label, number in enumerate(classes.ids)}
+    else:
+        by_name = {name: label for label, name in enumerate(classes.names)}
+        known = {number: by_name[name] for number, name in names.items() if name in by_name}
+    distinct, positions = np.unique(stored, return_inverse=True)
+    labels = np.array([known.get(number, -1) for number in distinct.tolist()], np.int64)[positions]
+    causes = {
+        number: not_in_class_list(names[number], classes.names)
+        if names and number in names
+        else f"class {number} is not among the ids of the {len(names or classes.names)} named classes"
+        for number in distinct.tolist()
+        if number not in known
+    }
+    for item in np.flatnonzero(labels < 0).tolist():
+        request.findings.fault("unknown class", *place(item), causes[int(stored[item])], loses=loses)
+    return np.asarray(labels)

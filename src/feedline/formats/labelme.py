@@ -1,0 +1,128 @@
+"""LabelMe: one JSON file of shapes for each picture, which may also hold the picture."""
+
+import base64
+import binascii
+import re
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from feedline.data.arrays import Array
+from feedline.data.masks import Mask
+from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle
+from feedline.formats.json_files import read_json
+from feedline.formats.parsing import Malformed, parse_size
+from feedline.formats.text_files import read_ends
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder
+
+NAME = "labelme"
+
+_KEY = re.compile(r'"(imagePath|imageData|shape_type)"\s*:')
+_FILES_SNIFFED = 20
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+
+
+class _Shape(msgspec.Struct):
+    label: str | int
+    points: list[Any]
+    shape_type: str | None = None
+    group_id: int | str | None = None
+    mask: str | None = None
+
+
+class _File(msgspec.Struct, rename="camel"):
+    shapes: list[_Shape]
+    image_path: str | None = None
+    image_data: str | None = None
+    image_height: Any = None
+    image_width: Any = None
+
+
+def find(tree: Tree) -> list[str]:
+    found = []
+    for folder, files in by_folder(tree.files(".json")).items():
+        if any(_KEY.search(read_ends(file)) for file in files[:_FILES_SNIFFED]):
+            names = tree.folders[folder]
+            stems = {f"{folder}/{name}".rpartition(".")[0] for name in names if name.lower().endswith(PICTURE_SUFFIXES)}
+            found += [file for file in files if file.rpartition(".")[0] in stems or _is_annotation(file)]
+    return found
+
+
+def _is_annotation(file: str) -> bool:
+    """Damaged ones count, so that they are reported. Other JSON, such as a list of classes, does not."""
+    text = read_ends(file).strip()
+    return bool(_KEY.search(text)) or '"shapes"' in text or not text.endswith(("}", "]"))
+
+
+def read(files: list[str], request: Request) -> Annotations:
+    collector = Collector(unit="shape")
+    only_rectangles = True
+    for image_id, file in enumerate(files):
+        with request.reading(file):
+            content = read_json(file, _File, request.texts)
+            size = parse_size(content.image_height, content.image_width)
+            picture, embeds = content.image_path or "", bool(content.image_data)
+            entry = Entry(file, picture, image_id, size, named_alike=True, embeds_picture=embeds)
+            split = request.tree.split_of(file.rpartition("/")[0])
+            collector.add(entry, _objects(content.shapes, entry, request), split)
+            only_rectangles &= all(shape.shape_type in ("rectangle", *_WITHOUT_AREA) for shape in content.shapes)
+    return replace(collector.finish(masks=not only_rectangles), covers_folders=True)
+
+
+def embedded_picture(file: str) -> bytes:
+    return _from_base64(read_json(file, _File).image_data or "", "imageData")
+
+
+def _from_base64(text: str, what: str) -> bytes:
+    try:
+        return base64.b64decode(text.rpartition("base64,")[2])
+    except (binascii.Error, ValueError):
+        raise Malformed(f'"{what}" is not base64') from None
+
+
+def _objects(shapes: list[_Shape], entry: Entry, request: Request) -> list[Object]:
+    """Shapes with one label and one group id are one object."""
+    groups: dict[object, list[tuple[int, _Shape]]] = {}
+    for number, shape in enumerate(shapes, 1):
+        if shape.shape_type in _WITHOUT_AREA:
+            message = f'the {shape.shape_type} "{shape.label}" has no area and is left out'
+            request.findings.note("unused shape", entry.file, f"shape {number}", message)
+        else:
+            key = number if shape.group_id is None else (shape.label, shape.group_id)
+            groups.setdefault(key, []).append((number, shape))
+    return [_object(parts, entry) for parts in groups.values()]
+
+
+def _object(parts: list[tuple[int, _Shape]], entry: Entry) -> Object:
+    polygons, patches = [], []
+    for number, shape in parts:
+        try:
+            if not str(shape.label).strip():
+                raise Malformed("it has no label")
+            if shape.shape_type == "mask":
+                left, top = checked_points(shape.points, 2).min(axis=0).astype(int).tolist()
+                patches.append((np.asarray(Mask.from_png(_from_base64(shape.mask or "", "mask"))), left, top))
+            else:
+                polygons.append(_outline(shape))
+        except ValueError as error:
+            raise Malformed(str(error), f"shape {number}") from None
+    number, label = parts[0][0], str(parts[0][1].label).strip()
+    if patches:
+        box, mask = painted(patches, polygons, entry.size)
+        return Object(number, label, box, shape=mask)
+    return Object(number, label, box_around(np.concatenate(polygons)), shape=polygons)
+
+
+def _outline(shape: _Shape) -> Array:
+    points = checked_points(shape.points, 2)
+    match shape.shape_type:
+        case "rectangle":
+            return rectangle(box_around(points))
+        case "circle":
+            return ellipse(points[0], [float(np.hypot(*(points[1] - points[0])))] * 2)
+        case None | "polygon" | "oriented_rectangle" | "rotation":
+            return points
+    raise Malformed(f'the shape type "{shape.shape_type}" is unknown')

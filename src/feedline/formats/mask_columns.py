@@ -1,0 +1,128 @@
+"""The masks of a whole dataset, held as a few arrays. They become Mask objects only as samples are read."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import numpy as np
+import PIL.Image
+
+from feedline import storage
+from feedline.data.arrays import Array, Indices, object_array, offsets_of
+from feedline.data.masks import Mask, narrow_points
+from feedline.errors import DataError
+from feedline.pixels.orientation import turn_upright
+
+_PNG_COLOUR_TYPE, _RGB, _RGBA = 25, 2, 6
+
+
+@dataclass(frozen=True, slots=True)
+class MaskFile:
+    """A PNG label map, or with `value` one object in it. `colours` gives the numbers for a file that holds RGB."""
+
+    path: str
+    height: int
+    width: int
+    colours: Mapping[tuple[int, ...], int]
+    value: int | None = None
+
+    def load(self) -> Mask:
+        encoded = storage.read_bytes(Path(self.path))
+        try:
+            mask = Mask.from_png(encoded, self.value)
+            if (mask.height, mask.width) != (self.height, self.width):
+                raise DataError("has changed since the dataset was opened; open the dataset again")
+            return self._from_colours(encoded) if encoded[_PNG_COLOUR_TYPE] in (_RGB, _RGBA) else mask
+        except (DataError, OSError, SyntaxError) as error:
+            raise DataError(f"{self.path}: {error}") from None
+
+    def _from_colours(self, encoded: bytes) -> Mask:
+        with PIL.Image.open(io.BytesIO(encoded), formats=["PNG"]) as image:
+            pixels = np.asarray(image)[..., :3].astype(np.int32)
+        packed, positions = np.unique(pixels @ (1 << 16, 1 << 8, 1), return_inverse=True)
+        used = [(code >> 16, code >> 8 & 255, code & 255) for code in packed.tolist()]
+        if all(colour in self.colours for colour in used):
+            numbers = np.array([self.colours[colour] for colour in used])[positions].reshape(pixels.shape[:2])
+        elif all(len(set(colour)) == 1 for colour in used):
+            numbers = pixels[..., 0]
+        else:
+            unknown = next(colour for colour in used if colour not in self.colours)
+            raise DataError(f"the colour {unknown} stands for no class; list the classes' colours in labelmap.txt")
+        return Mask(numbers if self.value is None else numbers == self.value)
+
+
+Raster: TypeAlias = Mask | MaskFile
+Shape: TypeAlias = Sequence[Array] | Raster | None
+"""Polygons [P,2] each, pixels, or nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """M shapes, before their pictures' sizes are known."""
+
+    points: Array
+    """[P,2]."""
+    polygon_starts: Indices
+    """Offsets into `points`."""
+    shape_starts: Indices
+    """[M+1] offsets into the polygons."""
+    rasters: Mapping[int, Raster] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, shapes: Sequence[Shape]) -> Self:
+        rasters = {item: shape for item, shape in enumerate(shapes) if isinstance(shape, Mask | MaskFile)}
+        outlines = [shape if isinstance(shape, Sequence) else () for shape in shapes]
+        polygons = [polygon for outline in outlines for polygon in outline]
+        points = np.concatenate([np.empty((0, 2)), *polygons])
+        return cls(points, offsets_of(list(map(len, polygons))), offsets_of(list(map(len, outlines))), rasters)
+
+    @property
+    def present(self) -> Array:
+        """[M]: whether each has polygons or pixels."""
+        present = np.diff(self.shape_starts) > 0
+        present[list(self.rasters)] = True
+        return present
+
+    def mapped(self, items: Indices, maps: Array) -> Self:
+        """With those shapes' points moved, each by its map [2,3], and all points as float32."""
+        if not len(items):
+            return self if self.points.dtype == np.float32 else replace(self, points=narrow_points(self.points))
+        points = self.points.copy()
+        starts = self.polygon_starts[self.shape_starts]
+        for start, end, move in zip(starts[items].tolist(), starts[items + 1].tolist(), maps, strict=True):
+            points[start:end] = points[start:end] @ move[:, :2].T + move[:, 2]
+        return replace(self, points=points if points.dtype == np.float32 else narrow_points(points))
+
+
+@dataclass(frozen=True, eq=False)
+class MaskColumn:
+    """Stands in for an array of Masks: indexing gives one."""
+
+    shapes: Shapes
+    items: Indices
+    """Each row's shape."""
+    frames: Array
+    """[M,3]: the upright picture's height and width, and the EXIF orientation that turns a raster upright."""
+
+    def __getitem__(self, rows: Indices) -> Array:
+        shapes, items = self.shapes, self.items[rows]
+        points = shapes.points.view()
+        points.flags.writeable = False
+        masks = []
+        for item, first, last, (height, width, orientation) in zip(
+            items.tolist(),
+            shapes.shape_starts[items].tolist(),
+            shapes.shape_starts[items + 1].tolist(),
+            self.frames[rows].tolist(),
+            strict=True,
+        ):
+            if (raster := shapes.rasters.get(item)) is None:
+                bounds = pairwise(shapes.polygon_starts[first : last + 1].tolist())
+                masks.append(Mask._of_points([points[start:end] for start, end in bounds], height, width))
+            else:
+                mask = raster.load() if isinstance(raster, MaskFile) else raster
+                masks.append(Mask(turn_upright(np.asarray(mask), orientation)) if orientation > 1 else mask)
+        return object_array(masks)

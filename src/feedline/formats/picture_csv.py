@@ -1,0 +1,200 @@
+"""CSV with a row for each box, as the Object Detection API and Open Images have it, or a label for each picture."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from feedline.errors import DataError
+from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.delimited import find_header, read_rows
+from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size
+from feedline.formats.text_files import read_start, read_text
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, splits_of_files
+
+NAME = "csv"
+
+# Headers in lower case and without punctuation, the likeliest first.
+_ROLES = {
+    "picture": "filename file filepath imagepath imagename imagefile imageuri imgpath image img path imageid frame",
+    "label": "class classname labelname label categoryname category name classid categoryid labelid",
+    "height": "imageheight imgheight height",
+    "width": "imagewidth imgwidth width",
+    "split": "split subset set",
+    "difficult": "difficult",
+    "truncated": "truncated istruncated",
+    "iscrowd": "iscrowd isgroupof",
+}
+_BOXES = {
+    "xyxy": ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "xtl ytl xbr ybr"),
+    "cxcywh": ("cx cy w h", "xcenter ycenter w h", "xcenter ycenter width height", "centerx centery width height"),
+    "xywh": (
+        "bboxx bboxy bboxwidth bboxheight",
+        "x y w h",
+        "xmin ymin w h",
+        "x y width height",
+        "left top width height",
+    ),
+}
+_FLAGS = ("difficult", "truncated", "iscrowd")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    roles: Mapping[str, int]
+    box: tuple[int, ...] = ()
+    box_format: str = "xyxy"
+    has_header: bool = True
+
+
+@dataclass
+class _Picture:
+    entry: Entry
+    split: str | None
+    label: str = ""
+    objects: list[Object] = field(default_factory=list)
+    is_sound: bool = True
+
+
+def find(tree: Tree) -> list[str]:
+    layouts = {file: _sniff(file) for file in tree.files(".csv", ".tsv")}
+    found = {file: layout for file, layout in layouts.items() if layout is not None}
+    return [file for file, layout in found.items() if layout.box] or list(found)
+
+
+def _sniff(file: str) -> _Layout | None:
+    text = read_start(file, 16 << 10)
+    if (header := find_header(text, _layout_of)) is None:
+        return None
+    names_pictures = any(suffix in text.lower() for suffix in PICTURE_SUFFIXES)
+    return header[0] if header[0].box or names_pictures else None
+
+
+def _layout_of(cells: list[str]) -> _Layout | None:
+    names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
+    if len(cells) == 6 and cells[0].lower().endswith(PICTURE_SUFFIXES) and all(map(str.isdigit, names[1:5])):
+        # Keras RetinaNet's layout has no header.
+        return _Layout({"picture": 0, "label": 5}, (1, 2, 3, 4), has_header=False)
+    box, box_format = next(
+        (
+            (tuple(map(names.index, spelling.split())), box_format)
+            for box_format, spellings in _BOXES.items()
+            for spelling in spellings
+            if set(spelling.split()) <= set(names)
+        ),
+        ((), "xyxy"),
+    )
+    roles = {}
+    for role, spellings in _ROLES.items():
+        columns = [names.index(name) for name in spellings.split() if name in names]
+        if columns := [column for column in columns if column not in box]:
+            roles[role] = columns[0]
+    # Without boxes, a table with further columns is better read as text, which keeps them all.
+    only_labels = "label" in roles and set(np.flatnonzero(names).tolist()) <= set(roles.values())
+    return _Layout(roles, box, box_format) if "picture" in roles and (box or only_labels) else None
+
+
+def read(files: list[str], request: Request) -> Annotations:
+    pictures: list[_Picture] = []
+    kinds: dict[tuple[str, bool], str] = {}
+    for file, split in splits_of_files(files, request.tree).items():
+        text = request.texts.read(file)
+        if (header := find_header(text, _layout_of)) is None:
+            raise DataError(f"{file}: it has no header that names a picture's file and a box or a label")
+        layout, delimiter, skipped = header
+        found = _read_rows(file, split, layout, list(read_rows(text, delimiter, skipped)), request)
+        if values := [value for picture in found for item in picture.objects for value in item.box]:
+            kinds[layout.box_format, max(values) < 1.5 and any(value % 1 for value in values)] = file
+        pictures += found
+    if len(kinds) > 1:
+        raise DataError(f"{' and '.join(kinds.values())} write boxes in different ways; open them one by one")
+    box_format, normalized = next(iter(kinds), ("xyxy", False))
+    annotations = _collect([picture for picture in pictures if picture.is_sound], files, has_boxes=bool(layout.box))
+    return replace(annotations, box_format=box_format, normalized=normalized)
+
+
+def _read_rows(
+    file: str, split: str | None, layout: _Layout, rows: list[tuple[int, list[str]]], request: Request
+) -> list[_Picture]:
+    header = rows[0][1] if layout.has_header else []
+    used = max(*layout.roles.values(), *layout.box, 0) + 1
+    needed = max(layout.roles["picture"], layout.roles.get("label", 0), *layout.box) + 1
+    decimal_commas = any(_DECIMAL_COMMA.fullmatch(row[i]) for _, row in rows for i in layout.box if i < len(row))
+    pictures: dict[str, _Picture] = {}
+    for line, row in rows:
+        if row == header or (row[0].startswith("#") and not any(row[1:])):
+            continue
+        cells = row + [""] * (used - len(row))
+        values = {role: cells[column] for role, column in layout.roles.items()}
+        name = values["picture"].replace("\\", "/")
+        if name not in pictures:
+            entry = Entry(file, name, 0, parse_size(values.get("height"), values.get("width")), f"line {line}")
+            pictures[name] = _Picture(entry, values.get("split", "").lower() or split)
+        picture, was_sound, picture.is_sound = pictures[name], pictures[name].is_sound, False
+        with request.reading(file, f"line {line}"):
+            if not name:
+                raise Malformed("it names no picture")
+            if (len(row) < needed and any(row[1:])) or (header and any(row[len(header) :])):
+                raise Malformed(f"it has {len(row)} cells and the header {len(header) or used}")
+            _add_row(picture, line, values, [cells[column] for column in layout.box], decimal_commas=decimal_commas)
+            picture.is_sound = was_sound
+    return list(pictures.values())
+
+
+def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[str], *, decimal_commas: bool) -> None:
+    label = values.get("label", "object")
+    if box and not any(box) and not values.get("label"):
+        return
+    if not label:
+        raise Malformed("it has no class")
+    if not box:
+        if picture.label not in ("", label):
+            raise Malformed(f'the picture is both "{picture.label}" and "{label}"')
+        picture.label = label
+        return
+    for cell in box:
+        if not decimal_commas and _THOUSANDS.fullmatch(cell):
+            raise Malformed(
+                f'"{cell}" could be {cell.replace(",", "")} or {cell.replace(",", ".")}; write one of those'
+            )
+    flags = {flag: parse_flag(values[flag], flag) for flag in _FLAGS if values.get(flag)}
+    picture.objects.append(Object(line, label, [parse_number(cell, "a coordinate") for cell in box], flags))
+
+
+def _collect(pictures: list[_Picture], files: list[str], *, has_boxes: bool) -> Annotations:
+    objects = [item for picture in pictures for item in picture.objects]
+    texts = {str(item.label) for item in objects} if has_boxes else {picture.label for picture in pictures}
+    numeric = bool(texts) and all(re.fullmatch(r"\d{1,18}(\.0)?", text) for text in texts)
+    described = _descriptions(files) if any(text.startswith("/") for text in texts) else {}
+    labels = {text: int(text.partition(".")[0]) if numeric else described.get(text, text) for text in texts}
+    collector = Collector([flag for flag in _FLAGS if any(flag in item.extras for item in objects)], "line")
+    for image_id, picture in enumerate(pictures):
+        renamed = [item._replace(label=labels[str(item.label)]) for item in picture.objects]
+        collector.add(picture.entry._replace(image_id=image_id), renamed, picture.split)
+    annotations = collector.finish()
+    if not has_boxes:
+        codes = {label: code for code, label in enumerate(set(labels.values()))}
+        stored = [labels[picture.label] if numeric else codes[labels[picture.label]] for picture in pictures]
+        names = {code: str(label) for label, code in codes.items()}
+        annotations = replace(annotations, objects=None, names=names, labels=np.array(stored, np.int64))
+    return replace(annotations, names=None) if numeric else annotations
+
+
+def _descriptions(files: Iterable[str]) -> dict[str, str]:
+    """Open Images names its classes, such as /m/01g317, in a file of its own."""
+    names: dict[str, str] = {}
+    for folder in {Path(file).parent for file in files}:
+        for place in (folder, folder.parent / "metadata"):
+            for name in list_folder(place)[0] if place.is_dir() else ():
+                if re.fullmatch(r".*class(es|.*descriptions?.*)\.csv", name.lower()):
+                    text = read_text(place / name)
+                    if header := find_header(text, lambda cells: cells[:1] if cells[0].startswith("/") else None):
+                        names |= {row[0]: row[1] for _, row in read_rows(text, *header[1:]) if len(row) > 1}
+    # Two classes that share a readable name stay apart.
+    counts = Counter(names.values())
+    return {code: name if counts[name] == 1 else f"{name} ({code})" for code, name in names.items()}

@@ -1,0 +1,180 @@
+"""YOLO, as Ultralytics and Darknet lay it out: a text file of boxes, segments or poses for each picture."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from feedline.errors import UsageError, listed
+from feedline.formats import yolo_layout as layout
+from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.drawn_shapes import box_around
+from feedline.formats.parsing import Malformed, parse_number
+from feedline.formats.text_files import read_start, read_text
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, split_in_name
+from feedline.formats.yolo_layout import Description
+
+NAME = "yolo"
+
+_ROW = re.compile(r"\s*\d+(\.0*)?([\s,;]+-?[01]?[.,]\d+([eE]-?\d+)?|[\s,;]+\d+([.,]\d+)?([eE]-?\d+)?){4}")
+_FILES_SNIFFED = 200
+# Boxes may reach past the picture's edge, but not this far.
+_LARGEST_FRACTION = 1.5
+
+
+def find(tree: Tree) -> list[str]:
+    """Its descriptions; without one, its label files."""
+    descriptions = list(filter(layout.is_description, tree.files(*layout.DESCRIPTION_SUFFIXES)))
+    if descriptions and not tree.is_folders:
+        return descriptions
+    labels = [
+        file
+        for folder, files in by_folder(tree.files(".txt")).items()
+        if _are_labels(folder, candidates := [file for file in files if layout.is_label_name(Path(file).name)], tree)
+        for file in candidates
+    ]
+    nearest = min((file.count("/") for file in descriptions), default=0)
+    return [file for file in descriptions if file.count("/") == nearest] or labels
+
+
+def _are_labels(folder: str, files: list[str], tree: Tree) -> bool:
+    starts = (read_start(file, 256) for file in files[:_FILES_SNIFFED])
+    rows = [start for start in starts if start.strip()]
+    matching = [start for start in rows if _ROW.match(start)]
+    # A lone file of numbers is as likely a table, unless its place says otherwise.
+    placed = "label" in folder.lower() or len(files) > 1 or bool(tree.files(*PICTURE_SUFFIXES))
+    return placed and 2 * len(matching) >= len(rows) > 0
+
+
+def read(files: list[str], request: Request) -> Annotations:
+    if files[0].lower().endswith(layout.DESCRIPTION_SUFFIXES):
+        if len(files) > 1:
+            raise UsageError(f"{request.tree} has several YOLO descriptions: {listed(files)}; open one of them")
+        description = layout.read_description(Path(files[0]))
+        samples = _described(description, request)
+    else:
+        description = layout.describe_folder(Path(files[0]).parent)
+        samples = _undescribed(files, request)
+    collector = Collector(["keypoints"] if description.keypoints else [], "line")
+    collector.splits |= {name: [] for splits in samples.values() for name in splits}
+    for image_id, ((picture, labels), splits) in enumerate(sorted(samples.items())):
+        if request.split is None or any(map(request.wants, splits)):
+            with request.reading(labels or picture):
+                entry = Entry(labels or picture, picture, image_id, named_alike=not picture)
+                row = collector.add(entry, _read_labels(labels, description) if labels else [])
+                for name in splits:
+                    collector.splits[name].append(row)
+    return replace(
+        collector.finish(),
+        names=description.names,
+        has_class_ids=True,
+        box_format="cxcywh",
+        normalized=True,
+        keypoints=description.keypoints,
+    )
+
+
+_Samples = dict[tuple[str, str], list[str]]
+"""The splits of each pair of a picture and a label file. Either may be empty; no labels means background."""
+
+
+def _described(description: Description, request: Request) -> _Samples:
+    samples: _Samples = {}
+    label_files = layout.LabelFiles()
+    for split in description.splits:
+        pictures, folders = layout.pictures_of_split(split, description, request)
+        pairs = _paired(pictures, folders, label_files)
+        for pair in pairs:
+            samples.setdefault(pair, []).append(split)
+        if pairs and request.wants(split) and not any(labels for _, labels in pairs):
+            message = 'no picture has a label file, beside it or under "labels", so all are taken as background'
+            request.findings.note("unannotated split", description.file, split, message)
+    # Labels that no split lists are samples too, where they lie among those that one does.
+    used = {labels for _, labels in samples}
+    for folder in by_folder(picture for picture, _ in list(samples) if picture):
+        samples |= {("", labels): [] for labels in label_files.in_folder(folder).values() if labels not in used}
+    return samples
+
+
+def _undescribed(files: list[str], request: Request) -> _Samples:
+    tree, label_files, wanted = request.tree, layout.LabelFiles(), set(files)
+    pictures = [
+        picture
+        for folder, group in by_folder(tree.files(*PICTURE_SUFFIXES) if request.images is None else []).items()
+        if not wanted.isdisjoint(label_files.in_folder(folder).values())
+        for picture in group
+    ]
+    pairs = _paired(pictures, [], label_files)
+    pairs += [("", file) for file in sorted(wanted - {labels for _, labels in pairs})]
+    samples: _Samples = {}
+    for picture, labels in pairs:
+        split = tree.split_of((labels or picture).rpartition("/")[0])
+        samples[picture, labels] = [split] if split else []
+    by_picture = {picture: splits for (picture, _), splits in samples.items()}
+    for name in tree.folders.get(str(tree.root), []):
+        if (split := split_in_name(name)) and name.lower() == f"{split}.txt":
+            for picture in layout.listed_pictures(tree.root / name, tree.root):
+                by_picture.get(picture, []).append(split)
+    return samples
+
+
+def _paired(pictures: list[str], folders: list[str], label_files: layout.LabelFiles) -> list[tuple[str, str]]:
+    """Each picture with its labels, then the labels in `folders` that have no picture there."""
+    pairs = [(picture, label_files.of_picture(picture) or "") for picture in dict.fromkeys(pictures)]
+    used = {labels for _, labels in pairs}
+    others = {labels for folder in folders for labels in label_files.in_folder(folder).values()}
+    return pairs + [("", labels) for labels in sorted(others - used)]
+
+
+def _read_labels(file: str, description: Description) -> list[Object]:
+    objects = []
+    for number, line in enumerate(read_text(Path(file)).splitlines(), 1):
+        if line := line.partition("#")[0].strip():
+            try:
+                objects.append(_read_row(number, _numbers(line), description))
+            except Malformed as error:
+                raise Malformed(str(error), f"line {number}") from None
+    return objects
+
+
+def _numbers(line: str) -> list[float]:
+    cells = line.replace(";", " ").split()
+    if len(cells) == 1:
+        cells = line.split(",")
+    return [parse_number(cell.rstrip(","), "a value") for cell in cells]
+
+
+def _read_row(number: int, values: list[float], description: Description) -> Object:
+    label, rest = values[0], values[1:]
+    if not (0 <= label < 1 << 31 and label.is_integer()):
+        raise Malformed(f"its class is {label:g}, not a whole number from 0")
+    if description.keypoints is not None:
+        count, each = len(description.keypoints.names), description.values_per_keypoint
+        if len(rest) != 4 + count * each:
+            raise Malformed(
+                f"it has {len(values)} values; a box and {count} keypoints of {each} need {5 + count * each}"
+            )
+        points = np.reshape(rest[4:], (count, each))
+        if each == 2:
+            points = np.column_stack([points, 2 * ((points >= 0).all(axis=1) & points.any(axis=1))])
+        _check_fractions([*rest[:4], *points[points[:, 2] > 0, :2].flat])
+        return Object(number, int(label), rest[:4], {"keypoints": points})
+    if len(rest) == 4:
+        _check_fractions(rest)
+        return Object(number, int(label), rest)
+    if len(rest) < 6 or len(rest) % 2:
+        raise Malformed(
+            f"it has {len(values)} values; a box has 5, a segment an odd number from 7, and a pose needs kpt_shape in "
+            "data.yaml"
+        )
+    _check_fractions(rest)
+    polygon = np.reshape(rest, (-1, 2))
+    left, top, right, bottom = box_around(polygon)
+    box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+    return Object(number, int(label), box, shape=[polygon])
+
+
+def _check_fractions(values: list[float]) -> None:
+    if (largest := max(values, key=abs)) > _LARGEST_FRACTION or largest < -_LARGEST_FRACTION:
+        raise Malformed(f"it has the coordinate {largest:g}, where YOLO has fractions of the picture's size")

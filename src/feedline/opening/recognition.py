@@ -1,0 +1,85 @@
+"""Which annotation format a source is in."""
+
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from feedline.data.findings import Findings, locate
+from feedline.errors import DataError, listed
+from feedline.formats import class_folders, coco, cvat, labelme, picture_csv, voc, voc_masks, yolo
+from feedline.formats.annotations import Format
+from feedline.formats.json_files import read_json
+from feedline.formats.parsing import Malformed, parse_xml
+from feedline.formats.text_files import read_text
+from feedline.formats.tree import PICTURE_FOLDER, Tree
+
+Reading: TypeAlias = tuple[Format, list[str]]
+
+# In order of preference.
+_ANNOTATED: tuple[Format, ...] = (
+    *(voc, coco.INSTANCES, coco.KEYPOINTS, coco.CAPTIONED, yolo, cvat, labelme, picture_csv),
+)
+# Most VOC folders have these too, and most who open one want its boxes.
+_SECOND_CHOICES: tuple[Format, ...] = (voc_masks.CLASSES, voc_masks.OBJECTS)
+FORMATS = {reader.NAME: reader for reader in (*_ANNOTATED, *_SECOND_CHOICES, class_folders)}
+
+_DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".tsv", ".parquet", ".mat")
+_MOST_ILLUSTRATIONS = 5
+
+
+def annotated_readings(tree: Tree) -> list[Reading]:
+    readings = [(reader, files) for reader in _ANNOTATED if (files := reader.find(tree))]
+    return readings or [(reader, files) for reader in _SECOND_CHOICES if (files := reader.find(tree))][:1]
+
+
+def report_other_readings(tree: Tree, chosen: str, others: list[Reading], findings: Findings) -> None:
+    for reader, files in others:
+        message = (
+            f'it is read as {chosen}; for {_named(files, tree)} pass format="{reader.NAME}", or "{chosen}" to keep this'
+        )
+        findings.note("another reading", str(tree), "", message)
+
+
+def folder_reading(tree: Tree) -> Reading | None:
+    """Pictures alone, unless something suggests annotations that were not understood."""
+    pictures, unread = class_folders.find(tree), tree.files(*_DATA_SUFFIXES)
+    if not pictures:
+        return None
+    classes = class_folders.class_names(tree)
+    if any(PICTURE_FOLDER.fullmatch(name) for name in classes):
+        doubt = f"its folders ({listed(classes)}) do not look like classes"
+    elif len(classes) < 2 and unread:
+        if len(pictures) <= _MOST_ILLUSTRATIONS and not tree.files(".json", ".xml"):
+            return None
+        doubt = f"{_named(unread, tree)} is in no known annotation format"
+    else:
+        return class_folders, pictures
+    _raise_if_damaged(tree)
+    raise DataError(f'{tree}: it has pictures, but {doubt}; pass format="folders" to open the pictures alone')
+
+
+def unrecognised(tree: Tree, wanted: str | None = None) -> DataError:
+    _raise_if_damaged(tree)
+    files = [f"{folder}/{name}" for folder, names in tree.folders.items() for name in names]
+    if not files:
+        return DataError(f"{tree}: the folder is empty")
+    if files[0].lower().endswith((".zip", ".tar", ".tgz", ".tar.gz", ".rar", ".7z")) and len(files) == 1:
+        return DataError(f"{files[0]}: an archive; unpack it, and open the folder")
+    holds = f" (it holds {_named(files, tree)})" if tree.is_folders else ""
+    if wanted is None:
+        return DataError(f"{tree}: not in a known format{holds}; known are TFRecord, {', '.join(FORMATS)} and text")
+    found = [reader.NAME for reader, _ in annotated_readings(tree)]
+    hint = f'; it can be read with format="{found[0]}"' if found else ""
+    return DataError(f"{tree}: not in the format {wanted}{holds}{hint}")
+
+
+def _raise_if_damaged(tree: Tree) -> None:
+    """A file that does not even parse explains why nothing was recognised."""
+    for file in tree.files(".json", ".xml")[:3]:
+        try:
+            read_json(file, Any) if file.lower().endswith(".json") else parse_xml(read_text(Path(file)))
+        except Malformed as error:
+            raise DataError(f"{locate(file, error.place)}: {error}") from None
+
+
+def _named(files: list[str], tree: Tree) -> str:
+    return listed((file.removeprefix(f"{tree.root}/") for file in files), 2)

@@ -1,0 +1,67 @@
+import pytest
+
+import feedline as fl
+from support.annotated import named_boxes, totals, write, write_picture
+
+EXPECTED = {"a.jpg": [("café", 6, 4.5, 30, 20)]}
+
+
+def open_csv(root, text, encoding="utf-8", **options):
+    write_picture(root / "images" / "a.jpg")
+    return fl.open(write(root / "labels.csv", text, encoding), **options)
+
+
+def test_the_raccoons_equal_their_xml(shared):
+    data = fl.open(shared / "raccoon" / "data" / "test_labels.csv")
+    assert totals(data) == (40, 44, 3631)
+    assert named_boxes(data) == named_boxes(fl.open(shared / "raccoon", format="voc"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,60,40,café,6,4.5,30,20\n",
+        "Pets, 2024\r\n\r\nFile Name;Class;X Min;Y Min;X Max;Y Max\r\n\r\nD:\\x\\a.jpg; café ;6;4,5;30;20\r\n;;;;;\r\n",
+        "sep=;\n;filename;label;x1;y1;x2;y2\n0;a.jpg;café;6;4.5;30;20",
+        'ImageID,LabelName,XMin,XMax,YMin,YMax\na,café,"0,1","0,5","0,1125","0,5"\n',
+        "label_name\tbbox_x\tbbox_y\tbbox_width\tbbox_height\timage_name\ncafé\t6\t4.5\t24\t15.5\ta.jpg\n",
+        "images/a.jpg,6,4.5,30,20,café\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_every_layout_gives_the_same_boxes(tmp_path, text, encoding):
+    assert named_boxes(open_csv(tmp_path, text, encoding)) == EXPECTED
+
+
+def test_open_images_ids_are_named_and_groups_are_crowds(tmp_path):
+    write(tmp_path / "class-descriptions-boxable.csv", "/m/01,Cat\n/m/02,Dog\n")
+    rows = "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\na,/m/02,0,0.5,0,1,1\na,/m/01,0,0.5,0,1,-1\n"
+    data = open_csv(tmp_path, rows)
+    assert (data.classes, data[0]["labels"].tolist(), data[0]["iscrowd"].tolist()) == (["Cat", "Dog"], [1, 0], [1, 0])
+
+
+def test_a_row_without_a_box_is_a_picture_without_objects(tmp_path):
+    write_picture(tmp_path / "images" / "b.jpg")
+    data = open_csv(tmp_path, "file,class,xmin,ymin,xmax,ymax\na.jpg,3,1,2,3,4\nb.jpg,,,,,\n")
+    assert data.classes is None and [sample["labels"].tolist() for sample in data] == [[3], []]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('a.jpg,cat,1,2,"1,234",4', "could be 1234 or 1.234"),
+        ("a.jpg,cat,1,5,2,5,30,20", "it has 8 cells and the header 6"),
+        ("a.jpg,cat,1,2,,4", "a coordinate is missing"),
+        ("a.jpg,,1,2,3,4", "it has no class"),
+    ],
+)
+def test_a_doubtful_row_is_named(tmp_path, row, message):
+    with pytest.raises(fl.DataError, match=f"labels.csv, line 2: .*{message}"):
+        open_csv(tmp_path, f"filename,class,xmin,ymin,xmax,ymax\n{row}\n")
+
+
+def test_sizes_written_as_corners_are_refused_with_the_way_out(tmp_path):
+    text = "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,53,9,7,26\n"
+    with pytest.raises(fl.DataError, match=r'line 2: .*53, 9, 7, 26 is inverted.*box_format="xywh"'):
+        open_csv(tmp_path, text)
+    assert named_boxes(open_csv(tmp_path, text, box_format="xywh")) == {"a.jpg": [("cat", 53, 9, 60, 35)]}
