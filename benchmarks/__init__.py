@@ -1,0 +1,1 @@
+"""feedline beside other loaders, on the same bytes. Run the modules from the repository's root."""

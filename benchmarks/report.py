@@ -1,0 +1,104 @@
+"""The results of a race, as data and as Markdown."""
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from benchmarks import machine
+from benchmarks.contenders import CONTENDERS, OURS, REFERENCE, Contender, Settings
+from benchmarks.race import Result
+
+
+def conditions(contenders: Iterable[Contender]) -> dict[str, Any]:
+    modules = ["numpy", *(module for contender in contenders for module in contender.needs)]
+    return {"hardware": machine.hardware(), "versions": machine.versions(modules)}
+
+
+def describe_conditions(report: Mapping[str, Any]) -> str:
+    return f"{report['hardware']}. {', '.join(f'{name} {version}' for name, version in report['versions'].items())}."
+
+
+def describe_settings(settings: Settings) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items()) or "defaults"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def summarise(results: Sequence[Result]) -> dict[str, Any]:
+    """One workload's results, with feedline's ratios where both sides have a rate."""
+    rates = {result.contender: result.rate for result in results if not result.fault}
+    ours = rates.pop(OURS, None)
+    fastest = max(rates, key=rates.__getitem__, default=None)
+    return {
+        "contenders": {result.contender: _summarise_one(result) for result in results},
+        "fastest_peer": fastest,
+        "ratio_to_fastest_peer": ours / rates[fastest] if ours and fastest else None,
+        "ratio_to_torch": ours / rates[REFERENCE] if ours and REFERENCE in rates else None,
+    }
+
+
+def _summarise_one(result: Result) -> dict[str, Any]:
+    if result.fault:
+        return {"settings": result.settings, "fault": result.fault}
+    return asdict(result) | {"median": result.rate, "spread": (max(result.rates) - min(result.rates)) / result.rate}
+
+
+def markdown(report: Mapping[str, Any]) -> str:
+    workloads = report["workloads"]
+    names = dict.fromkeys(name for summary in workloads.values() for name in summary["contenders"])
+    rows = {
+        CONTENDERS[name].title: [summary["contenders"].get(name) for summary in workloads.values()] for name in names
+    }
+    rates = [[title, *map(_rate_cell, results)] for title, results in rows.items()]
+    ratios = [
+        [
+            "**feedline / fastest peer**",
+            *(_ratio_cell(summary["ratio_to_fastest_peer"], summary["fastest_peer"]) for summary in workloads.values()),
+        ],
+        [
+            "**feedline / torch DataLoader**",
+            *(_ratio_cell(summary["ratio_to_torch"]) for summary in workloads.values()),
+        ],
+    ]
+    costs = [[title, *map(_cost_cell, results)] for title, results in rows.items()]
+    results = [(title, result) for title, row in rows.items() for result in row if result]
+    aliased = any(result.get("antialiased") is False for _, result in results)
+    paragraphs = [
+        table(["Samples a second", *workloads], rates + ratios),
+        f"{report['records']:,} records. Medians over turns ({report['rounds']} of {report['seconds']:g} s each), "
+        "± half their range." + (" \\* Resizes without antialiasing, which favours it." if aliased else ""),
+        table(["CPU ms a sample (settings)", *workloads], costs),
+        *(
+            f"**{CONTENDERS[name].title} failed on {workload}:** {result['fault']}"
+            for workload, summary in workloads.items()
+            for name, result in summary["contenders"].items()
+            if result["fault"]
+        ),
+        *(
+            f"{CONTENDERS[name].title} did not run: it needs {', '.join(modules)}."
+            for name, modules in report["not_installed"].items()
+        ),
+        describe_conditions(report),
+    ]
+    return "\n\n".join(paragraphs)
+
+
+def _rate_cell(result: Mapping[str, Any] | None) -> str:
+    if result is None or result["fault"]:
+        return "failed" if result else ""
+    mark = "" if result["antialiased"] else "\\*"
+    spread = f" ±{result['spread'] / 2:.0%}" if len(result["rates"]) > 1 else ""
+    return f"{result['median']:,.0f}{mark}{spread}"
+
+
+def _cost_cell(result: Mapping[str, Any] | None) -> str:
+    if result is None or result["fault"]:
+        return ""
+    return f"{statistics.median(result['cpu_ms']):.3g} ({describe_settings(result['settings'])})"
+
+
+def _ratio_cell(ratio: float | None, peer: str | None = None) -> str:
+    return "" if ratio is None else f"**{ratio:.2f}x**" + (f" ({peer})" if peer else "")
