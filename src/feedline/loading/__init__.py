@@ -1,5 +1,6 @@
 """Which samples make each batch, and computing batches before they are asked for."""
 
+from feedline.loading.buckets import BucketSampler
 from feedline.loading.loader import DataLoader
 
-__all__ = ["DataLoader"]
+__all__ = ["BucketSampler", "DataLoader"]

@@ -7,104 +7,159 @@ So workers make only the long native calls, and the short Python stages run on t
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple, TypeAlias
 
+from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
-from feedline.loading.work import Work, compute
+
+Outcomes: TypeAlias = Generator[Outcome, None, None]
+"""Closing it, or an error in it, ends its workers."""
 
 _THREAD_NAME = "feedline"
-_Task = tuple[list[Ticket], Future[Any]]
 
 
-def prefetched(work: Work, tickets: Iterator[Ticket], workers: int, per_worker: int, timeout: float) -> Iterator[Any]:
-    """The batches in order. Closing the iterator, or an error in it, ends its threads."""
-    pipeline = _Pipeline(work, _grouped(tickets, work.samples_per_task), workers, workers * per_worker)
+class Pace(NamedTuple):
+    workers: int
+    prefetch_factor: int
+    timeout: float
+    in_order: bool
+
+
+class _Task(NamedTuple):
+    tickets: list[Ticket]
+    future: Future[Any]
+
+
+def on_threads(job: Job, tickets: Iterator[Ticket], pace: Pace) -> Outcomes:
+    with closing(_Pipeline(job, _grouped(tickets, job.work.samples_per_task), pace)) as pipeline:
+        while (task := pipeline.take()) is not None:
+            group, rendered = task.tickets, task.future.result()
+            for ticket in group:
+                yield _finished(job, ticket, rendered.popleft())
+
+
+def ahead(outcomes: Outcomes, threads: int, step_for: Callable[[Outcome], Callable[[], Any] | None]) -> Outcomes:
+    """Replaces each batch by the result of its step, which runs early on a thread. One without a step is unchanged."""
+    pool = ThreadPoolExecutor(threads, f"{_THREAD_NAME}-ahead")
+    queue: deque[tuple[Outcome, Future[Any] | None]] = deque()
     try:
-        while (task := pipeline.take(timeout)) is not None:
-            group, future = task
-            error = future.exception()
-            if error is None:
-                rendered = deque(future.result())
-                del task, future
-                while rendered:
-                    yield work.finish(rendered.popleft())
-            elif len(group) == 1:
-                raise error
-            else:
-                # One at a time, so that the batches before the bad one still arrive.
-                yield from (compute(work, ticket) for ticket in group)
+        for outcome in outcomes:
+            step = None if outcome.error else step_for(outcome)
+            queue.append((outcome, None if step is None else pool.submit(step)))
+            while queue and (len(queue) > threads or queue[0][1] is None):
+                yield _awaited(*queue.popleft())
+        while queue:
+            yield _awaited(*queue.popleft())
     finally:
-        pipeline.close()
+        outcomes.close()
+        _shut_down([pool], can_wait=True)
+
+
+def _awaited(outcome: Outcome, future: Future[Any] | None) -> Outcome:
+    try:
+        return outcome if future is None else outcome._replace(batch=future.result())
+    except Exception as error:
+        return Outcome(outcome.step, error=error)
+
+
+def _finished(job: Job, ticket: Ticket, rendered: Any) -> Outcome:
+    if isinstance(rendered, Outcome):
+        return rendered
+    try:
+        return job.finish(ticket.step, len(ticket.keys), rendered)
+    except Exception as error:
+        return job.after_failure(ticket, error)
 
 
 def _grouped(tickets: Iterator[Ticket], samples_per_task: int) -> Iterator[list[Ticket]]:
     group, samples = [], 0
     for ticket in tickets:
+        size = len(ticket.keys) or 1
         group.append(ticket)
-        samples += len(ticket.indices)
-        if samples + len(ticket.indices) > samples_per_task:
+        samples += size
+        if samples + size > samples_per_task:
             yield group
             group, samples = [], 0
     if group:
         yield group
 
 
-class _Pipeline:
-    def __init__(self, work: Work, groups: Iterator[list[Ticket]], workers: int, depth: int) -> None:
-        self._work, self._groups, self._depth = work, groups, depth
-        # Reads have threads of their own: they mostly wait, and must not queue behind renders.
-        self._readers = ThreadPoolExecutor(workers, f"{_THREAD_NAME}-read")
-        self._renderers = ThreadPoolExecutor(workers, f"{_THREAD_NAME}-render")
-        self._reading: deque[_Task] = deque()
-        self._rendering: deque[_Task] = deque()
+def _shut_down(pools: list[ThreadPoolExecutor], can_wait: bool) -> None:
+    # The garbage collector may get here on one of our own threads, which cannot wait for itself.
+    can_wait = can_wait and not threading.current_thread().name.startswith(_THREAD_NAME)
+    for pool in pools:
+        pool.shutdown(wait=False, cancel_futures=True)
+    for pool in pools:
+        pool.shutdown(wait=can_wait)
 
-    def take(self, timeout: float) -> _Task | None:
+
+class _Pipeline:
+    def __init__(self, job: Job, groups: Iterator[list[Ticket]], pace: Pace) -> None:
+        self._job, self._groups, self._pace = job, groups, pace
+        self._depth = pace.workers * pace.prefetch_factor
+        # Reads have threads of their own: they mostly wait, and must not queue behind renders.
+        self._readers = ThreadPoolExecutor(pace.workers, f"{_THREAD_NAME}-read")
+        self._renderers = ThreadPoolExecutor(pace.workers, f"{_THREAD_NAME}-render")
+        self._reading: list[_Task] = []
+        self._rendering: list[_Task] = []
+        self._is_stuck = False
+
+    def take(self) -> _Task | None:
         """The next task, once it is done; None at the end."""
+        timeout = self._pace.timeout
         deadline = time.monotonic() + timeout
         self._advance()
-        while not (self._rendering and self._rendering[0][1].done()):
-            awaited = [self._rendering[0][1]] if self._rendering else []
-            if self._can_plan_next():
-                awaited.append(self._reading[0][1])
+        while (task := self._pop_done(self._rendering)) is None:
+            awaited = self._next_of(self._rendering) + (self._next_of(self._reading) if self._has_room() else [])
             if not awaited:
                 return None
-            if not wait(awaited, deadline - time.monotonic() if timeout else None, FIRST_COMPLETED).done:
+            futures = [future for _, future in awaited]
+            if not wait(futures, deadline - time.monotonic() if timeout else None, FIRST_COMPLETED).done:
+                self._is_stuck = True
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
             self._advance()
-        task = self._rendering.popleft()
         self._advance()
         return task
 
     def close(self) -> None:
-        # The garbage collector may get here on one of our own threads, which cannot wait for itself.
-        can_wait = not threading.current_thread().name.startswith(_THREAD_NAME)
-        for pool in (self._readers, self._renderers):
-            pool.shutdown(wait=False, cancel_futures=True)
-        for pool in (self._readers, self._renderers):
-            pool.shutdown(wait=can_wait)
+        _shut_down([self._readers, self._renderers], can_wait=not self._is_stuck)
         self._reading.clear()
         self._rendering.clear()
 
-    def _can_plan_next(self) -> bool:
-        return bool(self._reading) and len(self._rendering) < self._depth
+    def _has_room(self) -> bool:
+        return len(self._rendering) < self._depth
+
+    def _next_of(self, tasks: list[_Task]) -> list[_Task]:
+        return tasks[:1] if self._pace.in_order else tasks
+
+    def _pop_done(self, tasks: list[_Task]) -> _Task | None:
+        for place, task in enumerate(self._next_of(tasks)):
+            if task.future.done():
+                return tasks.pop(place)
+        return None
 
     def _advance(self) -> None:
-        while self._can_plan_next() and self._reading[0][1].done():
-            group, read = self._reading.popleft()
-            self._rendering.append((group, self._start_render(group, read)))
+        while self._has_room() and (task := self._pop_done(self._reading)) is not None:
+            self._rendering.append(_Task(task.tickets, self._start_render(*task)))
         # One read more than can render, so that a freed place is filled without waiting for the disk.
         while len(self._reading) + len(self._rendering) <= self._depth and (group := next(self._groups, [])):
-            self._reading.append((group, self._readers.submit(self._work.read, group)))
+            self._reading.append(_Task(group, self._readers.submit(self._job.work.read, group)))
 
     def _start_render(self, group: list[Ticket], read: Future[Any]) -> Future[Any]:
         try:
-            planned = self._work.plan(group, read.result())
+            items = self._job.work.plan(group, read.result())
         except Exception as error:
-            # It is raised when its batch's turn comes.
-            failed: Future[Any] = Future()
-            failed.set_exception(error)
-            return failed
-        render = self._work.render
-        return self._renderers.submit(lambda: [render(item) for item in planned])
+            if len(group) == 1:
+                return self._renderers.submit(deque, map(self._job.after_failure, group, [error]))
+            # One at a time, so that the batches beside the bad one still arrive.
+            return self._renderers.submit(deque, map(self._job.outcome, group))
+        return self._renderers.submit(deque, map(self._render, group, items))
+
+    def _render(self, ticket: Ticket, item: Any) -> Any:
+        try:
+            return self._job.work.render(item)
+        except Exception as error:
+            return self._job.after_failure(ticket, error)

@@ -1,16 +1,22 @@
-"""The function from a ticket to a batch, cut into the stages that threads run."""
+"""The function from a ticket to a batch, cut into the stages that workers run."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence, Sized
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline.collate import Collate
 from feedline.collate.base import StagedCollate
+from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.dataset import Dataset
+from feedline.data.image import Image
+from feedline.errors import UsageError, listed
+from feedline.loading.default_collate import default_collate, has_torch
 from feedline.loading.order import Ticket
 
 # Handing a task to a thread costs as much as a small batch does, so one task serves several, up to these sizes.
@@ -19,84 +25,196 @@ _PICTURES_PER_TASK = 8
 _BYTES_PER_TASK = 1 << 20
 
 
-class Work(Protocol):
-    """`read` and `render` run on workers; `plan` and `finish` are short, and run on the thread that iterates."""
+class Planned(NamedTuple):
+    """A batch that only feedline's own code has yet to work on."""
 
-    samples_per_task: int
+    plan: Any
+    columns: Batch | None = None
+    """What it was planned from."""
 
-    def read(self, tickets: Sequence[Ticket]) -> Any: ...
+
+class Finished(NamedTuple):
+    """A batch from a collate that has no stages."""
+
+    batch: Any
+
+
+class Work(ABC):
+    """`read` and `render` run on threads; `plan` and `finish` are short, and run on the thread that iterates."""
+
+    samples_per_task = 1
+    stages: StagedCollate[Any, Any]
+
+    @abstractmethod
+    def prepare(self, ticket: Ticket) -> Planned | Finished:
+        """`read` and `plan` for one ticket, which between them run all of the user's code."""
+
+    def read(self, tickets: Sequence[Ticket]) -> Any:
+        return None
 
     def plan(self, tickets: Sequence[Ticket], read: Any) -> list[Any]:
-        """One item a ticket."""
+        """For each ticket what `prepare` gives, or a function that gives it, where that is not short."""
+        return [partial(self.prepare, ticket) for ticket in tickets]
 
-    def render(self, planned: Any) -> Any: ...
+    def render(self, item: Any) -> Any:
+        prepared = item() if callable(item) else item
+        return prepared if isinstance(prepared, Finished) else self.stages._render(prepared.plan)
 
-    def finish(self, rendered: Any) -> Any: ...
+    def finish(self, rendered: Any) -> tuple[Any, Mapping[str, int]]:
+        """The batch, and what it adds to the statistics."""
+        if isinstance(rendered, Finished):
+            return rendered.batch, {}
+        return self.stages._finish(rendered), self.stages._counts(rendered)
+
+    def try_alone(self, ticket: Ticket) -> None:
+        """Raise if the ticket's one sample cannot be loaded."""
+        self.finish(self.render(self.prepare(ticket._replace(mixes_within=True))))
 
 
-def compute(work: Work, ticket: Ticket) -> Any:
-    """One batch, on this thread."""
-    (planned,) = work.plan([ticket], work.read([ticket]))
-    return work.finish(work.render(planned))
+def work_for(data: Any, collate: Callable[[Any], Any], *, batched: bool, streamed: bool) -> Work:
+    if batched and isinstance(data, Dataset) and isinstance(collate, StagedCollate):
+        return ColumnWork(data, collate)
+    return SampleWork(None if streamed else data, collate, batched)
 
 
-class ColumnWork:
+def own_collate() -> StagedCollate[Any, Any]:
+    return Collate(to="torch" if has_torch() else "numpy")
+
+
+class ColumnWork(Work):
     """A feedline dataset into a feedline collate, with no sample ever made."""
 
     def __init__(self, data: Dataset, collate: StagedCollate[Any, Any]) -> None:
-        self._collate, self._population = collate, len(data)
+        self._data, self.stages, self._population = data, collate, len(data)
         fields = collate._fields(data.schema)
         self._read = partial(data._read, fields=fields)
+        self._plan_is_short = collate._plan_is_short
         has_pictures = any(data.schema[name].dtype == "image" for name in fields or data.schema)
         most = _PICTURES_PER_TASK if has_pictures else _SAMPLES_PER_TASK
         self.samples_per_task = min(most, int(_BYTES_PER_TASK / max(data._bytes_per_sample or 1, 1)))
 
+    def prepare(self, ticket: Ticket) -> Planned:
+        return self._plan(ticket, self._read(self._indices(ticket)))
+
     def read(self, tickets: Sequence[Ticket]) -> Batch:
-        return self._read(tickets[0].indices if len(tickets) == 1 else np.concatenate([t.indices for t in tickets]))
+        return self._read(np.concatenate([self._indices(ticket) for ticket in tickets]))
 
     def plan(self, tickets: Sequence[Ticket], read: Batch) -> list[Any]:
-        ends = accumulate((len(ticket.indices) for ticket in tickets), initial=0)
+        ends = accumulate((len(ticket.keys) for ticket in tickets), initial=0)
         batches = [read] if len(tickets) == 1 else [read.slice(start, stop) for start, stop in pairwise(ends)]
-        steps = [
-            partial(self._collate._plan, batch, self._context(ticket))
-            for batch, ticket in zip(batches, tickets, strict=True)
-        ]
-        return [step() for step in steps] if self._collate._plan_is_short else steps
+        if self._plan_is_short:
+            return list(map(self._plan, tickets, batches))
+        return [partial(self._plan, ticket, batch) for ticket, batch in zip(tickets, batches, strict=True)]
 
-    def render(self, planned: Any) -> Any:
-        return self._collate._render(planned if self._collate._plan_is_short else planned())
+    def _indices(self, ticket: Ticket) -> Indices:
+        return self._data._checked(ticket.keys) if isinstance(ticket.keys, list) else ticket.keys
 
-    def finish(self, rendered: Any) -> Any:
-        return self._collate._finish(rendered)
+    def _plan(self, ticket: Ticket, batch: Batch) -> Planned:
+        if ticket.mixes_within:
+            context = _within(ticket, batch)
+        else:
+            indices = self._indices(ticket)
+            context = Context(ticket.seed, ticket.epoch, ticket.positions, indices, self._population, self._read)
+        return Planned(self.stages._plan(batch, context), batch)
 
-    def _context(self, ticket: Ticket) -> Context:
-        return Context(ticket.seed, ticket.epoch, ticket.positions, ticket.indices, self._population, self._read)
+
+class SampleWork(Work):
+    """Any dataset into any function of a list of samples. With no dataset, a ticket's keys are the samples."""
+
+    def __init__(self, data: Any, collate: Callable[[Any], Any], batched: bool) -> None:
+        self._data, self._collate, self._batched = data, collate, batched
+        if isinstance(data, Dataset):
+            # A mapped dataset finds its schema by running the user's function, which must not use up a batch's seed.
+            _ = data.schema
+
+    @cached_property
+    def stages(self) -> StagedCollate[Any, Any]:  # type: ignore[override]
+        return self._collate if isinstance(self._collate, StagedCollate) else own_collate()
+
+    def prepare(self, ticket: Ticket) -> Planned | Finished:
+        keys = ticket.key_list()
+        samples = self._fetch(keys)
+        if not self._batched:
+            return Finished(self._collate(samples[0]))
+        if self._collate is default_collate and not _starts_with_picture(samples):
+            return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
+        try:
+            if self._collate is not default_collate and not isinstance(self._collate, StagedCollate):
+                return Finished(self._collate(samples))
+            if len(samples) == 0:
+                raise UsageError("there are no samples to collate")
+            batch = self.stages._gather(samples)
+            return Planned(self.stages._plan(batch, self._context(ticket, samples, batch)), batch)
+        except Exception as error:
+            if self._data is not None:
+                error.add_note(f"the batch holds the dataset's samples {listed(keys, 64)}")
+            raise
+
+    def try_alone(self, ticket: Ticket) -> None:
+        # A function of the user's need not take a batch of one, so its errors say nothing about a sample.
+        if self._collate is default_collate or isinstance(self._collate, StagedCollate):
+            super().try_alone(ticket)
+        else:
+            self._fetch(ticket.key_list())
+
+    def _fetch(self, keys: list[Any]) -> Any:
+        data = self._data
+        if data is None:
+            return keys
+        if self._batched and (read_all := getattr(data, "__getitems__", None)):
+            return read_all(keys)
+        samples = []
+        try:
+            for key in keys:
+                samples.append(data[key])
+        except Exception as error:
+            error.add_note(f"while reading sample {keys[len(samples)]!r:.80} of {type(data).__name__}")
+            raise
+        return samples
+
+    def _context(self, ticket: Ticket, samples: Sequence[Any], batch: Batch) -> Context:
+        indices = None if ticket.mixes_within or not self.stages._transforms else self._indices(ticket)
+        if indices is None:
+            return _within(ticket, batch)
+
+        def read(others: Indices) -> Batch:
+            if len(others) == 0:
+                return batch.take(others)
+            partners = self._fetch(others.tolist())
+            gathered = self.stages._gather(partners)
+            if gathered.schema == batch.schema:
+                return gathered
+            # Types are inferred from values, and a few samples can mislead, as those without any object do.
+            return self.stages._gather([*partners, *samples]).slice(0, len(others))
+
+        return Context(ticket.seed, ticket.epoch, ticket.positions, indices, len(self._data), read)
+
+    def _indices(self, ticket: Ticket) -> Indices | None:
+        """None where the keys are not positions in the dataset, so that no other key can be guessed."""
+        if not isinstance(ticket.keys, list):
+            return ticket.keys
+        if not isinstance(self._data, Sized) or isinstance(self._data, Mapping):
+            return None
+        if not all(hasattr(key, "__index__") and np.ndim(key) == 0 for key in ticket.keys):
+            return None
+        indices, size = as_array(ticket.keys).astype(np.int64), len(self._data)
+        return indices % size if ((indices >= -size) & (indices < size)).all() else None
 
 
-class SampleWork:
-    """Any dataset into any function of a list of samples."""
+def _within(ticket: Ticket, batch: Batch) -> Context:
+    # `__getitems__` may give more or fewer samples than it was asked for.
+    positions = ticket.positions if len(ticket.positions) == len(batch) else np.resize(ticket.positions, len(batch))
+    return Context(ticket.seed, ticket.epoch, positions, np.arange(len(batch)), len(batch), batch.take)
 
-    samples_per_task = 1
 
-    def __init__(self, data: Any, collate: Callable[[list[Any]], Any]) -> None:
-        self._data, self._collate = data, collate
+def _starts_with_picture(samples: Any) -> bool:
+    """Whether the first sample holds an `fl.Image`, which torch's collate does not know."""
+    return isinstance(samples, list) and bool(samples) and _holds_picture(samples[0])
 
-    def read(self, tickets: Sequence[Ticket]) -> None:
-        return None
 
-    def plan(self, tickets: Sequence[Ticket], read: None) -> list[Any]:
-        return list(tickets)
-
-    def render(self, planned: Ticket) -> Any:
-        indices = planned.indices.tolist()
-        read_all = getattr(self._data, "__getitems__", None)
-        samples = read_all(indices) if read_all else [self._data[index] for index in indices]
-        collate = self._collate
-        if not isinstance(collate, StagedCollate):
-            return collate(samples)
-        batch = collate._gather(samples)
-        context = Context(planned.seed, planned.epoch, planned.positions, np.arange(len(batch)), len(batch), batch.take)
-        return collate._finish(collate._render(collate._plan(batch, context)))
-
-    def finish(self, rendered: Any) -> Any:
-        return rendered
+def _holds_picture(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_picture, value.values()))
+    if isinstance(value, tuple | list):
+        return any(map(_holds_picture, value[:8]))
+    return isinstance(value, Image)

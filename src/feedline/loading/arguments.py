@@ -1,0 +1,74 @@
+"""Checking the loader's arguments. Whatever torch refuses is refused here, also with a ValueError."""
+
+import multiprocessing
+import operator
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from feedline.errors import UsageError, listed
+from feedline.loading.default_collate import has_torch
+
+if TYPE_CHECKING:
+    from feedline.loading.loader import DataLoader
+
+
+def at_least(least: int, name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise UsageError(f"{name} is a whole number, {least} or more, not {value!r}")
+    return operator.index(value)
+
+
+def is_torch_stream(dataset: Any) -> bool:
+    return isinstance(dataset, getattr(sys.modules.get("torch.utils.data"), "IterableDataset", ()))
+
+
+def is_stream(dataset: Any) -> bool:
+    """Whether it is iterated, as opposed to indexed."""
+    if isinstance(dataset, str | bytes) or hasattr(dataset, "__fspath__"):
+        raise UsageError(f"a loader takes a dataset, not a path; open it first, with fl.open({str(dataset)!r:.80})")
+    if hasattr(dataset, "__getitem__") or hasattr(dataset, "__getitems__"):
+        return is_torch_stream(dataset)
+    if not isinstance(dataset, Iterable):
+        raise UsageError(f"a dataset can be indexed or iterated, and a {type(dataset).__name__} can be neither")
+    return True
+
+
+def check_sampling(
+    streamed: bool, batch_size: int | None, shuffle: bool, sampler: Any, batch_sampler: Any, drop_last: bool
+) -> None:
+    if streamed and (shuffle or sampler is not None or batch_sampler is not None):
+        raise UsageError("an iterable dataset sets its own order, so it takes no shuffle, sampler or batch_sampler")
+    if sampler is not None and shuffle:
+        raise UsageError("sampler is mutually exclusive with shuffle: the sampler sets the order")
+    if batch_sampler is not None and (batch_size != 1 or shuffle or sampler is not None or drop_last):
+        raise UsageError("batch_sampler is mutually exclusive with batch_size, shuffle, sampler and drop_last")
+    if batch_size is None and drop_last:
+        raise UsageError("batch_size=None makes no batches, so it is mutually exclusive with drop_last")
+
+
+def check_workers(loader: "DataLoader", prefetch_factor: int | None) -> None:
+    context = loader.multiprocessing_context
+    if loader.timeout < 0:
+        raise UsageError(f"timeout is a number of seconds, or 0 for none, not {loader.timeout!r}")
+    needing_workers = {
+        "prefetch_factor": prefetch_factor is not None,
+        "persistent_workers": loader.persistent_workers,
+        "multiprocessing_context": context is not None,
+        "timeout": loader.timeout,
+    }
+    for name, is_given in needing_workers.items():
+        if is_given and loader.num_workers == 0:
+            raise UsageError(f"{name} needs workers; pass num_workers=1 or more, or leave {name} out")
+    if loader.worker_type == "thread" and (loader.worker_init_fn is not None or context is not None):
+        raise UsageError('worker_init_fn and multiprocessing_context set up processes; leave worker_type="thread" out')
+    if loader.worker_type == "process" and not has_torch():
+        raise UsageError('worker processes are torch\'s: run `pip install torch`, or pass worker_type="thread"')
+    methods = multiprocessing.get_all_start_methods()
+    if isinstance(context, str) and context not in methods:
+        raise UsageError(f"multiprocessing_context is one of {listed(methods)}, not {context!r}")
+
+
+def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} is one of {listed(map(repr, choices))}, not {value!r}")

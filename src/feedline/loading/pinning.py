@@ -1,0 +1,58 @@
+"""Copying a batch into page-locked memory, from which it moves to a GPU while the host goes on."""
+
+import copy
+from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from feedline.data.arrays import import_torch
+from feedline.errors import warn
+from feedline.loading.default_collate import has_torch
+from feedline.loading.threads import Outcomes, ahead
+
+
+def pinner() -> Callable[[Any], Any] | None:
+    """A function that pins a batch, on any thread, for this thread's GPU. None where there is no GPU."""
+    torch = import_torch() if has_torch() else None
+    devices = None if torch is None else next((kind for kind in (torch.cuda, torch.xpu) if kind.is_available()), None)
+    if devices is None:
+        warn("pin_memory is set, but no GPU was found, so batches stay in ordinary memory", UserWarning)
+        return None
+    return partial(_pin_for, devices, devices.current_device())
+
+
+def pinning(outcomes: Outcomes, pin: Callable[[Any], Any], *, on_thread: bool) -> Outcomes:
+    if on_thread:
+        return ahead(outcomes, 1, lambda outcome: partial(pin, outcome.batch))
+    return _pinning_here(outcomes, pin)
+
+
+def pinned(value: Any) -> Any:
+    if hasattr(value, "pin_memory"):
+        return value.pin_memory()
+    if isinstance(value, MutableMapping):
+        clone = copy.copy(value)
+        clone.update({key: pinned(item) for key, item in value.items()})
+        return clone
+    if isinstance(value, Mapping):
+        return {key: pinned(item) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(pinned, value))
+    if isinstance(value, list):
+        items = copy.copy(value)
+        items[:] = map(pinned, value)
+        return items
+    return tuple(map(pinned, value)) if isinstance(value, tuple) else value
+
+
+def _pin_for(devices: Any, device: int, batch: Any) -> Any:
+    # A new thread starts on the first GPU, and pinning there would take some of its memory from another rank.
+    devices.set_device(device)
+    return pinned(batch)
+
+
+def _pinning_here(outcomes: Outcomes, pin: Callable[[Any], Any]) -> Outcomes:
+    with closing(outcomes):
+        for outcome in outcomes:
+            yield outcome._replace(batch=pin(outcome.batch))

@@ -1,0 +1,193 @@
+"""Running users' code in torch's worker processes."""
+
+import pickle
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, get_worker_info
+
+from feedline.data.pictures import Pictures
+from feedline.data.randomness import hash_key
+from feedline.loading.job import Job, Outcome
+from feedline.loading.order import Ticket
+from feedline.loading.parcels import Parcel, pack
+from feedline.loading.threads import Outcomes, Pace, ahead
+from feedline.loading.work import Finished, Planned
+from feedline.pixels.headers import Encoding
+
+
+@dataclass(frozen=True)
+class Processes:
+    """Worker processes that serve one pass at a time; with `persistent`, one pass after another."""
+
+    job: Job
+    pace: Pace
+    loader: DataLoader[Any]
+    feed: "_Feed | None"
+    """None where every worker iterates the dataset for itself."""
+
+    @classmethod
+    def for_tickets(cls, job: Job, pace: Pace, dataset: Any, init: Any, **options: Any) -> "Processes":
+        feed, init = _Feed(), partial(_init_worker, init)
+        served: Any = _TicketServer(job, dataset)
+        loader = _loader(pace, served, batch_size=None, sampler=feed, collate_fn=_same, worker_init_fn=init, **options)
+        return cls(job, pace, loader, feed)
+
+    @classmethod
+    def for_stream(cls, job: Job, pace: Pace, dataset: Any, init: Any, **options: Any) -> "Processes":
+        collate = _StreamServer(job, options["batch_size"] is not None)
+        return cls(job, pace, _loader(pace, dataset, collate_fn=collate, worker_init_fn=init, **options), None)
+
+    def outcomes(self, tickets: Iterator[Ticket], key: int, idle: list["Processes"]) -> Outcomes:
+        """`key` seeds the workers. Persistent workers that are still sound join `idle` afterwards."""
+        with closing(ahead(self._received(tickets, key, idle), self.pace.workers, self._render_step)) as outcomes:
+            for outcome in outcomes:
+                yield self._finished(outcome) if isinstance(outcome.batch, _Rendered) else outcome
+
+    def _received(self, tickets: Iterator[Ticket], key: int, idle: list["Processes"]) -> Outcomes:
+        assert self.loader.generator is not None
+        self.loader.generator.manual_seed(key)
+        if self.feed is not None:
+            self.feed.tickets = tickets
+        # Letting go of torch's iterator is the one public way to end its workers.
+        parcels: list[Any] = []
+        is_sound = True
+        try:
+            parcels.append(iter(self.loader))
+            while (outcome := self._receive(parcels)) is not None:
+                yield outcome
+        except BaseException as error:
+            is_sound = isinstance(error, GeneratorExit)
+            traceback.clear_frames(error.__traceback__)
+            raise
+        finally:
+            parcels.clear()
+            if is_sound and self.loader.persistent_workers and not idle:
+                idle.append(self)
+
+    def _receive(self, parcels: list[Any]) -> Outcome | None:
+        try:
+            parcel: Parcel | None = next(parcels[0], None)
+        except Exception as error:
+            if self.feed is not None:
+                raise
+            # A stream cannot start again where it failed, so its other workers go on, as in torch.
+            return Outcome(0, error=error)
+        return None if parcel is None else parcel.open()
+
+    def _render_step(self, outcome: Outcome) -> Callable[[], Any] | None:
+        planned, render = outcome.batch, self.job.work.render
+        return (lambda: _Rendered(render(planned))) if isinstance(planned, Planned) else None
+
+    def _finished(self, outcome: Outcome) -> Outcome:
+        try:
+            return self.job.finish(outcome.step, outcome.size, outcome.batch.value)
+        except Exception as error:
+            return Outcome(outcome.step, error=error)
+
+
+@dataclass(frozen=True)
+class _Rendered:
+    value: Any
+
+
+class _Feed:
+    """A sampler that gives torch the present pass's tickets."""
+
+    tickets: Iterator[Ticket]
+
+    def __iter__(self) -> Iterator[Ticket]:
+        return self.tickets
+
+
+def _loader(pace: Pace, dataset: Any, **options: Any) -> DataLoader[Any]:
+    if not pace.in_order:
+        # Older releases of torch lack the argument.
+        options["in_order"] = False
+    return DataLoader(
+        dataset,
+        num_workers=pace.workers,
+        prefetch_factor=pace.prefetch_factor,
+        timeout=pace.timeout,
+        generator=torch.Generator(),
+        **options,
+    )
+
+
+def _same(parcel: Any) -> Any:
+    return parcel
+
+
+def _init_worker(init: Callable[[int], None] | None, worker: int) -> None:
+    info: Any = get_worker_info()
+    # Users reach their dataset through it, and should not meet the server in its place.
+    object.__setattr__(info, "dataset", info.dataset.dataset)
+    if init is not None:
+        init(worker)
+
+
+@dataclass(frozen=True)
+class _TicketServer:
+    job: Job
+    dataset: Any
+
+    def __getitem__(self, ticket: Ticket) -> Parcel:
+        return _serve(self.job, ticket)
+
+
+@dataclass
+class _StreamServer:
+    job: Job
+    batched: bool
+    served: int = 0
+
+    def __call__(self, fetched: Any) -> Parcel:
+        info: Any = get_worker_info()
+        samples = fetched if self.batched else [fetched]
+        positions = np.arange(self.served, self.served + len(samples))
+        self.served += len(samples)
+        return _serve(self.job, Ticket(hash_key(info.seed), 0, 0, positions, samples))
+
+
+def _serve(job: Job, ticket: Ticket) -> Parcel:
+    step, size = ticket.step, len(ticket.keys)
+    try:
+        prepared = job.prepare(ticket)
+        # Encoded pictures are far smaller than their pixels, which the main process then writes once, into reused
+        # memory. To skip a picture that does not decode, though, its batch must be here.
+        if _has_encoded_pictures(prepared) and not job.skips:
+            with suppress(pickle.PicklingError, AttributeError, TypeError):
+                return pack(Outcome(step, size, Planned(prepared[0])))
+        outcome = job.finish(step, size, job.work.render(prepared))
+    except Exception as error:
+        outcome = job.after_failure(ticket, error)
+    try:
+        return pack(outcome if outcome.error is None else Outcome(step, error=_portable(outcome.error)))
+    except Exception as error:
+        error.add_note('the batch cannot leave its worker process; make it picklable, or pass worker_type="thread"')
+        return pack(Outcome(step, error=_portable(error)))
+
+
+def _has_encoded_pictures(prepared: Planned | Finished) -> bool:
+    if isinstance(prepared, Finished) or prepared.columns is None:
+        return False
+    columns = prepared.columns.columns.values()
+    return any(isinstance(column, Pictures) and (column.headers[:, 3] != Encoding.PIXELS).any() for column in columns)
+
+
+def _portable(error: Exception) -> Exception:
+    """The same error if it survives pickling, with its traceback as a note."""
+    info: Any = get_worker_info()
+    note = f"\nIn DataLoader worker process {info.id}:\n{''.join(traceback.format_exception(error))}"
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    copy.add_note(note)
+    return copy

@@ -1,0 +1,143 @@
+"""Finding each sample's length or shape, from an index where there is one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from feedline.data.arrays import Array, as_array, is_tensor
+from feedline.data.dataset import Dataset
+from feedline.data.image import Image
+from feedline.data.ragged import Ragged
+from feedline.data.schema import Schema
+from feedline.errors import DataError, UsageError, did_you_mean, listed
+
+_TOKEN_FIELDS = ("input_ids", "tokens", "token_ids", "ids")
+_SAMPLES_PER_READ = 256
+
+
+def sizes_by(data: Any, by: Any, *, needs_tokens: bool) -> Array:
+    """[N] the number that each sample is grouped by."""
+    if len(data) == 0:
+        return np.zeros(0)
+    if not isinstance(by, str):
+        sizes = np.array([by(sample) for sample in _samples(data)]) if callable(by) else as_array(by)
+        if (
+            sizes.shape != (len(data),)
+            or sizes.dtype.kind not in "iuf"
+            or not (np.isfinite(sizes) & (sizes >= 0)).all()
+        ):
+            raise UsageError(f"by must give one number, 0 or more, for each of the {len(data)} samples")
+        return sizes
+    if by == "aspect_ratio":
+        if needs_tokens:
+            raise UsageError('max_tokens counts lengths; with by="aspect_ratio" pass batch_size')
+        sides = _picture_sizes(data)
+        return np.asarray(sides[:, 1] / sides[:, 0])
+    return _lengths(data, None if by == "length" else by, needs_tokens)
+
+
+def _lengths(data: Any, name: str | None, needs_tokens: bool) -> Array:
+    first = _stand_in(data.schema) if isinstance(data, Dataset) else data[0]
+    field = _sequence_field(first) if name is None else _checked_field(first, name)
+    pick: Callable[[Any], Any] = (lambda sample: sample) if field is None else (lambda sample: sample[field])
+    if needs_tokens and isinstance(pick(first), str):
+        raise UsageError(
+            "max_tokens counts tokens, and the samples hold text; tokenise them with data.map, or count tokens here, "
+            'as in by=lambda sample: len(tokenizer(sample["text"]).input_ids)'
+        )
+    if isinstance(data, Dataset) and isinstance(field, str):
+        if (known := data._lengths(field)) is not None:
+            return known
+        if data.schema[field].is_ragged:
+            columns = _columns(data, field)
+            return np.concatenate([c.lengths if isinstance(c, Ragged) else list(map(len, c)) for c in columns])
+        values: Iterator[Any] = (value for column in _columns(data, field) for value in column)
+    else:
+        values = map(pick, _samples(data))
+    shapes = [_shape(value, index) for index, value in enumerate(values)]
+    rank = min(map(len, shapes))
+    lengths = np.array([shape[:rank] for shape in shapes])
+    # Audio is often [channels, time]: the length is the first side that varies.
+    return lengths[:, int((lengths != lengths[0]).any(axis=0).argmax())]
+
+
+def _stand_in(schema: Schema) -> dict[str, Any]:
+    """A sample with values of the right kinds, so that none has to be read."""
+    kinds = {"text": "", "bytes": b"", "object": ()}
+    return {name: () if field.shape else kinds.get(field.dtype) for name, field in schema.items()}
+
+
+def _sequence_field(sample: Any) -> str | int | None:
+    """Where a sample's sequence is; None where it is the sample itself."""
+    if isinstance(sample, Mapping):
+        sized = [name for name, value in sample.items() if _has_length(value)]
+        numeric = [name for name in sized if not isinstance(sample[name], str | bytes)]
+        for names in ([name for name in _TOKEN_FIELDS if name in sized][:1], numeric or sized, {"text"} & {*sized}):
+            if len(names) == 1:
+                return next(iter(names))
+        raise UsageError(f'which field has the length? The fields are {listed(sample, 20)}; name it, as in by="text"')
+    if isinstance(sample, tuple) or (isinstance(sample, list) and sample and not isinstance(sample[0], str)):
+        return next((place for place, value in enumerate(sample) if _has_length(value)), None)
+    return None
+
+
+def _checked_field(sample: Any, name: str) -> str:
+    fields = [field for field in sample if isinstance(field, str)] if isinstance(sample, Mapping) else []
+    if name not in fields:
+        choices = ["length", "aspect_ratio", *fields]
+        raise UsageError(f'by is a function or one of {listed(choices, 20)}, not "{name}"{did_you_mean(name, choices)}')
+    return name
+
+
+def _has_length(value: Any) -> bool:
+    return value.ndim > 0 if hasattr(value, "ndim") else isinstance(value, Sized) and not isinstance(value, Mapping)
+
+
+def _shape(value: Any, index: int) -> tuple[int, ...]:
+    if not _has_length(value):
+        raise DataError(
+            f"sample {index} holds a {type(value).__name__}, which has no length; "
+            'group pictures with by="aspect_ratio", and anything else with a function, as in by=lambda sample: ...'
+        )
+    return tuple(value.shape) if hasattr(value, "shape") else (len(value),)
+
+
+def _picture_sizes(data: Any) -> Array:
+    """[N,2] heights and widths."""
+    if isinstance(data, Dataset):
+        names = [name for name, field in data.schema.items() if field.dtype == "image" and not field.shape]
+        if names:
+            name = "image" if "image" in names else names[0]
+            known = data._picture_sizes(name)
+            return np.concatenate([column.sizes for column in _columns(data, name)]) if known is None else known
+    return np.array([_picture_size(sample, index) for index, sample in enumerate(_samples(data))])
+
+
+def _picture_size(sample: Any, index: int) -> tuple[int, int]:
+    if isinstance(sample, Mapping):
+        values = [sample["image"]] if "image" in sample else list(sample.values())
+    else:
+        values = list(sample) if isinstance(sample, Sequence) else [sample]
+    for value in values:
+        if isinstance(value, Image | PIL.Image.Image):
+            return value.height, value.width
+        if getattr(value, "ndim", 0) in (2, 3):
+            height, width = value.shape[-2:] if is_tensor(value) else value.shape[:2]
+            return height, width
+    raise DataError(f'sample {index} holds no picture, so it cannot be grouped with by="aspect_ratio"')
+
+
+def _chunks(size: int) -> Iterator[Array]:
+    return (np.arange(start, min(start + _SAMPLES_PER_READ, size)) for start in range(0, size, _SAMPLES_PER_READ))
+
+
+def _columns(data: Dataset, field: str) -> Iterator[Any]:
+    return (data._read(indices, [field])[field] for indices in _chunks(len(data)))
+
+
+def _samples(data: Any) -> Iterator[Any]:
+    read_all = getattr(data, "__getitems__", None)
+    for indices in _chunks(len(data)):
+        yield from read_all(indices.tolist()) if read_all else (data[index] for index in indices.tolist())

@@ -1,0 +1,69 @@
+"""What a pass has delivered and left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from feedline.errors import DataError, warn
+
+_ALWAYS_SKIPPABLE = 100
+_SKIPPABLE_SHARE = 0.05
+_CAUSES_KEPT = 1000
+_CAUSES_SHOWN = 3
+
+
+@dataclass(slots=True)
+class Tally:
+    batches: int = 0
+    samples: int = 0
+    seconds: float = 0.0
+    waiting_seconds: float = 0.0
+    counts: dict[str, int] = field(default_factory=dict)
+    skipped_samples: int = 0
+    causes: list[str] = field(default_factory=list)
+    reported_skips: int = 0
+
+    def summary(self) -> dict[str, Any]:
+        real, padded = self.counts.get("real_values", 0), self.counts.get("padded_values", 0)
+        return {
+            "batches": self.batches,
+            "samples": self.samples,
+            "seconds": self.seconds,
+            "samples_per_second": self.samples / self.seconds if self.seconds else 0.0,
+            "waiting_share": self.waiting_seconds / self.seconds if self.seconds else 0.0,
+            "real_values": real,
+            "padded_values": padded,
+            "padding_share": padded / (real + padded) if padded else 0.0,
+            "truncated_samples": self.counts.get("truncated_samples", 0),
+            "skipped_samples": self.skipped_samples,
+            "skipped": list(self.causes),
+        }
+
+    def add_skipped(self, causes: Sequence[str]) -> None:
+        self.skipped_samples += len(causes)
+        self.causes += causes[: _CAUSES_KEPT - len(self.causes)]
+        if self.skipped_samples > max(_ALWAYS_SKIPPABLE, _SKIPPABLE_SHARE * (self.samples + self.skipped_samples)):
+            raise self._too_many(f"more than {_ALWAYS_SKIPPABLE} samples and {_SKIPPABLE_SHARE:.0%} of a pass")
+        # At once, since a pass may be left early, or never end.
+        if not self.reported_skips:
+            self._report("so far")
+
+    def end_pass(self) -> None:
+        if self.skipped_samples and not self.samples:
+            raise self._too_many("every sample")
+        if self.skipped_samples > self.reported_skips:
+            self._report("in this pass")
+
+    def _report(self, when: str) -> None:
+        self.reported_skips = self.skipped_samples
+        samples = "1 sample" if self.skipped_samples == 1 else f"{self.skipped_samples} samples"
+        warn(f'skipped {samples} {when}; loader.stats()["skipped"] lists them:{self._first_causes()}')
+
+    def _too_many(self, limit: str) -> DataError:
+        return DataError(
+            f'{self.skipped_samples} of {self.samples + self.skipped_samples} samples failed, and on_error="skip" '
+            f"does not skip {limit}; mend the cause, or leave these samples out of the dataset:{self._first_causes()}"
+        )
+
+    def _first_causes(self) -> str:
+        return "".join(f"\n  {cause}" for cause in self.causes[:_CAUSES_SHOWN])

@@ -1,0 +1,82 @@
+"""Choosing where a pass's batches are computed."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline.collate.base import StagedCollate
+from feedline.data.dataset import Dataset
+from feedline.loading.arguments import is_stream, is_torch_stream
+from feedline.loading.default_collate import default_collate, default_convert
+from feedline.loading.job import Job
+from feedline.loading.order import Ticket
+from feedline.loading.pinning import pinner, pinning
+from feedline.loading.threads import Outcomes, Pace, on_threads
+from feedline.loading.work import work_for
+
+if TYPE_CHECKING:
+    from feedline.loading.loader import DataLoader
+
+
+def is_built_in(dataset: Any, collate: Any) -> bool:
+    return isinstance(dataset, Dataset) and not dataset._runs_user_code and not _is_users(collate)
+
+
+def workers_iterate(loader: "DataLoader") -> bool:
+    """Whether each worker iterates the dataset for itself, so that there are no tickets."""
+    return loader.num_workers > 0 and loader.worker_type == "process" and is_torch_stream(loader.dataset)
+
+
+def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outcomes]:
+    """A function that starts the loader's workers on some tickets. `key` seeds worker processes."""
+    dataset, collate, streamed = loader.dataset, loader.collate_fn, is_stream(loader.dataset)
+    has_threads = loader.num_workers > 0 and loader.worker_type == "thread"
+    is_data_alone = type(dataset) in (list, tuple, range, np.ndarray) and not _is_users(collate)
+    job = Job(
+        work_for(dataset, collate, batched=loader.batch_sampler is not None, streamed=streamed),
+        seeds_globals=not (has_threads or is_data_alone or is_built_in(dataset, collate) or is_torch_stream(dataset)),
+        skips=loader.on_error == "skip",
+    )
+    pace = Pace(loader.num_workers, loader.prefetch_factor or 2, loader.timeout, loader.in_order)
+    start: Callable[[Iterator[Ticket]], Outcomes]
+    if loader.num_workers == 0:
+        start = partial(_here, job)
+    elif has_threads:
+        start = partial(on_threads, job, pace=pace)
+    else:
+        start = partial(_in_processes, loader, job, pace, key)
+    pin = pinner() if loader.pin_memory else None
+    return start if pin is None else lambda tickets: pinning(start(tickets), pin, on_thread=pace.workers > 0)
+
+
+def _is_users(collate: Any) -> bool:
+    if isinstance(collate, StagedCollate):
+        return collate._runs_user_code
+    return collate is not default_collate and collate is not default_convert
+
+
+def _here(job: Job, tickets: Iterator[Ticket]) -> Outcomes:
+    for ticket in tickets:
+        yield job.outcome(ticket)
+
+
+def _in_processes(loader: "DataLoader", job: Job, pace: Pace, key: int, tickets: Iterator[Ticket]) -> Outcomes:
+    from feedline.loading.processes import Processes
+
+    idle = loader._idle_processes.setdefault(os.getpid(), [])
+    if idle:
+        return idle.pop().outcomes(tickets, key, idle)
+    options: dict[str, Any] = {
+        "multiprocessing_context": loader.multiprocessing_context,
+        "persistent_workers": loader.persistent_workers,
+    }
+    if workers_iterate(loader):
+        options |= {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
+        processes = Processes.for_stream(job, pace, loader.dataset, loader.worker_init_fn, **options)
+    else:
+        dataset = None if is_stream(loader.dataset) else loader.dataset
+        processes = Processes.for_tickets(job, pace, dataset, loader.worker_init_fn, **options)
+    return processes.outcomes(tickets, key, idle)

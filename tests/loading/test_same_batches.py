@@ -1,0 +1,136 @@
+import gc
+import os
+import random
+import resource
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+import feedline as fl
+from feedline import collate as C, transforms as T
+from feedline.transforms.base import Transform
+from support.listed_data import encoded, sample
+from support.loading import Computed, Rows, draws, many_workers, plain
+
+pytestmark = many_workers
+CROP = [T.RandomResizedCrop(96), T.RandomHorizontalFlip()]
+WORKERS = [
+    {"num_workers": 1},
+    {"num_workers": 8, "worker_type": "thread"},
+    {"num_workers": 3, "worker_type": "process"},
+    {"num_workers": 2, "worker_type": "process", "persistent_workers": True},
+]
+
+
+def two_epochs(data, batch_size, **options):
+    loader = fl.DataLoader(data, batch_size, shuffle=True, seed=7, **options)
+    return [plain(list(loader)) for _ in range(2)]
+
+
+@pytest.fixture(scope="module")
+def voc(voc_root):
+    return fl.open(voc_root, split="train").take(22)
+
+
+@pytest.fixture(params=["columns", "samples", "text"])
+def case(request, voc, voc_root):
+    if request.param == "text":
+        return Rows(5000), 64, C.Collate(C.Pad())
+    if request.param == "columns":
+        return voc, 3, C.Detection(transforms=CROP)
+    paths = sorted((voc_root / "JPEGImages").iterdir())
+    return Computed(14, lambda index: (fl.Image(paths[index]), index)), 4, C.Collate(transforms=CROP)
+
+
+def test_the_bytes_are_the_same_with_any_workers(case):
+    data, batch_size, collate = case
+    expected = two_epochs(data, batch_size, collate_fn=collate, num_workers=0)
+    assert expected[0] != expected[1]
+    for workers in WORKERS:
+        assert two_epochs(data, batch_size, collate_fn=collate, **workers) == expected, workers
+
+
+def test_global_randomness_is_the_same_at_any_worker_count_and_never_repeats():
+    data = Computed(20, draws)
+    expected = two_epochs(data, 3)
+    assert two_epochs(data, 3, num_workers=1) == two_epochs(data, 3, num_workers=3, persistent_workers=True) == expected
+    loader = fl.DataLoader(data, 3)
+    numbers = torch.cat([column for _ in range(2) for batch in loader for column in batch[1:]])
+    assert len(numbers.float().unique()) == 120
+
+
+def test_a_random_map_is_the_same_at_any_worker_count():
+    def run(workers):
+        return two_epochs(Rows(20).map(lambda row: {"noise": random.random()}), 4, num_workers=workers)
+
+    assert run(0) == run(2)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_loading_leaves_the_training_loops_randomness_alone(workers):
+    def draws_after(batches):
+        random.seed(0), np.random.seed(0), torch.manual_seed(0)
+        return [draws(0) for _ in batches]
+
+    assert draws_after(fl.DataLoader(Computed(6, draws), 2, seed=1, num_workers=workers)) == draws_after(range(3))
+
+
+def test_spawned_workers_give_the_same():
+    data = Computed(8, draws)
+    options = {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True}
+    assert two_epochs(data, 3, **options) == two_epochs(data, 3)
+
+
+class NamePartner(Transform):
+    """Gives each sample the `number` of another, as a transform that mixes pictures would find it."""
+
+    _reads_more = True
+
+    def apply(self, batch, context):
+        assert context.read(context.indices)["number"].tolist() == batch["number"].tolist()
+        partners = context.read((context.indices + 10) % context.population)
+        return batch.with_column("number", partners["number"])
+
+
+@pytest.mark.parametrize("workers", [{"num_workers": 0}, *WORKERS[1:3]])
+@pytest.mark.parametrize("order", [{}, {"sampler": range(-20, 0)}])
+def test_mixing_transforms_reach_the_whole_of_any_dataset(workers, order):
+    data = Computed(20, lambda index: sample(number=index % 20))
+    loader = fl.DataLoader(data, 2, collate_fn=C.Detection(transforms=[NamePartner()]), **order, **workers)
+    assert [int(target["number"]) for _, targets in loader for target in targets] == [*range(10, 20), *range(10)]
+
+
+@pytest.mark.parametrize("workers", [{"num_workers": 0}, *WORKERS[1:3]])
+@pytest.mark.parametrize("to", ["torch", "numpy"])
+def test_a_view_of_a_batch_never_changes(voc, workers, to):
+    collate = C.Detection(stack=True, transforms=CROP, to=to)
+    loader = fl.DataLoader(voc, 2, shuffle=True, collate_fn=collate, **workers)
+    kept = [(view, plain(view)) for images, targets in loader for view in [(images[1, :, ::2], targets[0]["boxes"])]]
+    for images, _ in loader:
+        images[:] = 0
+    assert [plain(view) for view, _ in kept] == [copy for _, copy in kept]
+
+
+def test_every_batch_of_a_long_epoch_can_be_kept():
+    def shared_files():
+        return Path("/proc/self/maps").read_text().count("/dev/shm/torch") if psutil.LINUX else 0
+
+    data = Computed(600, lambda i: {"large": torch.full((9000,), i), "array": np.full(9000, i), "label": i})
+    gc.collect()
+    limits, before = resource.getrlimit(resource.RLIMIT_NOFILE), shared_files()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process(os.getpid()).num_fds() + 100, limits[1]))
+    try:
+        kept = list(fl.DataLoader(data, 2, num_workers=2))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert shared_files() - before <= 8
+    assert plain(kept) == plain(list(torch.utils.data.DataLoader(data, 2)))
+
+
+def test_pictures_need_no_collate():
+    (images, labels), *_ = fl.DataLoader([(fl.Image(encoded(51)), 3)] * 2, 2)
+    assert [image.shape for image in images] == [(3, 48, 64)] * 2 and labels.tolist() == [3, 3]
+    assert images[0].max() == pytest.approx(0.2)

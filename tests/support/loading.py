@@ -1,0 +1,114 @@
+"""Datasets and comparisons for the loader's tests. The classes are here so that spawned workers can import them."""
+
+import multiprocessing
+import os
+import random
+import subprocess
+import sys
+import textwrap
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from feedline.data.arrays import offsets_of
+from feedline.data.ragged import Ragged
+from feedline.data.schema import Field, Schema
+from feedline.data.table import Table
+
+many_workers = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+class Rows(Table):
+    """A feedline dataset of `index` and `input_ids`, whose reads can be watched, held up or failed."""
+
+    def __init__(self, size, on_read=None):
+        lengths = np.arange(size) * 7 % 23 + 1
+        columns = {"index": np.arange(size), "input_ids": Ragged(np.arange(lengths.sum()) + 1, offsets_of(lengths))}
+        super().__init__(Schema({"index": Field("int64"), "input_ids": Field("int64", (None,))}), columns, size, {})
+        self.on_read = on_read
+
+    def _read(self, indices, fields=None):
+        if self.on_read:
+            self.on_read(indices.tolist())
+        return super()._read(indices, fields)
+
+    def _where(self, index):
+        return f"row {index}"
+
+
+class Computed(torch.utils.data.Dataset):
+    def __init__(self, size, compute):
+        self.size, self.compute = size, compute
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, index):
+        return self.compute(index)
+
+
+class Stream(torch.utils.data.IterableDataset):
+    """Each worker takes its share, as torch's manual advises."""
+
+    def __init__(self, samples):
+        self.samples = samples
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __iter__(self):
+        info = torch.utils.data.get_worker_info()
+        return iter(self.samples if info is None else self.samples[info.id :: info.num_workers])
+
+
+def draws(index):
+    return index, random.random(), np.random.rand(), torch.rand(()).item()
+
+
+def plain(value):
+    """A batch as values that `==` compares exactly: containers' types, dtypes, shapes and bytes."""
+    if isinstance(value, torch.Tensor):
+        raw = value.detach().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes() if value.numel() else b""
+        return type(value), value.dtype, tuple(value.shape), raw
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, value.shape, value.tobytes()
+    if isinstance(value, Mapping):
+        return type(value), [(key, plain(item)) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return type(value), [plain(item) for item in value]
+    return type(value), value
+
+
+def indices(batches):
+    return [batch["index"].tolist() for batch in batches]
+
+
+def running():
+    """The loader's threads, and this process's children."""
+    threads = [thread.name for thread in threading.enumerate() if thread.name.startswith("feedline")]
+    return threads + [child.name for child in multiprocessing.active_children()]
+
+
+def start_python(script, *arguments, **environment):
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), **environment},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def output_of(process):
+    """What it printed, once it has ended well and without a complaint."""
+    try:
+        output, errors = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode == 0 and "Traceback" not in errors, errors
+    return output
