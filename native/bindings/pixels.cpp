@@ -30,7 +30,11 @@ void decode_whole_jpeg(nb::handle encoded, RgbArray out) {
   Raster raster;
   decode_jpeg({jpeg.bytes(), height, width, 1, {0, 0, width, height}}, raster);
   const uint8_t* pixels = raster.at(0, 0);
-  for (size_t i = 0; i < size_t(height) * width; ++i) std::memcpy(out.data() + 3 * i, pixels + 4 * i, 3);
+  uint8_t* rgb = out.data();
+  // Four bytes move at once; the spare one is overwritten by the next pixel.
+  const size_t last = size_t(height) * width - 1;
+  for (size_t i = 0; i < last; ++i) std::memcpy(rgb + 3 * i, pixels + 4 * i, 4);
+  std::memcpy(rgb + 3 * last, pixels + 4 * last, 3);
 }
 
 // 64 bits: the checksums of the two halves.

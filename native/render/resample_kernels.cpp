@@ -132,8 +132,10 @@ template <int kSize, int J>
 }
 
 template <int kSize>
-[[gnu::target("avx2")]] void horizontal(const int16_t* row, const int32_t* starts, const int16_t* weights,
-                                        int pairs, int blocks, Planes out) {
+[[gnu::target("avx2"), gnu::always_inline]] inline void weigh_blocks(const int16_t* row,
+                                                                     const int32_t* starts,
+                                                                     const int16_t* weights, int pairs,
+                                                                     int blocks, Planes out) {
   const __m256 scale = _mm256_set1_ps(kHorizontalScale);
   for (int x = 0; x < blocks * kBlock; x += kBlock) {
     __m256i sum0 = _mm256_setzero_si256(), sum1 = sum0, sum2 = sum0, sum3 = sum0;
@@ -153,6 +155,15 @@ template <int kSize>
       _mm256_storeu_ps(out[c] + x, _mm256_mul_ps(_mm256_cvtepi32_ps(channels[c]), scale));
     }
   }
+}
+
+// The usual numbers of taps get loops of their own, unrolled.
+template <int kSize>
+[[gnu::target("avx2")]] void horizontal(const int16_t* row, const int32_t* starts, const int16_t* weights,
+                                        int pairs, int blocks, Planes out) {
+  if (pairs == 1) return weigh_blocks<kSize>(row, starts, weights, 1, blocks, out);
+  if (pairs == 2) return weigh_blocks<kSize>(row, starts, weights, 2, blocks, out);
+  weigh_blocks<kSize>(row, starts, weights, pairs, blocks, out);
 }
 
 }  // namespace avx2

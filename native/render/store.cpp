@@ -4,6 +4,10 @@
 
 #include "cpu.h"
 
+#ifdef FEEDLINE_X86
+#include <immintrin.h>
+#endif
+
 namespace feedline {
 namespace {
 
@@ -60,15 +64,72 @@ void store(Planes row, const Format& format, const Output& output, int y, Conver
 // A true division: the product with 1/255 differs from it in the last bit.
 float normalised(float value, float offset, float divisor) { return (value - offset) / divisor; }
 
+uint8_t to_byte(float value) { return uint8_t(int32_t(clamped(value + 0.5f))); }
+
+#ifdef FEEDLINE_X86
+// The two usual formats, planar uint8 and float32, where the compiler's code is several times slower.
+
+[[gnu::target("avx2")]] void store_bytes(const float* in, uint8_t* out, int count) {
+  const __m256 half = _mm256_set1_ps(0.5f), white = _mm256_set1_ps(255.f);
+  int x = 0;
+  for (; x + 32 <= count; x += 32) {
+    __m256i eights[4];
+    for (int i = 0; i < 4; ++i) {
+      // Packing takes negative numbers to 0, and NaN converts to one.
+      eights[i] =
+          _mm256_cvttps_epi32(_mm256_min_ps(white, _mm256_add_ps(_mm256_loadu_ps(in + x + 8 * i), half)));
+    }
+    // Packing works within each half, which leaves the groups of four in the order 0 2 4 6 1 3 5 7.
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(eights[0], eights[1]),
+                                              _mm256_packs_epi32(eights[2], eights[3]));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + x),
+                        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
+  for (; x < count; ++x) out[x] = to_byte(in[x]);
+}
+
+// Whole cache lines are written past the cache: a batch of floats would not stay there, and would push the
+// sources out.
+[[gnu::target("avx2")]] void store_floats(const float* in, float* out, int count, float offset,
+                                          float divisor) {
+  const __m256 offsets = _mm256_set1_ps(offset), divisors = _mm256_set1_ps(divisor);
+  int x = 0;
+  for (; x < count && reinterpret_cast<uintptr_t>(out + x) % 64 != 0; ++x)
+    out[x] = normalised(in[x], offset, divisor);
+  for (const int end = x + (count - x) / 16 * 16; x < end; x += 8) {
+    _mm256_stream_ps(out + x, _mm256_div_ps(_mm256_sub_ps(_mm256_loadu_ps(in + x), offsets), divisors));
+  }
+  for (; x < count; ++x) out[x] = normalised(in[x], offset, divisor);
+}
+
+bool store_usual_format(Planes row, const Format& format, const Output& output, int y) {
+  if (!use_avx2() || format.channels_last || format.type > ValueType::kFloat32) return false;
+  for (int c = 0; c < format.channels; ++c) {
+    const size_t start = (size_t(c) * output.height + y) * output.width;
+    if (format.type == ValueType::kUint8) {
+      store_bytes(row[c], output.data + start, output.width);
+    } else {
+      store_floats(row[c], reinterpret_cast<float*>(output.data) + start, output.width, format.offset[c],
+                   format.divisor[c]);
+    }
+  }
+  // Other threads must see the streamed lines.
+  if (y + 1 == output.height) _mm_sfence();
+  return true;
+}
+#endif
+
 }  // namespace
 
 void store_row(Planes row, const Format& format, const Output& output, int y) {
+#ifdef FEEDLINE_X86
+  if (store_usual_format(row, format, output, y)) return;
+#endif
   vectorised([&] {
     switch (format.type) {
       case ValueType::kUint8:
-        return store<uint8_t>(row, format, output, y, [](float value, float, float) {
-          return uint8_t(int32_t(clamped(value + 0.5f)));
-        });
+        return store<uint8_t>(row, format, output, y,
+                              [](float value, float, float) { return to_byte(value); });
       case ValueType::kFloat32:
         return store<float>(row, format, output, y, [](auto... terms) { return normalised(terms...); });
       case ValueType::kFloat16:
