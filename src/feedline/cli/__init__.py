@@ -1,0 +1,64 @@
+"""The `feedline` command: arguments and printing."""
+
+import importlib.metadata
+import inspect
+import io
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from feedline.cli import check, demo, export, head, info, pack, show
+from feedline.cli.exits import with_plain_failures
+from feedline.cli.options import with_source_options
+
+__all__ = ["main"]
+
+_COMMANDS = (demo.demo, info.info, head.head, show.show, check.check, pack.pack, export.export)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0 for success, 1 for a problem in the data, 2 for a wrong call."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback(help=_help(_root))(_root)
+    for command in _COMMANDS:
+        app.command(help=_help(command))(with_plain_failures(with_source_options(command)))
+    typer.main.get_command(app).main(arguments, prog_name="feedline")
+
+
+def _help(command: Callable[..., None]) -> str:
+    # The mark \b keeps a paragraph's lines as they are.
+    return (inspect.getdoc(command) or "").replace("Examples:", "\b\nExamples:")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        try:
+            print("feedline", importlib.metadata.version("feedline"))
+        except importlib.metadata.PackageNotFoundError:
+            print("feedline (not installed)")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Training data, from the files you have to the batch a model wants.
+
+    Examples:
+      feedline demo
+      feedline pack VOCdevkit/VOC2012 voc
+      feedline info voc
+      feedline show voc -o boxes.png
+    """

@@ -1,0 +1,61 @@
+"""`feedline check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from feedline import opening
+from feedline.checking import report as checking
+from feedline.checking.page import render_page
+from feedline.checking.wording import counted
+from feedline.cli.exits import BAD_DATA
+from feedline.cli.options import Json, Source
+from feedline.cli.terminal import plain, progress_bar, say, say_json
+from feedline.errors import UsageError
+
+_MOST_OF_A_KIND = 10
+
+
+def check(
+    source: Source,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with the pictures.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every finding, not ten of each kind.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Read and decode every sample, and report all that is wrong.
+
+    The exit status is 1 if there are problems. Notes alone leave it 0.
+
+    Examples:
+      feedline check VOCdevkit/VOC2012 --html report.html
+      feedline check labels --classes classes.txt --json
+    """
+    if html is not None and html.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{html}: the report's name must end in .html")
+    keywords = source.keywords()
+    keywords.pop("on_error", None)
+    data, findings = opening._open_with_findings(source.location, **keywords)
+    with progress_bar("Checking", len(data)) as advance:
+        report = checking.check(data, findings, advance)
+    if html is not None:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(render_page(report, str(source)), "utf-8")
+    if as_json:
+        say_json({"source": source.location, **report.to_json()})
+    else:
+        _print(report, None if everything else _MOST_OF_A_KIND)
+        if html is not None:
+            say(f"Wrote {html}")
+    if report.count(problems=True):
+        raise typer.Exit(BAD_DATA)
+
+
+def _print(report: checking.Report, most: int | None) -> None:
+    for group in report.groups:
+        level, colour = ("problem", "red") if group.is_problem else ("note", "yellow")
+        shown = group.flaws[:most]
+        rest = [f"  and {len(group.flaws) - len(shown):,} more; --all lists them"] * (len(shown) < len(group.flaws))
+        heading = plain(f"{group.kind}: {counted(len(group.flaws), level)}", f"bold {colour}")
+        say(heading, *(f"  {flaw}" for flaw in shown), *rest, "")
+    say(plain(report.verdict(), "bold red" if report.count(problems=True) else "bold green"))

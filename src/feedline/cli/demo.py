@@ -1,0 +1,74 @@
+"""`feedline demo`."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import feedline as fl
+from feedline import preview
+from feedline.checking.wording import counted
+from feedline.cli import landscapes
+from feedline.cli.terminal import plain, say
+from feedline.data.dataset import Dataset
+from feedline.data.schema import IMAGE
+from feedline.errors import DataError
+from feedline.pixels.decoding import jpeg_decoder_name
+
+_FOLDER = Path("feedline-demo")
+_BATCH_SIZE = 16
+_SIDE = 384
+
+
+def demo(
+    path: Annotated[str | None, typer.Argument(metavar="DATA", help="Your own data, in place of drawings.")] = None,
+    pictures: Annotated[int, typer.Option(min=1, help="How many pictures to draw.")] = 160,
+) -> None:
+    """Draw a small VOC dataset, pack it, load an epoch and write a preview, all under ./feedline-demo.
+
+    It needs no torch and no download.
+
+    Examples:
+      feedline demo
+      feedline demo VOCdevkit/VOC2012
+    """
+    if path is None:
+        path = str(_FOLDER / "voc")
+        landscapes.write_voc(Path(path), pictures)
+        _report("drew", f"{counted(pictures, 'picture')} as Pascal VOC in {path}")
+    data = fl.open(path, split="all")
+    if not len(data):
+        raise DataError(f"{path}: it holds no samples")
+    data = fl.pack(data, _FOLDER / "shards", overwrite=True)
+    classes = f" of {counted(len(data.classes), 'class', 'classes')}" if data.classes else ""
+    _report("packed", f"{counted(len(data), 'sample')}{classes} as TFRecord in {_FOLDER / 'shards'}")
+
+    has_pictures = data.schema.get("image") == IMAGE
+    loader = fl.DataLoader(data, _BATCH_SIZE, shuffle=True, seed=0, collate_fn=_collate(data, has_pictures))
+    first_batch = next(iter(loader))
+    start = time.perf_counter()
+    batches = sum(1 for _ in loader)
+    rate = len(data) / (time.perf_counter() - start)
+    work = f"decoded, flipped and letterboxed to {_SIDE}x{_SIDE}" if has_pictures else "read and parsed"
+    _report("loaded", f"an epoch of {counted(batches, 'batch', 'batches')}, {work}")
+    _report("rate", f"{rate:,.0f} {'images' if has_pictures else 'samples'}/s")
+    if has_pictures:
+        _report("decoder", jpeg_decoder_name())
+        preview.show(first_batch, size=_SIDE, classes=data.classes).save(_FOLDER / "preview.png")
+        _report("preview", (_FOLDER / "preview.png").absolute())
+
+
+def _collate(data: Dataset, has_pictures: bool) -> Any:
+    from feedline import collate as C, transforms as T
+
+    if not has_pictures:
+        return C.Collate(C.List(), to="numpy")
+    transforms = [T.RandomHorizontalFlip(), T.Letterbox((_SIDE, _SIDE))]
+    if "boxes" in data.schema:
+        return C.Detection(stack=True, transforms=transforms, dtype="uint8", to="numpy")
+    return C.Collate(C.List(), transforms=transforms, dtype="uint8", to="numpy")
+
+
+def _report(step: str, result: object) -> None:
+    say(plain("").append(f"{step:9}", "bold").append(plain(result)))

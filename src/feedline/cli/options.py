@@ -1,0 +1,107 @@
+"""The arguments that commands share. Those that say what to open mirror `fl.open`."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import feedline as fl
+from feedline.data.dataset import Dataset
+from feedline.errors import UsageError
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote there.")]
+Sources = Annotated[
+    list[str], typer.Argument(metavar="SOURCE", help="Folders, files, globs or URLs.", show_default=False)
+]
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A command's parameter of this type stands for all these arguments."""
+
+    paths: Sources
+    split: Annotated[str | None, _option("NAME", "Only this split.")] = None
+    format: Annotated[str | None, _option("NAME", "The source's format, where its content does not tell.")] = None
+    classes: Annotated[str | None, _option("NAMES", "The class order: cat,dog or cat=1,dog=2 or a file.")] = None
+    images: Annotated[str | None, _option("FOLDER", "Where the pictures are, if they are not found.")] = None
+    schema: Annotated[list[str] | None, _option("FIELD=TYPE", "Override an inferred type. Repeatable.")] = None
+    columns: Annotated[list[str] | None, _option("NAMES", "Choose and rename fields: text=Q,label.")] = None
+    box_format: Annotated[str | None, _option("NAME", "What a box's four numbers mean, such as xywh.")] = None
+    exif: Annotated[str | None, _option("MODE", "Whether labels were drawn on the turned picture.")] = None
+    on_error: Annotated[str | None, _option("raise|skip", "Stop at a bad sample, or leave it out and say so.")] = None
+
+    def __str__(self) -> str:
+        return self.paths[0] + (f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else "")
+
+    @property
+    def location(self) -> str | list[str]:
+        return self.paths[0] if len(self.paths) == 1 else self.paths
+
+    def keywords(self) -> dict[str, Any]:
+        """Those of `fl.open` that were given."""
+        parsers: dict[str, Callable[[Any], Any]] = {"classes": _classes, "schema": _schema, "columns": _columns}
+        given = {field.name: value for field in fields(self)[1:] if (value := getattr(self, field.name))}
+        return {name: parsers.get(name, str)(value) for name, value in given.items()}
+
+    def open(self) -> Dataset:
+        data: Dataset = fl.open(self.location, **self.keywords())
+        return data
+
+
+def with_source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it, with Source's fields in place of its parameter `source`."""
+    own = dict(inspect.signature(command).parameters)
+    if own.pop("source", None) is None:
+        return command
+    shared = inspect.signature(Source).parameters
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        command(Source(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*shared.values(), *own.values())]
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _classes(text: str) -> Path | list[str] | dict[str, int]:
+    if "," not in text and re.search(r"\.(txt|names|json|ya?ml|pbtxt|csv)$", text, re.IGNORECASE):
+        return Path(text)
+    if len(text) < 256 and Path(text).is_file():
+        return Path(text)
+    items = _items(text)
+    if "=" not in text:
+        return items
+    pairs = [re.fullmatch(r"(.+?)\s*=\s*(-?\d+)", item) for item in items]
+    ids = {pair[1]: int(pair[2]) for pair in pairs if pair}
+    if len(ids) != len(items):
+        raise UsageError(f'--classes "{text}" must give each name once, with a whole number, as in cat=1,dog=2')
+    return ids
+
+
+def _schema(texts: list[str]) -> dict[str, str]:
+    pairs = [item.rpartition("=") for text in texts for item in _items(text)]
+    if not all(name for name, _, _ in pairs):
+        raise UsageError(f'--schema "{",".join(texts)}" must be FIELD=TYPE, as in "tokens=int64[?]"')
+    return {name: field for name, _, field in pairs}
+
+
+def _columns(texts: list[str]) -> dict[str, str]:
+    pairs = [item.partition("=") for text in texts for item in _items(text)]
+    return {name: stored or name for name, _, stored in pairs}
+
+
+def _items(text: str) -> list[str]:
+    """Split at commas, except those in a shape such as [N,4]."""
+    return [item.strip() for item in re.split(r",(?![^\[]*\])", text) if item.strip()]

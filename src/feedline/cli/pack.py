@@ -1,0 +1,47 @@
+"""`feedline pack`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+import feedline as fl
+from feedline.checking.wording import counted
+from feedline.cli.options import Json, Overwrite, Source
+from feedline.cli.terminal import say, say_json
+
+
+def pack(
+    source: Source,
+    dest: Annotated[str, typer.Argument(metavar="DEST", help="A new folder, or one .tfrecord file.")],
+    shard_size: Annotated[str, typer.Option(metavar="SIZE", help="About how large a shard is.")] = "256MB",
+    layout: Annotated[
+        str, typer.Option(metavar="feedline|tf-od", help="tf-od is the TensorFlow Object Detection API's keys.")
+    ] = "feedline",
+    compression: Annotated[str | None, typer.Option(metavar="gzip", help="Compress each shard.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Write a dataset as TFRecord shards, with its classes and splits.
+
+    Examples:
+      feedline pack VOCdevkit/VOC2012 voc
+      feedline pack VOCdevkit/VOC2012 voc-train --split train --classes person,car,bicycle
+      feedline pack annotations.json shards --images photos --shard-size 64MB --on-error skip
+    """
+    start = time.perf_counter()
+    packed = fl.pack(
+        source.open(),
+        dest,
+        shard_size=shard_size,
+        layout=layout,
+        compression=compression,
+        overwrite=overwrite,
+        on_error=source.on_error or "raise",
+    )
+    seconds = time.perf_counter() - start
+    if as_json:
+        say_json({"dest": dest, "samples": len(packed), "splits": packed.splits, "seconds": round(seconds, 3)})
+        return
+    splits = ", ".join(f"{name} {size:,}" for name, size in packed.splits.items())
+    say(f"Packed {counted(len(packed), 'sample')}{f' ({splits})' if splits else ''} into {dest} in {seconds:.1f} s")
