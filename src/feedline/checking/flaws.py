@@ -1,9 +1,15 @@
 """One thing that a check found."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from feedline.checking.wording import in_flags
 from feedline.data.findings import Finding
+
+# Data opens in spite of these, but its labels are likely to be wrong.
+_NOTED_PROBLEMS = ("wrong size", "doubtful box format", "unannotated split")
+# How opening words what it skipped, and shards that are missing.
+_LOSS = re.compile(r"; [^;]+ is left out$|^left out | has only \d+ of the \d+ files ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +22,14 @@ class Flaw(Finding):
     """That sample's object, from 0."""
 
 
+def with_bare_file(flaw: Flaw) -> Flaw:
+    """A record dataset names a sample's file and record in one phrase; programs want the two apart."""
+    file, separator, record = flaw.file.partition(", record ")
+    if not separator:
+        return flaw
+    return replace(flaw, file=file, place=", ".join(filter(None, (f"record {record}", flaw.place))))
+
+
 def from_finding(finding: Finding) -> Flaw:
-    is_problem = finding.kind == "wrong size" or finding.message.endswith("left out")
+    is_problem = finding.kind in _NOTED_PROBLEMS or _LOSS.search(finding.message) is not None
     return Flaw(finding.kind, finding.file, finding.place, in_flags(finding.message), is_problem)
