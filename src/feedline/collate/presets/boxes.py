@@ -1,39 +1,102 @@
-"""Refusing boxes that would train a model on nonsense."""
+"""Refusing boxes that would train a model on nonsense, and putting the rest in a model's form."""
 
 import numpy as np
 
+from feedline.data import affine
+from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
+from feedline.data.ragged import Ragged, owners
+from feedline.data.schema import DETECTION_FIELDS
 from feedline.errors import DataError, warn
 
 
 def check_corners(batch: Batch) -> None:
     """Before any transform, which would turn an inverted box into a plausible one."""
     boxes = batch["boxes"].values
-    valid = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1)
-    if not valid.all():
-        first = int(valid.argmin())
-        cause = "is not made of finite numbers"
-        if np.isfinite(boxes[first]).all():
-            cause = (
-                "ends before it starts. Boxes are x1, y1, x2, y2; if these are x, y, width, height, "
-                'convert them, or open the data with box_format="xywh"'
-            )
-        raise DataError(f"{_describe(batch, first)} {cause}")
+    if np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all():
+        return
+    finite = np.isfinite(boxes).all(axis=1)
+    first = int((finite & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1)).argmin())
+    cause = "is not made of finite numbers"
+    if finite[first]:
+        cause = (
+            "ends before it starts. Boxes are x1, y1, x2, y2; if these are x, y, width, height, "
+            'convert them, or open the data with box_format="xywh"'
+        )
+    raise DataError(f"{_describe(batch, first)} {cause}")
 
 
-def without_empty_boxes(batch: Batch) -> Batch:
+def check_in_pixels(batch: Batch) -> None:
+    """Boxes given as shares of the picture would pass every other check, and all lie within its first pixel."""
+    boxes = batch["boxes"].values
+    if len(boxes) and boxes.max() <= 1 and (boxes % 1).any() and batch["image"].sizes.min() > 1:
+        raise DataError(
+            f"{_describe(batch, 0)} lies within one pixel, like all of its batch; boxes are in pixels, so multiply "
+            "shares by the picture's width and height"
+        )
+
+
+def check_labels(batch: Batch, lowest: int, cause: str) -> None:
+    labels: Ragged = batch["labels"]
+    if labels.values.min(initial=lowest) < lowest:
+        first = int(labels.values.argmin())
+        raise DataError(f"{_place(batch, first)}: label {labels.values[first]} {cause}")
+
+
+def without_empty_boxes(batch: Batch, shown: Batch | None = None) -> Batch:
     """For models that fail on a box with no width or height, which real datasets hold a few of."""
     boxes = batch["boxes"].values
     keep = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     if keep.all():
         return batch
-    for index in np.flatnonzero(~keep).tolist():
-        warn(f"{_describe(batch, index)} has no area, so the object is left out")
+    first, *others = np.flatnonzero(~keep).tolist()
+    more = f", as are {len(others)} more in its batch" if others else ""
+    warn(f"{_describe(shown or batch, first)} covers none of the picture, so the object is left out{more}")
     return batch.keep_objects(keep)
 
 
+def within_pictures(batch: Batch) -> Batch:
+    """For models whose boxes are shares of the picture, from 0 to 1."""
+    boxes: Ragged = batch["boxes"]
+    bounds = affine.canvases(batch["image"].sizes)[owners(boxes.offsets)]
+    clipped = Ragged(affine.clip_boxes(boxes.values, bounds).astype(np.float32), boxes.offsets)
+    return without_empty_boxes(batch.with_column("boxes", clipped), shown=batch)
+
+
+def without_crowds(batch: Batch) -> Batch:
+    """A crowd is a region for scoring to ignore, and no object to learn."""
+    return batch.keep_objects(batch["iscrowd"].values == 0) if "iscrowd" in batch else batch
+
+
+def with_area_and_crowds(batch: Batch) -> Batch:
+    boxes: Ragged = batch["boxes"]
+    if "area" not in batch:
+        areas = Ragged(affine.box_areas(boxes.values), boxes.offsets)
+        batch = batch.with_column("area", areas, DETECTION_FIELDS["area"])
+    if "iscrowd" not in batch:
+        no_crowds = Ragged(np.zeros(len(boxes.values), np.int64), boxes.offsets)
+        batch = batch.with_column("iscrowd", no_crowds, DETECTION_FIELDS["iscrowd"])
+    return batch
+
+
+def to_shares(boxes: Ragged, sizes: Indices) -> Array:
+    """float32 [N,4]: centre, width and height, as shares of each sample's height and width in `sizes`."""
+    start, end = np.hsplit(boxes.values, 2)
+    extents = np.tile(sizes[owners(boxes.offsets), ::-1], 2)
+    return np.asarray(np.hstack([(start + end) / 2, end - start]) / extents, np.float32)
+
+
+def from_shares(shares: Array, size: Array) -> Array:
+    """Corners in pixels, for one picture of that height and width."""
+    centre, extent = np.hsplit(shares.reshape(-1, 4) * np.tile(size[::-1], 2), 2)
+    return np.hstack([centre - extent / 2, centre + extent / 2])
+
+
+def _place(batch: Batch, index: int) -> str:
+    offsets = batch["boxes"].offsets
+    row = int(offsets.searchsorted(index, "right")) - 1
+    return f"{batch.where(row)}, object {index - offsets[row] + 1}"
+
+
 def _describe(batch: Batch, index: int) -> str:
-    boxes = batch["boxes"]
-    row = int(boxes.offsets.searchsorted(index, "right")) - 1
-    numbers = ", ".join(f"{number:g}" for number in boxes.values[index])
-    return f"{batch.where(row)}, object {index - boxes.offsets[row] + 1}: the box {numbers}"
+    return f"{_place(batch, index)}: the box {', '.join(f'{number:g}' for number in batch['boxes'].values[index])}"

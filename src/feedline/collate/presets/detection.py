@@ -1,162 +1,139 @@
-"""Collates that give (images, targets)."""
+"""The general collate for pictures with boxes."""
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from feedline.collate.base import StagedCollate
-from feedline.collate.presets.boxes import check_corners, without_empty_boxes
-from feedline.collate.presets.gathering import gather_detection
-from feedline.collate.presets.targets import Target
-from feedline.data import affine
-from feedline.data.arrays import Array
+from feedline.collate.presets import own_pictures, own_samples
+from feedline.collate.presets.base import Planned, Rendered
+from feedline.collate.presets.boxes import with_area_and_crowds
+from feedline.collate.presets.fixed_shapes import at_fixed_shapes, rows_of
+from feedline.collate.presets.gathering import PictureKey
+from feedline.collate.presets.geometry import GEOMETRY, geometry_of
+from feedline.collate.presets.objects import ObjectPreset
+from feedline.collate.presets.restoring import Predictions, restore
+from feedline.collate.presets.targets import Pair, described
+from feedline.data.arrays import import_torch, object_array
 from feedline.data.batch import Batch, Column
 from feedline.data.context import Context
-from feedline.data.ragged import Ragged
-from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, Schema
-from feedline.errors import DataError, UsageError, did_you_mean, listed
-from feedline.render.cpu import Rendering
+from feedline.data.schema import BOXES, Schema
+from feedline.errors import UsageError
 from feedline.transforms.base import Transform
-from feedline.transforms.normalizing import Normalize
 
-_Planned = tuple[Batch, Rendering]
-_Rendered = tuple[Batch, Array | list[Array]]
+_OWN_KEYS = "_own_keys"
+_GIVEN_PIXELS = "_given_pixels"
 
 
-class Detection(StagedCollate[_Planned, _Rendered]):
+class Detection(ObjectPreset):
     """`(images, targets)`: a list of [C,H,W] pictures, or with `stack` one [B,C,H,W], and one dict a picture.
 
-    A target has `boxes` float32 [N,4], `labels` int64 [N], `image_id` int64 [1], `area` float32 [N], `iscrowd`
-    int64 [N], and the sample's other numbers.
+    From a feedline dataset, a target has `boxes` float32 [N,4], `labels` int64 [N], `image_id` int64 [1], `area`
+    float32 [N], `iscrowd` int64 [N] and the sample's other numbers; with `masks`, also `masks` uint8 [N,H,W]. Your own
+    samples keep their keys, and with no transforms their tensors. `dtype` None is float32, or a float tensor's own.
+
+    With `max_objects`, the targets are one dict of arrays [B, max_objects, ...], and `valid` marks the real objects.
     """
 
-    def __init__(
-        self, stack: bool = False, *, transforms: Iterable[Transform] = (), dtype: Any = "float32", to: str = "torch"
-    ) -> None:
-        super().__init__(transforms, dtype, to)
-        if not isinstance(stack, bool):
-            raise UsageError(f"stack is True or False, not {stack!r}; give transforms as transforms=[...]")
-        self._stack = stack
-
-    def _gather(self, samples: Sequence[Any]) -> Batch:
-        batch = gather_detection(samples)
-        return batch.select(self._fields(batch.schema))
-
-    def _fields(self, schema: Schema) -> list[str]:
-        for name, wanted in (("image", IMAGE), ("boxes", BOXES)):
-            if schema.get(name) != wanted:
-                found = f"it is {schema[name]}" if name in schema else f"the fields are {listed(schema, 20)}"
-                hint = "" if name in schema else did_you_mean(name, schema)
-                raise UsageError(f'{type(self).__name__} needs the field "{name}" as {wanted}, but {found}{hint}')
-        # Text is left out, so that every value of a target can move to a device.
-        return [name for name, field in schema.items() if name == "image" or field.is_number]
-
-    def _plan(self, batch: Batch, context: Context) -> _Planned:
-        check_corners(batch)
-        batch = _with_standard_fields(self._transformed(batch, context))
-        if self._stack:
-            _check_one_size(batch)
-        return batch, Rendering(batch["image"], self._dtype, stacked=self._stack)
-
-    def _render(self, planned: _Planned) -> _Rendered:
-        batch, rendering = planned
-        return batch, rendering.run()
-
-    def _finish(self, rendered: _Rendered) -> tuple[Any, list[Target]]:
-        batch, pixels = rendered
-        images = [self._deliver(image) for image in pixels] if isinstance(pixels, list) else self._deliver(pixels)
-        columns = {name: self._per_sample(name, column) for name, column in batch.columns.items() if name != "image"}
-        targets = [Target(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-        shared = batch.schema, self._offset_for(batch.schema), batch["image"].normalization
-        for target in targets:
-            target.schema, target.label_offset, target.normalization = shared
-        return images, targets
-
-    def _per_sample(self, name: str, column: Column) -> list[Any]:
-        if isinstance(column, Ragged):
-            rows = column.to_list()
-        elif name == "image_id":
-            rows = list(column.reshape(len(column), -1))
-        else:
-            rows = [column[row] if column.dtype == object else column[row, ...] for row in range(len(column))]
-        return [self._deliver(row) for row in rows]
-
-    def _offset_for(self, schema: Schema) -> int:
-        return 0
-
-
-class Torchvision(Detection):
-    """What torchvision's detectors take. Their label 0 is the background, so build them with one class more.
-
-    `label_offset` is added to every label. None adds 1 for a dataset with `.classes`, whose labels count from 0; other
-    data must say 1, or 0 if its labels already leave 0 free. `image_id` is an int.
-    """
+    _needs_labels = False
+    _label_shift = 0
 
     def __init__(
         self,
-        label_offset: int | None = None,
+        stack: bool = False,
         *,
+        masks: bool | None = None,
+        max_objects: int | None = None,
         transforms: Iterable[Transform] = (),
-        dtype: Any = "float32",
+        dtype: Any = None,
         to: str = "torch",
+        channels_last: bool = False,
+        image: PictureKey = None,
     ) -> None:
-        super().__init__(transforms=transforms, dtype=dtype, to=to)
-        if label_offset not in (None, 0, 1):
-            raise UsageError(f"label_offset is 0, 1 or None, not {label_offset!r}")
-        if any(isinstance(transform, Normalize) for transform in self._transforms):
-            raise UsageError("torchvision's detectors normalise their input themselves; leave T.Normalize out")
-        self._label_offset = label_offset
+        super().__init__(masks, transforms, "float32" if dtype is None else dtype, to, channels_last, image)
+        if not isinstance(stack, bool):
+            raise UsageError(f"stack is True or False, not {stack!r}; give transforms as transforms=[...]")
+        if max_objects is not None and not (hasattr(max_objects, "__index__") and operator.index(max_objects) > 0):
+            raise UsageError(f"max_objects is a whole number, 1 or more, not {max_objects!r}")
+        self._stack, self._max_objects = stack or max_objects is not None, max_objects
+        self._asked_dtype = None if dtype is None else self._dtype
 
-    def _plan(self, batch: Batch, context: Context) -> _Planned:
-        if batch.schema.get("labels") != DETECTION_FIELDS["labels"]:
-            raise UsageError(f'Torchvision needs the field "labels", one integer a box, but has {batch.schema}')
-        offset = self._offset_for(batch.schema)
-        check_corners(batch)
-        batch, rendering = super()._plan(without_empty_boxes(batch), context)
-        labels: Ragged = batch["labels"]
-        shifted = labels.values + offset
-        if shifted.min(initial=1) < 1:
-            first = int(shifted.argmin())
-            raise DataError(
-                f"{batch.where(int(labels.offsets.searchsorted(first, 'right')) - 1)}: label {labels.values[first]} "
-                f"with label_offset={offset} is no class to torchvision, whose 0 is the background; "
-                "if the labels count from 0, pass label_offset=1"
-            )
-        return batch.with_column("labels", Ragged(shifted, labels.offsets)), rendering
+    def restore(self, predictions: Predictions, targets: Any) -> list[dict[str, Any]]:
+        """One dict a picture, in its original pixels, with the dataset's labels and its `image_id`.
 
-    def _per_sample(self, name: str, column: Column) -> list[Any]:
-        if name == "image_id":
-            return [int(value.item()) for value in column]
-        return super()._per_sample(name, column)
+        `predictions` has one dict a picture: `boxes` [N,4] in the pixels of the batch, and any of `labels`, `scores`,
+        `masks` and `keypoints`.
+        """
+        if isinstance(targets, Mapping):
+            targets = rows_of(targets)
+        if isinstance(predictions, Mapping):
+            predictions = rows_of(predictions)
+        return restore(predictions, targets, self._label_shift, moved=bool(self._transforms))
 
-    def _offset_for(self, schema: Schema) -> int:
-        if self._label_offset is None and schema.classes is None:
-            raise UsageError(
-                "torchvision's detectors take label 0 as the background, and this data names no classes; pass "
-                "label_offset=1 if its labels count from 0, or label_offset=0 if they count from 1"
-            )
-        return 1 if self._label_offset is None else self._label_offset
+    def _gather_own(self, samples: Sequence[Any]) -> Batch:
+        flat = self._flattened(samples)
+        pictures = [sample["image"] for sample in flat]
+        bypass = not self._transforms and own_pictures.bypass_renderer(pictures)
+        for row, sample in enumerate(flat if bypass else ()):
+            sample["image"] = own_pictures.stand_in(sample["image"], row)
+        depends_on_boxes = self._transforms or self._needs_labels or self._max_objects
+        batch = self._understood(flat) if depends_on_boxes else own_samples.untouched(flat)
+        if bypass:
+            batch = batch.with_column(_GIVEN_PIXELS, object_array(pictures), own_samples.ANYTHING)
+        return batch.with_column(_OWN_KEYS, object_array([set(flat[0])] * len(flat)), own_samples.ANYTHING)
+
+    def _checked(self, batch: Batch) -> Batch:
+        return super()._checked(batch) if batch.schema.get("boxes") == BOXES else batch
+
+    def _plan(self, batch: Batch, context: Context) -> Planned:
+        planned = self._planned(batch, context)
+        if _OWN_KEYS not in batch:
+            planned = with_area_and_crowds(planned)
+        if self._transforms and GEOMETRY in planned:
+            raise UsageError(f'the collate adds the key "{GEOMETRY}" to targets, but the samples have one; rename it')
+        if _GIVEN_PIXELS in batch:
+            return planned, None
+        return planned, self._rendering(planned["image"], stacked=self._stack)
+
+    def _finish(self, rendered: Rendered) -> tuple[Any, Any]:
+        batch, pixels = rendered
+        images = self._given_pixels(batch[_GIVEN_PIXELS]) if pixels is None else self._deliver_pixels(pixels)
+        columns = _public_columns(batch)
+        if self._transforms:
+            columns[GEOMETRY] = geometry_of(batch)
+        if self._max_objects is not None:
+            fixed = at_fixed_shapes(batch, columns, self._max_objects)
+            return described(Pair(images, {name: self._handed_on(array) for name, array in fixed.items()}), batch)
+        rows = {name: self._rows_of(name, column, batch.schema) for name, column in columns.items()}
+        return images, self._targets(batch, rows, self._label_shift)
+
+    def _rows_of(self, name: str, column: Column, schema: Schema) -> list[Any]:
+        if name == "image_id" and schema[name].is_number and not schema[name].shape:
+            return self._image_ids(column)
+        return self._rows(column)
+
+    def _image_ids(self, ids: Column) -> list[Any]:
+        return self._rows(ids[:, None])
+
+    def _given_pixels(self, pictures: Column) -> Any:
+        images = [own_pictures.delivered(each, self._asked_dtype, self._to, self._channels_last) for each in pictures]
+        if not self._stack:
+            return images
+        if len(kinds := {f"{image.dtype}{list(image.shape)}" for image in images}) > 1:
+            raise UsageError(f"pictures stack only if they are alike, but these are {' and '.join(sorted(kinds))}")
+        if self._to == "numpy":
+            return np.stack(images)
+        torch = import_torch()
+        layout = torch.channels_last if self._channels_last else torch.contiguous_format
+        return torch.stack(images).contiguous(memory_format=layout)
 
 
-def _with_standard_fields(batch: Batch) -> Batch:
-    boxes: Ragged = batch["boxes"]
-    if "area" not in batch:
-        batch = batch.with_column(
-            "area", Ragged(affine.box_areas(boxes.values), boxes.offsets), DETECTION_FIELDS["area"]
-        )
-    if "iscrowd" not in batch:
-        no_crowds = Ragged(np.zeros(len(boxes.values), np.int64), boxes.offsets)
-        batch = batch.with_column("iscrowd", no_crowds, DETECTION_FIELDS["iscrowd"])
-    return batch
-
-
-def _check_one_size(batch: Batch) -> None:
-    sizes = batch["image"].sizes
-    differs = (sizes != sizes[0]).any(axis=1)
-    if differs.any():
-        other = int(differs.argmax())
-        raise UsageError(
-            f"stack=True needs pictures of one size, but {batch.where(0)} is {sizes[0, 1]}x{sizes[0, 0]} and "
-            f"{batch.where(other)} is {sizes[other, 1]}x{sizes[other, 0]}; add T.Letterbox or T.Resize((height, width))"
-        )
+def _public_columns(batch: Batch) -> dict[str, Column]:
+    """All but the picture, and what transforms and collates keep for themselves."""
+    own_keys = batch[_OWN_KEYS][0] if _OWN_KEYS in batch else ()
+    return {
+        name: column
+        for name, column in batch.columns.items()
+        if name != "image" and (name in own_keys or not name.startswith("_"))
+    }

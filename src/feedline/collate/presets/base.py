@@ -1,0 +1,116 @@
+"""What the presets share: one picture a sample, and the annotations that a model family takes."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from feedline.collate.base import StagedCollate
+from feedline.collate.presets.gathering import PictureKey, as_image, picture_field
+from feedline.data import affine
+from feedline.data.arrays import Array
+from feedline.data.batch import Batch
+from feedline.data.context import Context
+from feedline.data.inference import infer_schema
+from feedline.data.samples import Sample, from_samples
+from feedline.data.schema import Schema, select_fields
+from feedline.errors import UsageError, did_you_mean, listed
+from feedline.render.cpu import Rendering
+from feedline.transforms.arguments import Colour
+from feedline.transforms.base import Transform
+from feedline.transforms.moving import move
+from feedline.transforms.normalizing import Normalize
+
+Planned: TypeAlias = tuple[Batch, Rendering | None]
+Rendered: TypeAlias = tuple[Batch, Array | list[Array] | None]
+
+
+class Preset(StagedCollate[Planned, Rendered]):
+    """A subclass names its `_annotations`, gathers users' own samples, and gives the batch its shape in `_finish`."""
+
+    _stack = True
+
+    def __init__(
+        self, transforms: Iterable[Transform], dtype: Any, to: str, channels_last: bool, image: PictureKey
+    ) -> None:
+        super().__init__(transforms, dtype, to, channels_last)
+        self._image = image
+
+    @abstractmethod
+    def _annotations(self, schema: Schema) -> list[str]:
+        """The fields to read besides the picture. Raises if the data does not suit the preset."""
+
+    @abstractmethod
+    def _gather_own(self, samples: Sequence[Any]) -> Batch:
+        """For samples that come from no feedline dataset."""
+
+    def _checked(self, batch: Batch) -> Batch:
+        """Before the transforms; also for the samples that they mix in."""
+        return batch
+
+    def _arranged(self, batch: Batch) -> Batch:
+        """After the transforms."""
+        return batch
+
+    def _fields(self, schema: Schema) -> list[str]:
+        return [picture_field(schema, self._image), *self._annotations(schema)]
+
+    def _gather(self, samples: Sequence[Any]) -> Batch:
+        if not all(isinstance(sample, Sample) for sample in samples):
+            return self._gather_own(samples)
+        known = samples[0].schema
+        if any(sample.schema.classes != known.classes for sample in samples):
+            raise UsageError("the samples come from datasets whose classes differ; open them with the same `classes`")
+        schema, origins = infer_schema(samples, known), [sample.origin for sample in samples]
+        return from_samples(samples, select_fields(schema, self._fields(schema)), origins.__getitem__)
+
+    def _plan(self, batch: Batch, context: Context) -> Planned:
+        batch = self._planned(batch, context)
+        return batch, self._rendering(batch["image"], stacked=self._stack)
+
+    def _planned(self, batch: Batch, context: Context) -> Batch:
+        def checked(read: Batch) -> Batch:
+            return self._checked(as_image(read, self._image))
+
+        mixing = replace(context, read=lambda indices: checked(context.read(indices)))
+        batch = self._arranged(self._transformed(checked(batch), mixing))
+        if self._stack:
+            _check_one_size(batch)
+        return batch
+
+    def _render(self, planned: Planned) -> Rendered:
+        batch, rendering = planned
+        return batch, None if rendering is None else rendering.run()
+
+    @property
+    def _steps(self) -> list[Transform]:
+        return [step for transform in self._transforms for step in transform._walk()]
+
+    def _refuse_normalizing(self, reason: str) -> None:
+        if any(isinstance(step, Normalize) for step in self._steps):
+            raise UsageError(f"{reason}; leave T.Normalize out")
+
+    def _missing(self, name: str, wanted: object, schema: Schema) -> UsageError:
+        found = f"the fields are {listed(schema, 20)}{did_you_mean(name, schema)}"
+        found = f"it is {schema[name]}" if name in schema else found
+        return UsageError(f'{type(self).__name__} needs the field "{name}" as {wanted}, but {found}')
+
+
+def padded(batch: Batch, fill: Colour, multiple_of: int = 1) -> Batch:
+    """Every picture at the top left of one canvas that holds the largest."""
+    sizes = batch["image"].sizes
+    height, width = (-(-sizes.max(axis=0) // multiple_of) * multiple_of).tolist()
+    if (sizes == (height, width)).all():
+        return batch
+    return move(batch, affine.scaling(len(batch)), (height, width), fill=fill)
+
+
+def _check_one_size(batch: Batch) -> None:
+    sizes = batch["image"].sizes
+    differs = (sizes != sizes[0]).any(axis=1)
+    if differs.any():
+        other = int(differs.argmax())
+        raise UsageError(
+            f"pictures stack only at one size, but {batch.where(0)} is {sizes[0, 1]}x{sizes[0, 0]} and "
+            f"{batch.where(other)} is {sizes[other, 1]}x{sizes[other, 0]}; add T.Letterbox or T.Resize((height, width))"
+        )

@@ -1,0 +1,68 @@
+"""The collate for classifiers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.collate.presets.base import Preset, Rendered
+from feedline.collate.presets.gathering import PictureKey, flattened, place_in_batch, widened
+from feedline.collate.presets.targets import Pair, described
+from feedline.data.batch import Batch
+from feedline.data.inference import infer_schema
+from feedline.data.ragged import Ragged
+from feedline.data.samples import from_samples
+from feedline.data.schema import IMAGE, Field, Schema
+from feedline.errors import DataError
+from feedline.transforms.base import Transform
+
+
+class Classification(Preset):
+    """`(images, labels)`: [B,C,H,W], and int64 [B], or float32 [B, classes] where transforms mix the pictures.
+
+    With T.MaskImages, its `image_mask` comes third.
+    """
+
+    def __init__(
+        self,
+        *,
+        transforms: Iterable[Transform] = (),
+        dtype: Any = "float32",
+        to: str = "torch",
+        channels_last: bool = False,
+        image: PictureKey = None,
+    ) -> None:
+        super().__init__(transforms, dtype, to, channels_last, image)
+
+    def _annotations(self, schema: Schema) -> list[str]:
+        if "label" not in schema or not schema["label"].is_number or len(schema["label"].shape) > 1:
+            raise self._missing("label", "a class number, or one number for each class", schema)
+        return ["label"]
+
+    def _gather_own(self, samples: Sequence[Any]) -> Batch:
+        flat = flattened(samples, self._image, bare_target="label")
+        key = "labels" if "labels" in flat[0] and "label" not in flat[0] else "label"
+        if key in flat[0]:
+            flat = [{"image": widened(sample["image"]), "label": widened(sample[key])} for sample in flat]
+        schema = infer_schema(flat)
+        self._annotations(schema)
+        return from_samples(flat, Schema({"image": IMAGE, "label": schema["label"]}), place_in_batch)
+
+    def _checked(self, batch: Batch) -> Batch:
+        labels = batch["label"]
+        if isinstance(labels, Ragged):
+            if (other := int((labels.lengths != labels.lengths[0]).argmax())) > 0:
+                raise DataError(
+                    f"{batch.where(other)}: its label has {labels.lengths[other]} numbers, but {batch.where(0)} "
+                    f"has {labels.lengths[0]}; give one class number, or one number for each class"
+                )
+            labels = labels.values.reshape(len(batch), -1)
+        is_class_number = labels.dtype.kind != "f" and labels.size == len(batch)
+        labels = labels.reshape(-1).astype(np.int64) if is_class_number else labels.astype(np.float32)
+        return batch.with_column("label", labels, Field(labels.dtype.name, labels.shape[1:]))
+
+    def _finish(self, rendered: Rendered) -> tuple[Any, ...]:
+        batch, pixels = rendered
+        assert pixels is not None
+        pair = described(Pair(self._deliver_pixels(pixels), self._deliver(batch["label"])), batch)
+        return (*pair, self._deliver(batch["image_mask"])) if "image_mask" in batch else pair

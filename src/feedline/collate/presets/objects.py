@@ -1,0 +1,107 @@
+"""What the presets for detectors share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.collate.presets import own_samples
+from feedline.collate.presets.base import Planned, Preset, Rendered
+from feedline.collate.presets.boxes import check_corners, check_in_pixels
+from feedline.collate.presets.gathering import PictureKey, flattened, widened
+from feedline.collate.presets.targets import Target, described
+from feedline.data.arrays import as_array, is_tensor, object_array
+from feedline.data.batch import Batch, Column
+from feedline.data.inference import infer_schema
+from feedline.data.ragged import Ragged
+from feedline.data.schema import BOXES, DETECTION_FIELDS, MASKS, Schema
+from feedline.render.masks import render_label_maps, render_masks
+from feedline.transforms.base import Transform
+from feedline.transforms.normalizing import Normalize
+
+
+class ObjectPreset(Preset):
+    _needs_labels = True
+    _takes: tuple[str, ...] | None = None
+    """The annotations that the model family has a use for; None is all."""
+
+    def __init__(
+        self,
+        masks: bool | None,
+        transforms: Iterable[Transform],
+        dtype: Any,
+        to: str,
+        channels_last: bool,
+        image: PictureKey,
+    ) -> None:
+        super().__init__(transforms, dtype, to, channels_last, image)
+        self._masks = masks
+
+    def _annotations(self, schema: Schema) -> list[str]:
+        self._check_schema(schema)
+        # Text is left out, so that every value of a target can move to a device.
+        return [
+            name
+            for name, field in schema.items()
+            if (field.is_number or (self._masks and field.dtype == "mask")) and (not self._takes or name in self._takes)
+        ]
+
+    def _check_schema(self, schema: Schema) -> None:
+        needed = {"boxes": BOXES}
+        if self._needs_labels:
+            needed["labels"] = DETECTION_FIELDS["labels"]
+        if self._masks:
+            needed["masks"] = MASKS
+        for name, field in needed.items():
+            if schema.get(name) != field:
+                raise self._missing(name, field, schema)
+
+    def _gather_own(self, samples: Sequence[Any]) -> Batch:
+        return self._understood(self._flattened(samples))
+
+    def _flattened(self, samples: Sequence[Any]) -> list[dict[str, Any]]:
+        flat = flattened(samples, self._image)
+        taken = [name for name in flat[0] if not self._takes or name in ("image", *self._takes)]
+        taken = [name for name in taken if name != "masks" or self._masks is not False]
+        return [{name: sample[name] for name in taken} for sample in flat]
+
+    def _understood(self, samples: list[dict[str, Any]]) -> Batch:
+        if "boxes" not in samples[0]:
+            raise self._missing("boxes", BOXES, infer_schema(samples))
+        moves = not all(isinstance(step, Normalize) for step in self._steps)
+        batch = own_samples.understood(samples, keep_label_type=not self._needs_labels, moves=moves)
+        self._check_schema(batch.schema)
+        check_in_pixels(batch)
+        return batch
+
+    def _checked(self, batch: Batch) -> Batch:
+        check_corners(batch)
+        return batch
+
+    def _render(self, planned: Planned) -> Rendered:
+        batch, pixels = super()._render(planned)
+        rendered = batch
+        for name, render in (("masks", render_masks), ("segmentation", render_label_maps)):
+            if name in batch and batch.schema[name].dtype == "mask":
+                rendered = rendered.with_column(name, object_array(render(batch)), own_samples.ANYTHING)
+        return rendered, pixels
+
+    def _targets(self, batch: Batch, rows: Mapping[str, list[Any]], label_offset: int = 0) -> list[Target]:
+        """One dict a sample, from one list a key."""
+        values = zip(*rows.values(), strict=True) if rows else [()] * len(batch)
+        return [described(Target(zip(rows, row, strict=True)), batch, label_offset) for row in values]
+
+    def _rows(self, column: Column) -> list[Any]:
+        if isinstance(column, Ragged):
+            rows = column.to_list()
+            return [row.tolist() for row in rows] if column.values.dtype == object else list(map(self._deliver, rows))
+        if column.dtype == object:
+            return list(map(self._handed_on, column))
+        return [self._deliver(column[row, ...]) for row in range(len(column))]
+
+    def _handed_on(self, value: Any) -> Any:
+        if is_tensor(value):
+            return value if self._to == "torch" else as_array(widened(value))
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return self._deliver(np.require(value, requirements=["C", "W"]))
+        return value

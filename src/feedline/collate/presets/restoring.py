@@ -1,0 +1,153 @@
+"""The way back: from a batch's pixels and a model's labels to the original picture's and the dataset's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import PIL.Image
+
+from feedline.collate.presets.gathering import widened
+from feedline.collate.presets.geometry import GEOMETRY, Geometry
+from feedline.data import affine
+from feedline.data.arrays import Array, as_array, import_torch, is_tensor
+from feedline.errors import UsageError, listed
+
+Predictions: TypeAlias = Any
+"""What a model gave for one batch."""
+
+_INSIDE = 0.5
+
+
+def restore(
+    predictions: Predictions, targets: Sequence[Mapping[str, Any]], label_offset: int = 0, *, moved: bool = True
+) -> list[dict[str, Any]]:
+    """Tensors come back as tensors, on the CPU. Targets need no geometry unless their pictures were `moved`."""
+    check_one_each(predictions, targets)
+    restored = []
+    for row, (prediction, target) in enumerate(zip(predictions, targets, strict=True)):
+        if not isinstance(prediction, Mapping) or not prediction.keys() & {"boxes", "masks", "keypoints"}:
+            found = f"has {listed(prediction)}" if isinstance(prediction, Mapping) else f"is {prediction!r:.60}"
+            raise UsageError(f'prediction {row} {found}; it should be a dict with "boxes", "labels" and "scores"')
+        found_values = {name: value for name, value in prediction.items() if name not in (GEOMETRY, "image_id")}
+        geometry = geometry_in(target, row) if moved else None
+        values = _in_original({name: numbers_of(value) for name, value in found_values.items()}, geometry)
+        if label_offset and "labels" in values:
+            values = _without_offset(values, label_offset)
+        if any(map(is_tensor, (*prediction.values(), *target.values()))):
+            values = {name: _as_tensor(value) for name, value in values.items()}
+        if (image_id := target.get("image_id")) is not None:
+            values["image_id"] = image_id.item() if hasattr(image_id, "item") else image_id
+        restored.append(values)
+    return restored
+
+
+def check_one_each(predictions: Any, targets: Any) -> None:
+    if not isinstance(targets, Sequence) or not all(isinstance(target, Mapping) for target in targets):
+        raise UsageError("restore takes the predictions, and then the targets that the collate gave for that batch")
+    if isinstance(predictions, Mapping) or len(predictions) != len(targets):
+        found = "one dict" if isinstance(predictions, Mapping) else len(predictions)
+        raise UsageError(f"a batch of {len(targets)} pictures needs a list of as many predictions, not {found}")
+
+
+def geometry_in(target: Mapping[str, Any], row: int) -> Geometry:
+    if GEOMETRY not in target:
+        raise UsageError(f'target {row} has no "{GEOMETRY}"; pass the targets from this collate, with all their keys')
+    return Geometry.read(target[GEOMETRY], row)
+
+
+def numbers_of(value: Any) -> Any:
+    """An array that the caller owns, of all that holds numbers."""
+    if not (hasattr(value, "dtype") or isinstance(value, list | tuple)):
+        return value
+    numbers = np.array(as_array(widened(value)))
+    return (
+        numbers if numbers.dtype.kind in "biuf" else numbers.astype(np.float32) if numbers.dtype.kind == "V" else value
+    )
+
+
+def _as_tensor(value: Any) -> Any:
+    return import_torch().from_numpy(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else value
+
+
+def _without_offset(values: dict[str, Any], offset: int) -> dict[str, Any]:
+    """RetinaNet and FCOS score the background like any class, and can report it; it is no object."""
+    is_object = values["labels"] >= offset
+    kept = {
+        name: value[is_object] if isinstance(value, np.ndarray) and value.shape[:1] == is_object.shape else value
+        for name, value in (values.items() if not is_object.all() else ())
+    }
+    return {**values, **kept, "labels": values["labels"][is_object] - offset}
+
+
+def _in_original(values: dict[str, Any], geometry: Geometry | None) -> dict[str, Any]:
+    if "boxes" in values:
+        if values["boxes"].size and values["boxes"].shape[1:] != (4,):
+            raise UsageError(f"predicted boxes are [N,4], not {list(values['boxes'].shape)}")
+        values["boxes"] = _boxes(values["boxes"].reshape(-1, 4), geometry).astype(np.float32)
+    if "labels" in values and isinstance(values["labels"], np.ndarray):
+        values["labels"] = values["labels"].astype(np.int64).reshape(-1)
+    if "masks" in values:
+        values["masks"] = _masks(values["masks"], geometry)
+    if geometry is not None and "area" in values:
+        values["area"] = values["area"] / np.float32(abs(geometry.area_scale))
+    if geometry is not None and "keypoints" in values and values["keypoints"].size:
+        values["keypoints"] = _keypoints(values["keypoints"], geometry)
+        if geometry.area_scale < 0 and len(geometry.partners):
+            for name in values.keys() & {"keypoints", "keypoints_scores"}:
+                values[name] = values[name].take(geometry.partners.argsort(), axis=1)
+    return values
+
+
+def _boxes(boxes: Array, geometry: Geometry | None) -> Array:
+    if geometry is None:
+        return boxes
+    mapped = affine.map_boxes(geometry.to_original, boxes.astype(np.float64))
+    return affine.clip_boxes(mapped, affine.canvases(geometry.original_size[None]))
+
+
+def _keypoints(points: Array, geometry: Geometry) -> Array:
+    back = geometry.to_original[0]
+    moved = points.astype(np.float32)
+    # An unlabelled point is written as three zeros, and lies nowhere.
+    has_place = points.any(axis=-1, keepdims=True) | (points.shape[-1] == 2)
+    moved[..., :2] = np.where(has_place, points[..., :2] @ back[:2, :2].T + back[:2, 2], 0)
+    return moved
+
+
+def _masks(masks: Array, geometry: Geometry | None) -> Array:
+    """bool [N,H,W], from probabilities or flags that cover the batch's picture at any resolution."""
+    masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks
+    if masks.ndim != 3 and masks.size:
+        raise UsageError(f"predicted masks are [N,H,W] or [N,1,H,W], not {list(masks.shape)}")
+    if masks.dtype.kind != "f":
+        masks = masks != 0
+    elif masks.size and (masks.min() < -0.01 or masks.max() > 1.01):
+        raise UsageError(
+            "predicted masks are probabilities or flags, but these leave 0 to 1; apply a sigmoid to logits"
+        )
+    if geometry is None:
+        return np.asarray(masks > _INSIDE)
+    restored = np.zeros((len(masks), *geometry.original_size), bool)
+    if masks.size:
+        scale_y, scale_x = masks.shape[1:] / geometry.canvas_size
+        to_mask = affine.scaling(1, scale_x, scale_y) @ geometry.from_original
+        for mask, out in zip(masks, restored, strict=True):
+            _paint(mask, to_mask, out)
+    return restored
+
+
+def _paint(mask: Array, to_mask: Array, out: Array) -> None:
+    """Only around the object, since a detector gives a hundred small ones a picture."""
+    inside = mask > _INSIDE
+    rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
+    if not len(rows):
+        return
+    around = np.array([[columns[0] - 1, rows[0] - 1, columns[-1] + 2, rows[-1] + 2]])
+    box = affine.clip_boxes(affine.map_boxes(affine.inverted(to_mask), around), affine.canvases(np.array([out.shape])))
+    (left, top), (right, bottom) = np.floor(box[0, :2]).astype(int).tolist(), np.ceil(box[0, 2:]).astype(int).tolist()
+    if right > left and bottom > top:
+        coefficients = (to_mask @ affine.scaling(1, shift_x=left, shift_y=top))[0, :2].ravel().tolist()
+        window = PIL.Image.fromarray(mask.astype(np.float32)).transform(
+            (right - left, bottom - top), PIL.Image.Transform.AFFINE, coefficients, PIL.Image.Resampling.BILINEAR
+        )
+        out[top:bottom, left:right] = np.asarray(window) > _INSIDE

@@ -1,0 +1,63 @@
+"""The collate for semantic segmentation."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.collate.presets.base import Planned, Preset, Rendered, padded
+from feedline.collate.presets.gathering import PictureKey, flattened, place_in_batch, widened
+from feedline.collate.presets.targets import Pair, described
+from feedline.data.batch import Batch
+from feedline.data.inference import infer_schema
+from feedline.data.samples import from_samples
+from feedline.data.schema import IMAGE, SEGMENTATION, Field, Schema
+from feedline.render.masks import render_label_maps
+from feedline.transforms.base import Transform
+
+_IGNORED = 255
+_KEYS = ("segmentation", "mask", "label", "labels", "annotation")
+
+
+class Segmentation(Preset):
+    """`(images, label_maps)`: [B,C,H,W] and int64 [B,H,W], padded at the bottom and right to the batch's largest.
+
+    The label is 255 wherever no picture is, so give the loss `ignore_index=255`.
+    """
+
+    def __init__(
+        self,
+        *,
+        transforms: Iterable[Transform] = (),
+        dtype: Any = "float32",
+        to: str = "torch",
+        channels_last: bool = False,
+        image: PictureKey = None,
+    ) -> None:
+        super().__init__(transforms, dtype, to, channels_last, image)
+
+    def _annotations(self, schema: Schema) -> list[str]:
+        if schema.get("segmentation") != SEGMENTATION:
+            raise self._missing("segmentation", "a map of class numbers", schema)
+        return ["segmentation"]
+
+    def _gather_own(self, samples: Sequence[Any]) -> Batch:
+        flat = flattened(samples, self._image, bare_target="segmentation")
+        key = next((key for key in _KEYS if key in flat[0]), None)
+        if key is None:
+            raise self._missing("segmentation", "a map of class numbers", infer_schema(flat))
+        flat = [{"image": widened(sample["image"]), "segmentation": sample[key]} for sample in flat]
+        return from_samples(flat, Schema({"image": IMAGE, "segmentation": SEGMENTATION}), place_in_batch)
+
+    def _arranged(self, batch: Batch) -> Batch:
+        return padded(batch, 0)
+
+    def _render(self, planned: Planned) -> Rendered:
+        batch, pixels = super()._render(planned)
+        maps = np.stack(render_label_maps(batch, _IGNORED), dtype=np.int64)
+        return batch.with_column("segmentation", maps, Field("int64", maps.shape[1:])), pixels
+
+    def _finish(self, rendered: Rendered) -> Pair:
+        batch, pixels = rendered
+        assert pixels is not None
+        return described(Pair(self._deliver_pixels(pixels), self._deliver(batch["segmentation"])), batch)

@@ -1,0 +1,132 @@
+"""The collate for Ultralytics' models."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.collate.presets import boxes
+from feedline.collate.presets.base import Planned, Preset, Rendered, padded
+from feedline.collate.presets.gathering import PictureKey
+from feedline.collate.presets.geometry import GEOMETRY, geometry_of
+from feedline.collate.presets.objects import ObjectPreset
+from feedline.collate.presets.restoring import Predictions, restore
+from feedline.collate.presets.targets import Target, described
+from feedline.data import affine
+from feedline.data.arrays import Array
+from feedline.data.batch import Batch
+from feedline.data.layers import Resampling
+from feedline.data.plan import Plan
+from feedline.data.ragged import owners
+from feedline.data.schema import Field, Schema
+from feedline.errors import UsageError
+from feedline.render.masks import render_masks
+from feedline.transforms.base import Transform
+from feedline.transforms.moving import move
+
+_STRIDE = 32
+_GREY = 114
+_MASK_RATIO = 4
+_OUR_NAMES = {"bboxes": "boxes", "conf": "scores", "cls": "labels"}
+
+
+class Yolo(ObjectPreset):
+    """One dict, as Ultralytics' trainers, losses and validators take it; letterbox with transforms.
+
+    `img` is uint8, which their preprocessing divides by 255; a float `dtype` gives 0 to 1, ready for the model. The
+    objects of all pictures share `batch_idx` [N], `cls` [N,1] and `bboxes` [N,4]: centre, width and height as shares.
+    """
+
+    _takes = ("name", "image_id", "boxes", "labels", "iscrowd", "masks", "keypoints")
+
+    def __init__(
+        self,
+        *,
+        masks: bool | None = None,
+        transforms: Iterable[Transform] = (),
+        dtype: Any = "uint8",
+        to: str = "torch",
+        channels_last: bool = False,
+        image: PictureKey = None,
+    ) -> None:
+        super().__init__(masks, transforms, dtype, to, channels_last, image)
+        self._refuse_normalizing("Ultralytics' models take pictures that are not normalised")
+
+    def restore(self, predictions: Predictions, targets: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """One dict a picture, in its original pixels. `targets` is the batch.
+
+        `predictions` has an entry a picture, in the pixels of the batch: the rows [N,6] of corners, score and class
+        that non-maximum suppression gives, or a dict.
+        """
+        if not isinstance(targets, Mapping) or GEOMETRY not in targets:
+            raise UsageError(f'restore takes the predictions, and then the batch, with its key "{GEOMETRY}"')
+        names = [name for name in (GEOMETRY, "image_id") if name in targets]
+        rows = [{name: targets[name][row] for name in names} for row in range(len(targets[GEOMETRY]))]
+        return restore(predictions if isinstance(predictions, Mapping) else list(map(_named, predictions)), rows)
+
+    def _annotations(self, schema: Schema) -> list[str]:
+        return [*super()._annotations(schema), *(["name"] if schema.get("name") == Field("text") else [])]
+
+    def _checked(self, batch: Batch) -> Batch:
+        batch = super()._checked(batch)
+        boxes.check_labels(batch, 0, "is no class to YOLO, whose labels count from 0")
+        return boxes.without_crowds(boxes.within_pictures(batch))
+
+    def _arranged(self, batch: Batch) -> Batch:
+        return padded(batch, _GREY, 1 if batch["image"].size_is_fixed else _STRIDE)
+
+    def _render(self, planned: Planned) -> Rendered:
+        batch, pixels = Preset._render(self, planned)
+        if "masks" in batch:
+            for name, maps in zip(("masks", "sem_masks"), _overlapped_masks(batch), strict=True):
+                batch = batch.with_column(name, maps, Field(maps.dtype.name, maps.shape[1:]))
+        return batch, pixels
+
+    def _finish(self, rendered: Rendered) -> Target:
+        batch, pixels = rendered
+        assert pixels is not None
+        plan: Plan = batch["image"]
+        arrays = {
+            "batch_idx": owners(batch["boxes"].offsets).astype(np.float32),
+            "cls": batch["labels"].values.astype(np.float32)[:, None],
+            "bboxes": boxes.to_shares(batch["boxes"], plan.sizes),
+            **{name: batch[name] for name in ("masks", "sem_masks", "image_id", "image_mask") if name in batch},
+            GEOMETRY: geometry_of(batch),
+        }
+        if "keypoints" in batch:
+            arrays["keypoints"] = batch["keypoints"].values.copy()
+            arrays["keypoints"][..., :2] /= plan.sizes[0, ::-1]
+        result = Target(
+            img=self._deliver_pixels(pixels),
+            **{name: self._handed_on(array) for name, array in arrays.items()},
+            im_file=tuple(batch["name"]) if "name" in batch else tuple(map(batch.where, range(len(batch)))),
+            ori_shape=tuple(map(tuple, plan.original_sizes.tolist())),
+            resized_shape=tuple(map(tuple, plan.sizes.tolist())),
+            ratio_pad=tuple(((y[1], x[0]), (x[2], y[2])) for x, y, _ in plan.from_original.tolist()),
+        )
+        return described(result, batch)
+
+
+def _overlapped_masks(batch: Batch) -> tuple[Array, Array]:
+    """[B,H/4,W/4] twice: each pixel's object, counted from 1, and its class. Smaller objects lie on top."""
+    size = batch["image"].sizes[0]
+    height, width = np.maximum(size // _MASK_RATIO, 1).tolist()
+    shrink = affine.scaling(len(batch), width / size[1], height / size[0])
+    small = render_masks(move(batch, shrink, (height, width), resampling=Resampling()))
+    objects, classes = (
+        np.zeros((len(batch), height, width), np.int32),
+        np.zeros((len(batch), height, width), np.float32),
+    )
+    for row, (masks, labels) in enumerate(zip(small, batch["labels"], strict=True)):
+        for index in np.argsort(-np.count_nonzero(masks, axis=(1, 2)), kind="stable").tolist():
+            objects[row, masks[index] != 0] = index + 1
+        classes[row] = np.append(0, labels)[objects[row]]
+    return objects, classes
+
+
+def _named(found: Any) -> Any:
+    if isinstance(found, Mapping):
+        return {_OUR_NAMES.get(name, name): value for name, value in found.items()}
+    if np.ndim(found) != 2 or found.shape[1] < 6:
+        raise UsageError("a picture's prediction is [N,6]: x1, y1, x2, y2, score, class; apply non-maximum suppression")
+    return {"boxes": found[:, :4], "scores": found[:, 4], "labels": found[:, 5]}

@@ -1,0 +1,150 @@
+"""Ground truth and predictions in COCO's form, for pycocotools to score."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+
+from feedline.collate.presets.gathering import flattened
+from feedline.collate.presets.own_pictures import stand_in
+from feedline.collate.presets.own_samples import understood
+from feedline.collate.presets.restoring import numbers_of
+from feedline.data.arrays import Array, Indices
+from feedline.data.batch import Batch
+from feedline.data.dataset import Dataset
+from feedline.data.masks import Mask
+from feedline.data.pictures import where_among
+from feedline.data.schema import Schema
+from feedline.errors import DataError, UsageError, listed
+from feedline.exporting.coco import ground_truth, segmentation_of
+
+_SCORED = ("image", "image_id", "boxes", "labels", "area", "iscrowd", "masks", "keypoints")
+
+
+@overload
+def to_coco(data: Any, predictions: None = None) -> dict[str, Any]: ...
+@overload
+def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]: ...
+def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None) -> Any:
+    """A detection dataset's COCO ground truth; or, given what `collate.restore` returned, COCO results.
+
+    Both use the source's image and class ids, and hold only what `json.dump` takes. Where the data has no `image_id`,
+    positions stand in, and there must be one prediction a sample, in order.
+    """
+    if not isinstance(data, Dataset):
+        if isinstance(data, str | Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+            raise UsageError(f"to_coco takes a dataset first, not {type(data).__name__}")
+        data = _OwnData(data)
+    if predictions is None:
+        return ground_truth(data)
+    found = [predictions] if isinstance(predictions, Mapping) else list(predictions)
+    for row, prediction in enumerate(found):
+        if not isinstance(prediction, Mapping):
+            raise UsageError(
+                f"prediction {row} is a {type(prediction).__name__}, not one picture's dict; "
+                "gather them with `predictions += collate.restore(...)`"
+            )
+    return [
+        result
+        for prediction, image_id in zip(found, _image_ids(data, found), strict=True)
+        for result in _results(prediction, image_id, data.class_ids)
+    ]
+
+
+def _image_ids(data: Dataset, predictions: Sequence[Mapping[str, Any]]) -> list[int]:
+    if "image_id" not in data.schema or "int" not in data.schema["image_id"].dtype:
+        if len(predictions) != len(data):
+            raise UsageError(
+                f"the data has no whole number as image_id, so it needs one prediction a sample, in order; it has "
+                f"{len(data)} samples, and there are {len(predictions)} predictions"
+            )
+        return list(range(len(data)))
+    rows: dict[int, int] = {}
+    for row, prediction in enumerate(predictions):
+        if "image_id" not in prediction:
+            raise UsageError(f'prediction {row} has no "image_id"; pass it through collate.restore first')
+        image_id = int(np.asarray(numbers_of(prediction["image_id"])).item())
+        if image_id in rows:
+            raise UsageError(
+                f"predictions {rows[image_id]} and {row} are both for image_id {image_id}, and the second would "
+                "score as false; give each picture once"
+            )
+        rows[image_id] = row
+    return list(rows)
+
+
+def _results(prediction: Mapping[str, Any], image_id: int, class_ids: list[int] | None) -> list[dict[str, Any]]:
+    place = f"the prediction for image_id {image_id}"
+    if not prediction.keys() >= {"labels", "scores"} or not prediction.keys() & {"boxes", "masks", "keypoints"}:
+        raise UsageError(f'{place} needs "boxes", "labels" and "scores", but has {listed(prediction)}')
+    columns = {
+        "category_id": _category_ids(numbers_of(prediction["labels"]).astype(np.int64), class_ids, place),
+        "score": _finite(prediction, "scores", place).tolist(),
+    }
+    if "boxes" in prediction:
+        start, end = np.hsplit(_finite(prediction, "boxes", place).reshape(-1, 4), 2)
+        columns["bbox"] = np.hstack([start, end - start]).round(3).tolist()
+    if "masks" in prediction:
+        masks = numbers_of(prediction["masks"])
+        if masks.size and (masks.ndim != 3 or masks.dtype.kind == "f"):
+            raise UsageError(f"{place} has masks as a model gives them; pass it through collate.restore first")
+        columns["segmentation"] = [segmentation_of(Mask(mask)) for mask in masks]
+    if "keypoints" in prediction:
+        points = _finite(prediction, "keypoints", place).round(3)
+        points = np.dstack([points, np.ones(points.shape[:2])]) if points.shape[2:] == (2,) else points
+        columns["keypoints"] = [each.ravel().tolist() for each in points]
+    if len({len(column) for column in columns.values()}) > 1:
+        counts = listed(f"{len(column)} of {name}" for name, column in columns.items())
+        raise UsageError(f"{place} needs one entry an object, but has {counts}")
+    return [
+        {"image_id": image_id, **dict(zip(columns, row, strict=True))} for row in zip(*columns.values(), strict=True)
+    ]
+
+
+def _finite(prediction: Mapping[str, Any], name: str, place: str) -> Array:
+    values = np.asarray(numbers_of(prediction[name]), np.float64)
+    if not np.isfinite(values).all():
+        raise DataError(f'{place} has "{name}" that are not finite numbers; has the training diverged?')
+    return values
+
+
+def _category_ids(labels: Indices, class_ids: list[int] | None, place: str) -> list[Any]:
+    if class_ids is None:
+        return list(labels.tolist())
+    if (unknown := labels[(labels < 0) | (labels >= len(class_ids))]).size:
+        raise UsageError(
+            f"{place} has the label {unknown[0]}, but the data's labels are 0 to {len(class_ids) - 1}. collate.restore "
+            "undoes a collate's shift; a model that predicts the source's ids needs them looked up in `class_ids`"
+        )
+    return [class_ids[label] for label in labels.tolist()]
+
+
+class _OwnData(Dataset):
+    """A user's own detection dataset, read as the presets read it."""
+
+    def __init__(self, samples: Any) -> None:
+        self._source = samples
+
+    @cached_property
+    def schema(self) -> Schema:
+        if len(self) == 0:
+            raise UsageError("the dataset has no samples")
+        return self._read(np.arange(min(len(self), 16))).schema
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
+        flat = flattened([self._source[index] for index in indices.tolist()], None)
+        if "boxes" not in flat[0]:
+            raise UsageError(f'to_coco needs samples with "boxes" and "labels"; these have {listed(flat[0])}')
+        scored = [{name: sample[name] for name in _SCORED if name in sample} for sample in flat]
+        for row, sample in enumerate(scored):
+            sample["image"] = stand_in(sample["image"], row)
+        batch = understood(scored, keep_label_type=False, moves=False)
+        return replace(batch, where=where_among(self._where, indices)).select(fields)
+
+    def _where(self, index: int) -> str:
+        return f"sample {index}"

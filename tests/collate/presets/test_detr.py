@@ -1,0 +1,117 @@
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+import transformers
+
+import feedline as fl
+from feedline import transforms as T
+from feedline.collate import presets as C
+from feedline.scoring import to_coco
+from support.detection_data import picture, target
+from support.listed_data import ListedData, sample
+
+TINY_BACKBONE = {"embedding_size": 8, "hidden_sizes": [8, 8, 8, 8], "depths": [1, 1, 1, 1]}
+TINY = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 10, "num_labels": 20}
+
+
+@pytest.fixture(scope="module")
+def voc(voc_root):
+    return fl.open(voc_root, split="train").take(4)
+
+
+def processed(processor, data):
+    truth = to_coco(data)
+    annotations = [
+        {"image_id": image["id"], "annotations": [a for a in truth["annotations"] if a["image_id"] == image["id"]]}
+        for image in truth["images"]
+    ]
+    photos = [PIL.Image.fromarray(np.asarray(each["image"])) for each in data]
+    return processor(images=photos, annotations=annotations, return_tensors="pt")
+
+
+@pytest.mark.parametrize(
+    "processor, collate",
+    [
+        (transformers.DetrImageProcessor, C.Detr(True, transforms=[T.Resize(800, max_size=1333)])),
+        (transformers.RTDetrImageProcessor, C.Detr(False, transforms=[T.Resize((640, 640))])),
+    ],
+)
+def test_batches_are_the_processors(voc, processor, collate):
+    (ours,), theirs = fl.DataLoader(voc, 4, collate_fn=collate), processed(processor(), voc)
+    # The processor rounds to 8 bits between its two passes.
+    torch.testing.assert_close(ours["pixel_values"], theirs["pixel_values"], atol=1.1 / 255 / 0.224, rtol=0)
+    assert ours["pixel_mask"].all() == ("pixel_mask" not in theirs)
+    torch.testing.assert_close(ours["pixel_mask"], theirs.get("pixel_mask", ours["pixel_mask"]))
+    for found, expected in zip(ours["labels"], theirs["labels"], strict=True):
+        expected["class_labels"] = torch.tensor([voc.class_ids.index(each) for each in expected["class_labels"]])
+        torch.testing.assert_close({name: found[name] for name in found.keys() - {"geometry"}}, dict(expected))
+
+
+def test_crowds_are_dropped_and_boxes_clipped():
+    data = ListedData([sample([(1, 1, 9, 9), (32, -6, 80, 24)], [0, 1], iscrowd=np.array([1, 0]))], names="ab")
+    (found,) = C.Detr(False)(list(data))["labels"]
+    assert (found["class_labels"].tolist(), found["boxes"].tolist()) == ([1], [[0.75, 0.25, 0.5, 0.5]])
+
+
+@pytest.mark.parametrize("relative_to, width", [("picture", 10 / 32), ("canvas", 10 / 64)])
+def test_a_stated_frame_holds_for_labels_and_outputs(relative_to, width):
+    collate = C.Detr(True, relative_to=relative_to)
+    batch = collate([(picture(), target(1)), (picture(48, 64), target(1))])
+    assert batch["labels"][0]["boxes"][0, 2] == width
+    outputs = {"logits": torch.zeros(2, 1, 3), "pred_boxes": torch.stack([each["boxes"] for each in batch["labels"]])}
+    for predictions in (outputs, batch["labels"]):
+        for restored in collate.restore(predictions, batch):
+            torch.testing.assert_close(restored["boxes"], target(1)["boxes"])
+
+
+def tiny_detr(model=transformers.DetrForObjectDetection, **options):
+    backbone = transformers.ResNetConfig(**TINY_BACKBONE, out_features=["stage1", "stage2", "stage3", "stage4"])
+    return model(transformers.DetrConfig(backbone_config=backbone, **TINY | options))
+
+
+def tiny_rt_detr():
+    backbone = transformers.RTDetrResNetConfig(**TINY_BACKBONE, out_indices=[2, 3, 4])
+    sizes = {"encoder_in_channels": [8] * 3, "encoder_hidden_dim": 32, "decoder_in_channels": [32] * 3}
+    return transformers.RTDetrForObjectDetection(transformers.RTDetrConfig(backbone_config=backbone, **TINY, **sizes))
+
+
+@pytest.mark.parametrize(
+    "make, processor, collate",
+    [
+        (tiny_detr, transformers.DetrImageProcessor, C.Detr(True, transforms=[T.Resize(64)])),
+        (tiny_rt_detr, transformers.RTDetrImageProcessor, C.Detr(False, transforms=[T.Resize((64, 64))])),
+    ],
+)
+def test_models_take_the_batch_and_outputs_come_back_as_the_processors(voc, make, processor, collate):
+    torch.manual_seed(0)
+    batch = collate(list(voc))
+    outputs = make()(**batch)
+    assert outputs.loss.isfinite()
+    # An untrained model's scores tie, and ties have no order.
+    outputs["logits"] = torch.randn_like(outputs.logits)
+    sizes = [each["orig_size"].tolist() for each in batch["labels"]]
+    theirs = processor().post_process_object_detection(outputs, 0, sizes)
+    for ours, expected, size in zip(collate.restore(outputs, batch), theirs, sizes, strict=True):
+        expected["boxes"] = expected["boxes"].clamp(torch.tensor(0), torch.tensor(size[::-1] * 2))
+        torch.testing.assert_close({name: ours[name] for name in expected}, expected, atol=1e-3, rtol=0)
+
+
+def test_the_segmentation_model_takes_masks_and_they_come_back():
+    samples = [(picture(side, 64), target(1, masks=torch.ones(1, side, 64))) for side in (48, 64)]
+    collate = C.Detr(True)
+    batch = collate(samples)
+    assert batch["labels"][0]["masks"].sum(dim=2).tolist() == [[64] * 48 + [0] * 16]
+    outputs = tiny_detr(transformers.DetrForSegmentation, d_model=128)(**batch)
+    assert outputs.loss_dict["loss_mask"].isfinite()
+    assert [each["masks"].shape for each in collate.restore(outputs, batch)] == [(10, 48, 64), (10, 64, 64)]
+
+
+def test_wrong_calls_are_refused():
+    with pytest.raises(fl.UsageError, match=r"leave T\.Normalize out"):
+        C.Detr(True, transforms=[T.Normalize(0.5, 0.5)])
+    with pytest.raises(fl.UsageError, match=r"True \(DETR\), False \(RT-DETR\)"):
+        C.Detr("imagenet")
+    collate = C.Detr(False)
+    with pytest.raises(fl.UsageError, match="shares of the picture, not pixels"):
+        collate.restore([{"boxes": [[0.1, 0.1, 0.5, 0.5]], "labels": [0]}], collate([(picture(), target())]))

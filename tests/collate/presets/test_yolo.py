@@ -1,0 +1,89 @@
+import importlib
+import os
+from unittest import mock
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+
+import feedline as fl
+from feedline import transforms as T
+from feedline.collate import presets as C
+from support.detection_data import picture, same, target
+
+
+@pytest.fixture(scope="module")
+def ultralytics(tmp_path_factory):
+    """Offline and with settings of its own. What importing it changes in the process is put back afterwards."""
+    settings = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path_factory.mktemp("yolo"))}
+    with mock.patch.dict(os.environ, settings), np.printoptions(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(PIL.Image, "open", PIL.Image.open)
+        patch.setattr(torch, "save", torch.save)
+        package = importlib.import_module("ultralytics")
+        package.settings.update(sync=False)
+        for part in ("cfg", "nn.tasks", "utils.ops"):
+            importlib.import_module(f"ultralytics.{part}")
+        yield package
+
+
+@pytest.fixture(scope="module")
+def voc(voc_root):
+    return fl.open(voc_root, split="train").take(3)
+
+
+def losses_of(ultralytics, kind, recipe, batch, **options):
+    torch.manual_seed(0)
+    model = getattr(ultralytics.nn.tasks, kind)(recipe, nc=20, verbose=False, **options)
+    model.args = ultralytics.cfg.get_cfg()
+    return model({**batch, "img": batch["img"] / 255})[0]
+
+
+def test_the_form_of_a_batch():
+    samples = [(picture(32, 64, dtype=torch.uint8), target(count)) for count in (1, 0, 2)]
+    batch = C.Yolo()(samples)
+    assert same(batch["img"], torch.stack([image for image, _ in samples]))
+    assert same(batch["batch_idx"], torch.tensor([0.0, 2, 2]))
+    assert same(batch["cls"], torch.tensor([[1.0], [1], [2]]))
+    assert batch["bboxes"][0].tolist() == [7 / 64, 12 / 32, 10 / 64, 16 / 32]
+    empty = C.Yolo()(samples[1:2])
+    assert [empty[name].shape for name in ("batch_idx", "cls", "bboxes")] == [(0,), (0, 1), (0, 4)]
+
+
+def test_pictures_of_no_fixed_size_are_padded_to_the_stride(voc):
+    batch = C.Yolo()(list(voc))
+    assert [side % 32 for side in batch["img"].shape[2:]] == [0, 0]
+    assert batch["img"][:, :, -1, -1].unique().tolist() == [114]
+
+
+def test_the_loss_takes_the_batch(ultralytics, voc):
+    (batch,) = fl.DataLoader(voc, 3, collate_fn=C.Yolo(transforms=[T.Letterbox(96)]))
+    losses = losses_of(ultralytics, "DetectionModel", "yolo11n.yaml", batch)
+    assert losses.isfinite().all() and (losses > 0).all()
+
+
+def test_the_segmentation_and_pose_losses_take_the_batch(ultralytics):
+    masks = torch.zeros(2, 32, 64, dtype=torch.uint8)
+    masks[0, 8:16, 8:16], masks[1, :, :32] = 1, 1
+    objects = {"boxes": [[8, 8, 16, 16], [0, 0, 32, 32]], "labels": [3, 5], "masks": masks}
+    objects["keypoints"] = torch.tensor([[[12.0, 8, 2]], [[16, 24, 2]]])
+    batch = C.Yolo(transforms=[T.Resize((64, 128))])([(picture(32, 64, dtype=torch.uint8), objects)] * 2)
+    assert batch["masks"].shape == (2, 16, 32)
+    assert [batch[name][0, 5, [5, 12, 20]].tolist() for name in ("masks", "sem_masks")] == [[1, 2, 0], [3, 5, 0]]
+    assert batch["keypoints"][1].tolist() == [[0.25, 0.75, 2]]
+    assert 0 < losses_of(ultralytics, "SegmentationModel", "yolo11n-seg.yaml", batch)[1] < np.inf
+    assert 0 < losses_of(ultralytics, "PoseModel", "yolo11n-pose.yaml", batch, data_kpt_shape=(1, 3))[1] < np.inf
+
+
+def test_restore_and_the_validators_own_way_back_agree(ultralytics, voc):
+    collate, ops = C.Yolo(transforms=[T.Letterbox((96, 128))]), ultralytics.utils.ops
+    batch = collate(list(voc))
+    corners = ops.xywh2xyxy(batch["bboxes"]) * torch.tensor([128, 96] * 2)
+    rows = torch.hstack([corners, torch.ones(len(corners), 1), batch["cls"]])
+    predictions = [rows[batch["batch_idx"] == row] for row in range(3)]
+    for row, (restored, original) in enumerate(zip(collate.restore(predictions, batch), voc, strict=True)):
+        theirs = ops.scale_boxes((96, 128), predictions[row][:, :4], batch["ori_shape"][row], batch["ratio_pad"][row])
+        for boxes in (restored["boxes"], theirs):
+            np.testing.assert_allclose(boxes, original["boxes"], atol=1e-3)
+        assert same(restored["labels"].numpy(), original["labels"])
+        assert (restored["image_id"], batch["im_file"][row]) == (original["image_id"], original["name"])
