@@ -3,15 +3,18 @@
 import math
 import operator
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from feedline.data.affine import Floats
 from feedline.data.layers import Filter, Resampling
 from feedline.errors import UsageError
 
 Size: TypeAlias = int | Sequence[int]
 Colour: TypeAlias = float | Sequence[float]
+Spread: TypeAlias = float | Sequence[float]
 
 # The numbers are Pillow's constants.
 _FILTERS: dict[str | int, Filter] = {
@@ -37,10 +40,30 @@ def height_and_width(size: Size) -> tuple[int, int]:
     return lengths[0], lengths[-1]
 
 
-def probability(p: float) -> float:
-    if not 0 <= p <= 1:
-        raise UsageError(f"p is a probability, from 0 to 1, not {p}")
+def probability(p: float, name: str = "p") -> float:
+    if not isinstance(p, Real) or not 0 <= p <= 1:
+        raise UsageError(f"{name} is a number from 0 to 1, not {p!r}")
     return p
+
+
+def range_within(name: str, bounds: Sequence[float], least: float, most: float = math.inf) -> tuple[float, float]:
+    if np.shape(bounds) != (2,) or not (least <= bounds[0] <= bounds[1] <= most and np.isfinite(bounds).all()):
+        limits = "" if least == -math.inf else f", from {least:g} " + ("up" if most == math.inf else f"to {most:g}")
+        raise UsageError(f"{name} is (lowest, highest){limits}, not {bounds!r}")
+    return float(bounds[0]), float(bounds[1])
+
+
+def range_around(name: str, spread: Spread, centre: float, least: float, most: float = math.inf) -> tuple[float, float]:
+    """From (lowest, highest), or from one number: that far to each side of the centre."""
+    if isinstance(spread, int | float | np.number):
+        if not 0 <= spread <= most - centre:
+            raise UsageError(f"{name} as one number is from 0 to {most - centre:g}, not {spread}")
+        spread = max(centre - float(spread), least), centre + float(spread)
+    return range_within(name, spread, least, most)
+
+
+def between(bounds: Sequence[float], draws: Floats) -> Floats:
+    return bounds[0] + draws * (bounds[1] - bounds[0])
 
 
 def positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
@@ -50,10 +73,18 @@ def positive_range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
 
 
 def per_channel(name: str, values: Colour) -> tuple[float, ...]:
-    numbers = np.atleast_1d(np.asarray(values, float))
+    try:
+        numbers = np.atleast_1d(np.asarray(values, float))
+    except (TypeError, ValueError):
+        numbers = np.empty(0)
     if numbers.shape not in ((1,), (3,)) or not np.isfinite(numbers).all():
         raise UsageError(f"{name} is one number, or one for each of red, green and blue, not {values!r}")
     return tuple(numbers.tolist())
+
+
+def fill_colour(fill: Colour) -> None:
+    if not all(0 <= value <= 255 for value in per_channel("fill", fill)):
+        raise UsageError(f"fill is a colour from 0 to 255, not {fill!r}")
 
 
 def resampling_of(interpolation: Any, antialias: bool | None = True) -> Resampling:

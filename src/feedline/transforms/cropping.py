@@ -2,19 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from feedline.data import affine
 from feedline.data.affine import Floats
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.transforms.arguments import Size, height_and_width, positive_range, resampling_of
+from feedline.errors import DataError, UsageError
+from feedline.transforms.arguments import (
+    Colour,
+    Size,
+    fill_colour,
+    height_and_width,
+    positive_range,
+    probability,
+    resampling_of,
+)
 from feedline.transforms.base import Transform
-from feedline.transforms.moving import move
+from feedline.transforms.branching import sometimes
+from feedline.transforms.moving import crop, resize
 
 
 @dataclass(frozen=True)
@@ -29,9 +38,58 @@ class CenterCrop(Transform):
     def apply(self, batch: Batch, context: Context) -> Batch:
         size = height_and_width(self.size)
         excess: Indices = batch["image"].sizes - size
-        shift_y, shift_x = np.where(excess >= 0, -np.rint(excess / 2), -excess // 2).T
-        maps = affine.scaling(len(batch), shift_x=shift_x, shift_y=shift_y)
-        return move(batch, maps, size, crops=True, fill=0 if excess.min() < 0 else None)
+        corners = np.where(excess >= 0, np.rint(excess / 2), -(-excess // 2))
+        return crop(batch, corners, size, fill=0 if excess.min() < 0 else None)
+
+
+@dataclass(frozen=True)
+class RandomCrop(Transform):
+    """A random (height, width) of the picture, after `padding`: one number, (x, y) or (left, top, right, bottom).
+
+    A picture that is still too small is an error, unless `pad_if_needed`.
+    """
+
+    size: Size
+    padding: Size | None = None
+    pad_if_needed: bool = False
+    fill: Colour = 0
+    padding_mode: str = "constant"
+    _: KW_ONLY
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        height_and_width(self.size)
+        self._margins()
+        fill_colour(self.fill)
+        probability(self.p)
+        if self.padding_mode != "constant":
+            raise UsageError(
+                f'padding_mode is "constant"; for {self.padding_mode!r}, use T.TorchvisionV2(v2.RandomCrop(...))'
+            )
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        return sometimes(self.p, self._crop, batch, context)
+
+    def _crop(self, batch: Batch, context: Context) -> Batch:
+        size, (before, after) = height_and_width(self.size), self._margins()
+        sizes: Indices = batch["image"].sizes
+        excess = sizes + before + after - size
+        if excess.min() < 0 and not self.pad_if_needed:
+            row = int(excess.min(axis=1).argmin())
+            raise DataError(
+                f"{batch.where(row)}: the picture is {sizes[row, 1]}x{sizes[row, 0]}, too small for a crop of "
+                f"{size[1]}x{size[0]}; resize it first, or pass pad_if_needed=True"
+            )
+        corners = np.floor(context.uniform(2) * (np.abs(excess) + 1)) + np.minimum(excess, 0) - before
+        is_inside = corners.min() >= 0 and (corners + size <= sizes).all()
+        return crop(batch, corners, size, fill=None if is_inside else self.fill)
+
+    def _margins(self) -> Indices:
+        """(top, left) and (bottom, right)."""
+        given = np.atleast_1d(0 if self.padding is None else self.padding)
+        if given.shape not in ((1,), (2,), (4,)) or given.dtype.kind not in "iu" or given.min() < 0:
+            raise UsageError(f"padding is one, two or four whole numbers of pixels, not {self.padding!r}")
+        return np.resize(given, (2, 2))[:, ::-1].astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -43,6 +101,8 @@ class RandomResizedCrop(Transform):
     ratio: Sequence[float] = (3 / 4, 4 / 3)
     interpolation: Any = "bilinear"
     antialias: bool | None = True
+    _: KW_ONLY
+    p: float = 1.0
 
     _ATTEMPTS = 10
 
@@ -51,14 +111,15 @@ class RandomResizedCrop(Transform):
         positive_range("scale", self.scale)
         positive_range("ratio", self.ratio)
         resampling_of(self.interpolation)
+        probability(self.p)
 
     def apply(self, batch: Batch, context: Context) -> Batch:
+        return sometimes(self.p, self._crop, batch, context)
+
+    def _crop(self, batch: Batch, context: Context) -> Batch:
         corners, parts = self._choose_parts(batch["image"].sizes, context.uniform(2 * self._ATTEMPTS + 2))
-        crop = affine.scaling(len(batch), shift_x=-corners[:, 1], shift_y=-corners[:, 0])
-        size = height_and_width(self.size)
-        resize = affine.scaling(len(batch), size[1] / parts[:, 1], size[0] / parts[:, 0])
         resampling = resampling_of(self.interpolation, self.antialias)
-        return move(move(batch, crop, parts, crops=True), resize, size, resampling=resampling)
+        return resize(crop(batch, corners, parts), height_and_width(self.size), resampling)
 
     def _choose_parts(self, sizes: Indices, draws: Floats) -> tuple[Floats, Indices]:
         """Each part's top and left, and its height and width: the first attempt that fits, else the middle."""

@@ -1,6 +1,7 @@
 """Transforms that scale the whole picture."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,20 @@ from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.errors import UsageError
-from feedline.transforms.arguments import Colour, Size, height_and_width, lengths_of, per_channel, resampling_of
+from feedline.transforms.arguments import (
+    Colour,
+    Size,
+    between,
+    fill_colour,
+    height_and_width,
+    lengths_of,
+    positive_range,
+    probability,
+    resampling_of,
+)
 from feedline.transforms.base import Transform
-from feedline.transforms.moving import move
+from feedline.transforms.branching import sometimes
+from feedline.transforms.moving import move, resize
 
 
 @dataclass(frozen=True)
@@ -36,9 +48,7 @@ class Resize(Transform):
         before: Indices = batch["image"].sizes
         lengths = () if self.size is None else lengths_of(self.size)
         after = (lengths[0], lengths[1]) if len(lengths) == 2 else self._keeping_aspect(before, *lengths)
-        scale_y, scale_x = (after / before).T
-        resampling = resampling_of(self.interpolation, self.antialias)
-        return move(batch, affine.scaling(len(batch), scale_x, scale_y), after, resampling=resampling)
+        return resize(batch, after, resampling_of(self.interpolation, self.antialias))
 
     def _keeping_aspect(self, sizes: Indices, shorter_side: int | None = None) -> Indices:
         # Rounded down at each step, as torchvision does, so that the sizes are the same as its.
@@ -60,7 +70,7 @@ class Letterbox(Transform):
 
     def __post_init__(self) -> None:
         height_and_width(self.size)
-        per_channel("fill", self.fill)
+        fill_colour(self.fill)
         resampling_of(self.interpolation)
 
     def apply(self, batch: Batch, context: Context) -> Batch:
@@ -70,3 +80,65 @@ class Letterbox(Transform):
         (scale_y, scale_x), (top, left) = (fitted / before).T, ((canvas - fitted) // 2).T
         maps = affine.scaling(len(batch), scale_x, scale_y, left, top)
         return move(batch, maps, canvas, resampling=resampling_of(self.interpolation), fill=self.fill)
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Transform):
+    """Scale to fit (height, width), keeping the aspect ratio, times a random factor within `scale_range`."""
+
+    target_size: Size
+    scale_range: Sequence[float] = (0.1, 2.0)
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+    _: KW_ONLY
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        height_and_width(self.target_size)
+        positive_range("scale_range", self.scale_range)
+        resampling_of(self.interpolation)
+        probability(self.p)
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        return sometimes(self.p, self._scale, batch, context)
+
+    def _scale(self, batch: Batch, context: Context) -> Batch:
+        before: Indices = batch["image"].sizes
+        fit = (height_and_width(self.target_size) / before).min(axis=1, keepdims=True)
+        exact = before * fit * between(self.scale_range, context.uniform())
+        # Rounded down, but a side that comes out whole must not lose a pixel to the last bit.
+        after = np.maximum(exact + 1e-9, 1).astype(np.int64)
+        return resize(batch, after, resampling_of(self.interpolation, self.antialias))
+
+
+@dataclass(frozen=True)
+class RandomBatchResize(Transform):
+    """Resize the whole batch to one of `sizes`, each of which is a size as `Resize` takes it. `p` is for the batch."""
+
+    sizes: Sequence[Size]
+    interpolation: Any = "bilinear"
+    max_size: int | None = None
+    antialias: bool | None = True
+    _: KW_ONLY
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.sizes, "__len__") or len(self.sizes) == 0:
+            raise UsageError(f"sizes is a list of sizes to choose from, not {self.sizes!r}")
+        if len({len(lengths_of(size)) for size in self.sizes}) > 1:
+            raise UsageError("sizes are all shorter sides, or all (height, width)")
+        for size in self.sizes:
+            self._resize_to(size)
+        probability(self.p)
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        whether, which = context.uniform(2)[0]
+        resized = self._resize_to(self.sizes[int(which * len(self.sizes))]).apply(batch, context)
+        if self.p in (0, 1):
+            return resized if self.p else batch
+        is_fixed = batch["image"].size_is_fixed and resized["image"].size_is_fixed
+        batch = resized if whether < self.p else batch
+        return batch.with_column("image", replace(batch["image"], size_is_fixed=is_fixed))
+
+    def _resize_to(self, size: Size) -> Resize:
+        return Resize(size, self.interpolation, self.max_size, self.antialias)

@@ -1,0 +1,32 @@
+"""Rendering in the middle of a plan, for the steps that cannot be folded into it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.data.arrays import Array, object_array
+from feedline.data.layers import Layers, stack
+from feedline.data.pictures import Pictures
+from feedline.data.plan import Plan
+from feedline.pixels.headers import Encoding
+from feedline.render.cpu import Rendering
+
+
+def render_pictures(plan: Plan) -> list[Array]:
+    """[H,W,C] each, before normalisation: uint8 where that loses nothing, else float32 with white at 1."""
+    dtype = "uint8" if plan.white == 255 and plan.normalization is None else "float32"
+    return list(Rendering(replace(plan, normalization=None), dtype, stacked=False, channels_last=True).run())
+
+
+def without_sheets(plan: Plan) -> Plan:
+    """The same pictures from opaque layers alone, since a translucent sheet cannot hold another."""
+    layers = plan.layers
+    rows = np.unique(layers.output[layers.weight < 1])
+    if len(rows) == 0:
+        return plan
+    pictures = render_pictures(plan[rows].compacted())
+    headers = np.array([[*pixels.shape[:2], 1, Encoding.PIXELS] for pixels in pictures], np.int32)
+    sources = Pictures.concatenate([plan.sources, Pictures(object_array(pictures), headers, lambda _: "a mix")])
+    flat = Layers.covering(plan.sizes[rows], len(plan.sources) + np.arange(len(rows)))
+    flat = replace(flat, output=rows, colour=flat.colour * (1 if pictures[0].dtype == np.uint8 else plan.white))
+    return replace(plan, sources=sources, layers=stack([layers[~np.isin(layers.output, rows)], flat]))

@@ -1,0 +1,112 @@
+"""Rendering a plan, handing out its samples, and starting a new plan from what comes back."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from feedline.data.arrays import object_array
+from feedline.data.batch import Batch
+from feedline.data.context import Context
+from feedline.data.image import Image
+from feedline.data.inference import infer_schema
+from feedline.data.masks import Mask
+from feedline.data.plan import Plan
+from feedline.data.regions import PART, mask_fields, parts_of
+from feedline.data.samples import Sample, from_samples, to_samples
+from feedline.data.schema import IMAGE
+from feedline.errors import UsageError
+from feedline.render.flattening import render_pictures
+from feedline.render.masks import render_label_maps, render_masks
+from feedline.transforms.adapters.seeding import borrowed_generators, seed_generators
+from feedline.transforms.base import Transform
+
+
+class Adapter(Transform):
+    _runs_user_code = True
+
+    @abstractmethod
+    def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]: ...
+
+    def apply(self, batch: Batch, context: Context) -> Batch:
+        if batch["image"].normalization is not None:
+            raise UsageError(f"T.{type(self).__name__} works on plain pixels; put T.Normalize after it")
+        samples = _rendered_samples(batch)
+        seeds = (context.uniform()[:, 0] * 2**53).astype(np.int64).tolist()
+        results = []
+        with borrowed_generators():
+            for sample, seed in zip(samples, seeds, strict=True):
+                seed_generators(seed)
+                results.append(self._checked_edit(sample, seed))
+        schema = infer_schema(results, samples[0].schema)
+        if schema["image"] != IMAGE:
+            raise UsageError(f'T.{type(self).__name__} returned {schema["image"]} as "image", which is no picture')
+        return _replanned(from_samples(results, schema, batch.where), batch)
+
+    def _checked_edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
+        try:
+            result = self._edit(sample.copy(), seed)
+        except Exception as error:
+            error.add_note(f"T.{type(self).__name__} was working on {sample.origin}")
+            raise
+        if not isinstance(result, Mapping) or "image" not in result:
+            raise UsageError(f'the function of T.Apply must return a dict with "image", not {result!r:.60}')
+        return result
+
+
+@dataclass(frozen=True)
+class Apply(Adapter):
+    """Run `fn(sample) -> sample`, with Python's, NumPy's and torch's generators seeded for that sample.
+
+    The sample is as a dataset gives it, after the earlier transforms. If `fn` moves pixels, it moves the objects too.
+    """
+
+    fn: Callable[[Sample], Mapping[str, Any]]
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise UsageError(f"T.Apply takes a function from a sample to a sample, not {self.fn!r}")
+
+    def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
+        return self.fn(sample)
+
+
+def _rendered_samples(batch: Batch) -> list[Sample]:
+    plan: Plan = batch["image"]
+    images = object_array([Image(pixels) for pixels in render_pictures(plan.compacted())])
+    masks: dict[str, list[Any]] = {}
+    for name in mask_fields(batch.schema) if plan.regions is not None else ():
+        if batch.schema[name].per_object:
+            masks[name] = [[Mask(mask) for mask in each] for each in render_masks(batch, name)]
+        elif parts_of(name) in batch:
+            masks[name] = [Mask(label_map) for label_map in render_label_maps(batch, name=name)]
+    private = {PART, *map(parts_of, masks)}
+    batch = batch.select([name for name in batch.schema if name not in private])
+    samples = to_samples(batch.with_column("image", images))
+    for name, values in masks.items():
+        for sample, value in zip(samples, values, strict=True):
+            sample[name] = value
+    return samples
+
+
+def _replanned(batch: Batch, before: Batch) -> Batch:
+    """The way back survives where the size and the boxes that are left are as they were."""
+    old: Plan = before["image"]
+    plan = Plan.of(batch["image"])
+    resized = (plan.sizes != old.sizes).any(axis=1)
+    moved = resized.copy()
+    if "boxes" in batch and "boxes" in before:
+        moved |= [
+            not (new[:, None] == given).all(axis=2).any(axis=1).all()
+            for new, given in zip(batch["boxes"], before["boxes"], strict=True)
+        ]
+    plan = replace(
+        plan,
+        from_original=old.from_original,
+        original_sizes=old.original_sizes,
+        mixed=old.mixed | moved,
+        size_is_fixed=old.size_is_fixed and not resized.any(),
+    )
+    return batch.with_column("image", plan)

@@ -1,0 +1,101 @@
+"""torchvision's transforms, version 2."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from feedline.data.arrays import Indices, as_array, import_torch
+from feedline.data.image import Image
+from feedline.data.samples import Sample
+from feedline.errors import UsageError
+from feedline.transforms.adapters.apply import Adapter
+from feedline.transforms.adapters.objects import (
+    check_known_masks,
+    has_geometry,
+    moved_keypoints,
+    pixels_of,
+    points_with_probes,
+    steps_of,
+    with_objects,
+)
+
+
+@dataclass(frozen=True)
+class TorchvisionV2(Adapter):
+    """Run a `torchvision.transforms.v2` transform as `transform(image, target)`, or on the image if that is all.
+
+    The target's `labels` number the objects: whatever drops a box drops the object from every field.
+    """
+
+    transform: Any
+    _: KW_ONLY
+    keypoint_flip: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.transform):
+            raise UsageError(f"T.TorchvisionV2 takes one transform, such as v2.Compose([...]), not {self.transform!r}")
+
+    def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
+        tv_tensors = import_module("torchvision.tv_tensors")
+        image = tv_tensors.Image(import_torch().from_numpy(pixels_of(sample)).permute(2, 0, 1))
+        if not has_geometry(sample):
+            return {**sample, "image": Image(self.transform(image))}
+        check_known_masks(sample)
+        _check_moves_objects(self.transform)
+        image, target = self.transform(image, _target_of(sample))
+
+        changed: dict[str, Any] = {"image": Image(image)}
+        changed |= {name: as_array(target[name]) for name in ("masks", "segmentation") if name in target}
+        if "keypoints" in target:
+            moved = as_array(target["keypoints"])
+            changed["keypoints"] = moved_keypoints(sample, moved, changed["image"], self.keypoint_flip)
+        if "boxes" not in sample:
+            return {**sample, **changed}
+        survivors = _survivors(target, changed["image"], len(sample["boxes"]))
+        return with_objects(sample, changed, survivors, as_array(target["boxes"]))
+
+
+def _target_of(sample: Sample) -> dict[str, Any]:
+    tv_tensors = import_module("torchvision.tv_tensors")
+    size, count = (sample["image"].height, sample["image"].width), len(sample.get("boxes", ()))
+    target: dict[str, Any] = {}
+    if "boxes" in sample:
+        target["boxes"] = tv_tensors.BoundingBoxes(sample["boxes"].copy(), format="XYXY", canvas_size=size)
+        target["labels"] = import_torch().arange(count)
+    if len(sample.get("masks", ())):
+        target["masks"] = tv_tensors.Mask(np.stack([np.asarray(mask) for mask in sample["masks"]]))
+    if "segmentation" in sample:
+        label_map = np.asarray(sample["segmentation"])
+        # SanitizeBoundingBoxes filters any mask whose first length is the number of boxes.
+        target["segmentation"] = tv_tensors.Mask(label_map if size[0] > count else label_map[None])
+    if len(sample.get("keypoints", ())):
+        if not hasattr(tv_tensors, "KeyPoints"):
+            raise UsageError("this torchvision cannot move keypoints; they need version 0.23 or later")
+        target["keypoints"] = tv_tensors.KeyPoints(points_with_probes(sample), canvas_size=size)
+    return target
+
+
+def _survivors(target: Mapping[str, Any], image: Image, count: int) -> Indices:
+    size, numbers = (image.height, image.width), as_array(target["labels"])
+    if tuple(getattr(target["boxes"], "canvas_size", size)) != size:
+        raise UsageError("the transform changed the picture's size but not its boxes; build it from v2 transforms")
+    if len(numbers) != len(target["boxes"]) or not np.array_equal(numbers, np.intersect1d(numbers, np.arange(count))):
+        raise UsageError(
+            'the transform must drop "boxes" and "labels" together, and change no label; to edit labels, use T.Apply'
+        )
+    return numbers
+
+
+def _check_moves_objects(transform: Any) -> None:
+    v2 = import_module("torchvision.transforms.v2")
+    for step in steps_of(transform):
+        name, module = type(step).__name__, type(step).__module__
+        if name in ("ConvertBoundingBoxFormat", "SanitizeKeyPoints"):
+            raise UsageError(f"leave v2.{name} out: feedline keeps boxes as corners, and every keypoint in its place")
+        if isinstance(step, v2.Lambda) or not isinstance(step, v2.Transform):
+            is_old = module.startswith("torchvision") and not isinstance(step, v2.Transform)
+            way_out = f"take {name} from torchvision.transforms.v2" if is_old else "run your own code with T.Apply"
+            raise UsageError(f"{name} could move the pixels and leave boxes and masks behind; {way_out}")

@@ -1,0 +1,69 @@
+"""Sending a batch's samples different ways, and joining them again."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from feedline.data.batch import Batch, concatenate
+from feedline.data.context import Context
+from feedline.data.regions import with_regions
+from feedline.data.schema import Field
+from feedline.errors import UsageError
+from feedline.transforms.soft_labels import with_labels_alike
+
+Edit: TypeAlias = Callable[[Batch, Context], Batch]
+
+
+def sometimes(p: float, edit: Edit, batch: Batch, context: Context) -> Batch:
+    """Edit each sample with probability `p`."""
+    if p == 1:
+        return edit(batch, context)
+    return branch([edit, lambda batch, _: batch], [p, 1 - p], batch, context)
+
+
+def branch(edits: Sequence[Edit], weights: Sequence[float], batch: Batch, context: Context) -> Batch:
+    """Give each sample one of the edits."""
+    bounds = np.cumsum(weights, dtype=float)
+    choices = (bounds / bounds[-1]).searchsorted(context.within("branch").uniform()[:, 0], "right")
+    parts: list[Batch] = []
+    order = np.empty(len(batch), np.int64)
+    for number in np.flatnonzero(weights).tolist():
+        rows = np.flatnonzero(choices == number)
+        order[rows] = sum(map(len, parts)) + np.arange(len(rows))
+        if len(rows) == 0:
+            # Luck must not decide the batch's fields, or whether it stacks: one sample goes this way and is not used.
+            rows = np.zeros(1, np.int64)
+        parts.append(edits[number](batch.take(rows), context.take(rows)))
+    return join(parts).take(order)
+
+
+def join(parts: Sequence[Batch]) -> Batch:
+    """Planned batches, one after another."""
+    if len({(part["image"].normalization, part["image"].white) for part in parts}) > 1:
+        raise UsageError(
+            "only some of the batch's pictures would be normalised, or floats; put T.Normalize after any choice among "
+            "transforms, and give all pictures one type"
+        )
+    parts = _with_image_masks_alike(with_labels_alike([with_regions(part) for part in parts]))
+    first = parts[0].schema
+    for other in (part.schema for part in parts[1:]):
+        for name in {**first, **other}:
+            if first.get(name) != other.get(name):
+                raise UsageError(
+                    f'the transforms leave the field "{name}" as {first.get(name, "nothing")} in some samples and as '
+                    f"{other.get(name, 'nothing')} in others; all samples need the same fields"
+                )
+    return concatenate(parts)
+
+
+def _with_image_masks_alike(parts: list[Batch]) -> list[Batch]:
+    """A sample that no MaskImages saw has nothing masked."""
+    field: Field | None = next((part.schema["image_mask"] for part in parts if "image_mask" in part), None)
+    if field is None or None in field.shape:
+        return parts
+    shape = [length or 0 for length in field.shape]
+    return [
+        part if "image_mask" in part else part.with_column("image_mask", np.zeros((len(part), *shape), bool), field)
+        for part in parts
+    ]

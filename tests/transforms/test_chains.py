@@ -1,0 +1,142 @@
+"""Any chain of transforms, folded into one pass, equals its steps rendered one at a time."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from feedline import transforms as T
+from feedline.render.masks import render_label_maps, render_masks
+from support.scenes import core, green_of, grown, pixels, run, scene, scenes, start
+
+# No step scales by much more than a half, so that a few of them keep an edge within a few pixels.
+GEOMETRY = [
+    T.RandomHorizontalFlip(),
+    T.RandomVerticalFlip(),
+    T.Resize((70, 90)),
+    T.Resize(64, max_size=80),
+    T.RandomBatchResize([(64, 64), (80, 96)]),
+    T.Letterbox((80, 88), fill=(0, 0, 200)),
+    T.CenterCrop((60, 100)),
+    T.RandomCrop((56, 64), padding=6, pad_if_needed=True, fill=(0, 0, 90)),
+    T.RandomResizedCrop(64, scale=(0.5, 1), p=0.7),
+    T.RandomAffine(40, (0.2, 0.2), (0.8, 1.2), (-10, 10, -10, 10), fill=(0, 0, 50), p=0.8),
+    T.RandomAffine(0, (0.3, 0.3)),
+    T.ScaleJitter((90, 90), (0.8, 1.2)),
+    T.RandomIoUCrop(0.6),
+    T.RandomZoomOut(side_range=(1, 1.4)),
+    T.RandomChoice([T.CenterCrop(60), [T.RandomVerticalFlip(1), T.RandomAffine((90, 90))]]),
+    T.Mosaic((88, 96), scale=(0.7, 1), fill=(0, 0, 114), p=0.8),
+    T.CutMix(p=0.8),
+]
+OTHERS = [
+    T.MixUp(p=0.8),
+    T.ColorJitter((0.6, 1), (0.6, 1), (0.3, 1)),
+    T.RandomErasing(value=77),
+    T.RandomGrayscale(0.5),
+]
+SEEDS = st.integers(0, 1000)
+
+
+def chains(steps):
+    return st.lists(st.sampled_from(steps), min_size=2, max_size=4)
+
+
+def one_at_a_time(chain, samples, seed):
+    """With everything rendered after each step, so that no plan holds more than one."""
+    batch, context = start(samples, seed=seed)
+    for step, transform in enumerate(chain):
+        batch = T.Apply(dict).apply(transform.apply(batch, context.within(step)), context)
+    return batch
+
+
+def assert_same_but_for_edges(one, other, reach):
+    assert not (core(one, reach) & ~grown(other, 1)).any()
+    assert not (core(other, reach) & ~grown(one, 1)).any()
+
+
+def is_even(image):
+    """Where the colour is the same for three pixels around."""
+    image = image.astype(int)
+    steps = np.abs(np.diff(image, axis=0, prepend=-9)) + np.abs(np.diff(image, axis=1, prepend=-9))
+    return core(steps.max(axis=2) <= 1, 3)
+
+
+@settings(max_examples=50)
+@given(chains(GEOMETRY + OTHERS), SEEDS)
+def test_a_chain_equals_its_steps_one_at_a_time(chain, seed):
+    # Enough samples that no branch lacks partners: one read from outside would skip the steps before it here.
+    samples = scenes(4)
+    fused, stepped = run(chain, samples, seed=seed), one_at_a_time(chain, samples, seed)
+    np.testing.assert_array_equal(fused["image"].sizes, stepped["image"].sizes)
+    for name in ("boxes", "labels", "tag", "area", "keypoints"):
+        np.testing.assert_array_equal(fused[name].offsets, stepped[name].offsets)
+        np.testing.assert_allclose(fused[name].values, stepped[name].values, atol=1e-3)
+
+    for ours, theirs in zip(pixels(fused), pixels(stepped), strict=True):
+        # Each step rounds to 8 bits. Resampling several times blurs edges, which one pass does not.
+        assert np.abs(ours.astype(int) - theirs)[is_even(theirs) & is_even(ours)].max(initial=0) <= 3
+        assert np.abs(ours.astype(int) - theirs).mean() < 6
+    for ours, theirs in zip(render_masks(fused), render_masks(stepped), strict=True):
+        for one, other in zip(ours, theirs, strict=True):
+            assert_same_but_for_edges(one, other, 1)
+    for ours, theirs in zip(render_label_maps(fused), render_label_maps(stepped), strict=True):
+        for value in np.union1d(ours, theirs):
+            assert_same_but_for_edges(ours == value, theirs == value, 1)
+
+
+@settings(max_examples=50)
+@given(chains(GEOMETRY), SEEDS, st.integers(1, 4))
+def test_painted_objects_sit_in_their_boxes_and_masks(chain, seed, count):
+    batch = run(chain, scenes(6), count, seed)
+    for row, (image, masks, label_map) in enumerate(
+        zip(pixels(batch), render_masks(batch), render_label_maps(batch), strict=True)
+    ):
+        painted = image[..., 0] > 127
+        assert not (core(masks.any(axis=0), 1) & ~painted).any()
+        assert not (core((label_map > 0) & (label_map < 255), 1) & ~painted).any()
+        assert not (painted & ~grown(label_map > 0, 2) & core(painted, 1)).any()
+        if not any(isinstance(step, T.RandomIoUCrop) for step in chain):  # it drops objects that still show
+            assert not (core(painted, 1) & ~grown(masks.any(axis=0), 1)).any()
+        for mask, box, tag, points in zip(
+            masks, batch["boxes"][row], batch["tag"][row], batch["keypoints"][row], strict=True
+        ):
+            ys, xs = np.nonzero(mask)
+            assert ((xs >= box[0] - 2) & (xs <= box[2] + 1) & (ys >= box[1] - 2) & (ys <= box[3] + 1)).all()
+            inner = core(mask, 2)
+            assert (np.abs(image[inner, 1].astype(int) - green_of(tag // 10)) <= 1).all()
+            assert (label_map[inner] == tag + 1).all()
+            visible = points[points[:, 2] > 0]
+            assert ((visible[:, :2] >= box[:2] - 1e-3) & (visible[:, :2] <= box[2:] + 1e-3)).all()
+            assert (points[points[:, 2] == 0] == 0).all()
+
+
+@settings(max_examples=40)
+@given(chains(GEOMETRY), SEEDS)
+def test_cropped_pixels_never_come_back(chain, seed):
+    image = np.full((100, 120, 3), (255, 0, 0), np.uint8)
+    image[20:80, 20:100] = 0, 255, 0
+    samples = [{"image": image, "boxes": [[0, 0, 120, 100]], "segmentation": image[..., 0] // 255}] * 4
+    batch = run([T.CenterCrop((60, 80)), *chain, T.RandomZoomOut(p=1)], samples, seed=seed)
+    assert max(picture[..., 0].max() for picture in pixels(batch)) == 0
+    assert not any((label_map == 1).any() for label_map in render_label_maps(batch))
+
+
+@settings(max_examples=30)
+@given(chains(GEOMETRY[:-2]), SEEDS)
+def test_the_plan_maps_each_original_point_to_its_place(chain, seed):
+    samples = scenes(3)
+    batch = run(chain, samples, seed=seed)
+    assert not batch["image"].mixed.any()
+    for row, sample in enumerate(samples):
+        for index, (x, y, visibility) in zip(batch["labels"][row], batch["keypoints"][row][:, 0], strict=True):
+            expected = batch["image"].from_original[row] @ [*sample["keypoints"][index, 0, :2], 1]
+            assert visibility == 0 or np.allclose(expected[:2], (x, y), atol=1e-3)
+
+
+@pytest.mark.parametrize("transform", GEOMETRY + OTHERS + [T.MaskImages(patch_size=16)], ids=lambda t: type(t).__name__)
+def test_samples_without_objects_pass(transform):
+    full = scene(0)
+    empty = {name: value if name in ("image", "segmentation") else value[:0] for name, value in full.items()}
+    batch = run([transform], [empty, empty])
+    assert batch["boxes"].values.shape == (0, 4)
+    assert [masks.shape for masks in render_masks(batch)] == [(0, *image.shape[:2]) for image in pixels(batch)]
