@@ -1,0 +1,85 @@
+"""The column of labels: class names become numbers, and numbers stay as they are."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline.data.schema import Classes, Field
+from feedline.data.views import not_in_class_list
+from feedline.errors import listed
+from feedline.formats.text.values import INTEGER, TOKENS, Faults, infer_field, is_number, number_parser
+
+_SHARE_OF_NUMBERS = 0.8
+
+
+def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bool = False) -> list[Any]:
+    """Names without the space around them, or numbers if that is what they nearly all are."""
+    labels = [value.strip() if isinstance(value, str) else value for value in values]
+    for row, label in enumerate(labels):
+        if label is None or (isinstance(label, str | float) and (label == "" or label != label)):
+            faults.setdefault(row, f'it has no label in "{name}"')
+    texts = Counter(label for row, label in enumerate(labels) if isinstance(label, str) and row not in faults)
+    numbers = {text for text in texts if is_number(text)}
+    words = sum(count for text, count in texts.items() if text not in numbers)
+    if keep_names or words > (1 - _SHARE_OF_NUMBERS) * (len(labels) - len(faults)):
+        return [str(label) if type(label) is int and not keep_names else label for label in labels]
+    parse = number_parser(numbers)
+    if parse is None and numbers:
+        return labels
+    for row, label in enumerate(labels):
+        if parse is not None and isinstance(label, str) and label in numbers:
+            labels[row] = parse(label)
+        elif isinstance(label, str):
+            way_out = "if the labels are names, give them as `classes`"
+            faults.setdefault(row, f'the label "{label:.40}" is not a number, as the others are ({way_out})')
+    return labels
+
+
+def names_in(labels: Iterable[Any]) -> Iterator[str]:
+    for label in labels:
+        if isinstance(label, str):
+            yield label
+        elif isinstance(label, list):
+            yield from (item.strip() for item in label if isinstance(item, str))
+
+
+def spelled_alike(names: Sequence[str]) -> list[list[str]]:
+    """The groups of names that differ only in case or spacing."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault("".join(name.casefold().split()), []).append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def to_indices(labels: list[Any], classes: Classes, faults: Faults) -> list[Any]:
+    """A label is matched by name; one that is a number, and no name, by id."""
+    by_name = {name: index for index, name in enumerate(classes.names)}
+    by_id = {str(number): index for index, number in enumerate(classes.ids)}
+    index_of = by_name if any(map(is_number, by_name)) else by_id | by_name
+
+    def translate(row: int, label: Any) -> int:
+        text = str(int(label) if isinstance(label, float | bool) and label % 1 == 0 else label).strip()
+        if text not in index_of:
+            by_number = f"label {text} is not among the ids of `classes` ({listed(classes.ids)}); map names to ids"
+            is_id = is_number(text) and index_of is not by_name
+            faults.setdefault(row, by_number if is_id else not_in_class_list(text, classes.names))
+        return index_of.get(text, -1)
+
+    return [
+        [translate(row, item) for item in label] if isinstance(label, list | np.ndarray) else translate(row, label)
+        for row, label in enumerate(labels)
+    ]
+
+
+def label_field(labels: Sequence[Any]) -> Field:
+    """Whole numbers are classes, even where a spreadsheet wrote 1.0; other numbers are scores."""
+    if any(isinstance(label, list) for label in labels):
+        field = infer_field([label for label in labels if isinstance(label, list)])
+        return Field("float32", field.shape) if field.dtype == "float64" else field if field.is_number else TOKENS
+    numbers = [label for label in labels if isinstance(label, int | float)]
+    if labels and not numbers:
+        return infer_field(labels)
+    return INTEGER if all(math.isfinite(number) and number % 1 == 0 for number in numbers) else Field("float32")

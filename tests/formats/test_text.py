@@ -1,0 +1,217 @@
+import csv
+import gzip
+import io
+import json
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+
+import feedline as fl
+from feedline.formats.text import holds_text, open_text
+
+ROWS = [("Where is my card?", "card"), ('It says "declined", why', "pay"), ("Où est ma carte", "card")]
+CLEAN = 'text,label\nWhere is my card?,card\n"It says ""declined"", why",pay\nOù est ma carte,card\n'
+EXPECTED = [{"text": text, "label": int(label == "pay")} for text, label in ROWS]
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_written(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return open_text([tmp_path / name], **options)
+
+    return open_written
+
+
+def saved(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows(rows)
+    return out.getvalue()
+
+
+def test_banking77_has_two_splits_and_one_class_list(shared):
+    folder = shared / "text" / "banking77"
+    data = open_text([folder])
+    assert data.splits == {"test": 3080, "train": 10003}
+    assert data.classes == sorted(json.loads((folder / "categories.json").read_text()))
+    with (folder / "test.csv").open() as test, (folder / "train.csv").open() as train:
+        rows = [*csv.DictReader(test), *csv.DictReader(train)]
+    classes = data.classes
+    assert [(s["text"], classes[s["label"]]) for s in data] == [(row["text"], row["category"]) for row in rows]
+
+
+def test_the_korean_set_has_three_labels(shared):
+    data = open_text([shared / "text" / "korean_chatbot"], columns={"text": "Q", "label": "label"})
+    assert len(data) == 11823
+    assert data[0] == {"text": "12시 땡!", "label": 0}
+    assert {sample["label"] for sample in data} == {0, 1, 2}
+
+
+def test_stray_quotes_in_sms_swallow_no_row(shared):
+    file = shared / "text" / "sms_spam" / "sms.tsv"
+    data = open_text([file])
+    assert Counter(data.classes[sample["label"]] for sample in data) == {"ham": 4827, "spam": 747}
+    assert [sample["text"] for sample in data] == [line.split("\t")[1] for line in file.read_text().split("\n") if line]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CLEAN.encode("utf-8-sig")),
+        ("a.csv", CLEAN.encode("utf-16")),
+        ("a.csv", CLEAN.replace("\n", "\r\n")),
+        ("a.csv", CLEAN.replace("\n", "\r")),
+        ("a.csv", CLEAN.replace("\n", ",,\n") + ",,,\n\n"),
+        ("a.csv", CLEAN.replace(",card", ", card ").replace("text,label", " text , label")),
+        ("a.csv", saved([("text", "label"), *ROWS], delimiter=";")),
+        ("a.csv", "sep=|\n" + saved([("text", "label"), *ROWS], delimiter="|")),
+        ("a.csv", saved([("text", "label"), *ROWS], quoting=csv.QUOTE_ALL)),
+        ("a.csv", saved(ROWS)),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
+        ("a.tsv", saved([("text", "label"), *ROWS], delimiter="\t")),
+        ("a.txt", "".join(f"{label}\t{text}\n" for text, label in ROWS)),
+        ("no_suffix", "".join(f"{label}\t{text}\n" for text, label in ROWS)),
+        ("a.jsonl", "\n\n".join(json.dumps({"text": text, "label": label}) for text, label in ROWS)),
+        ("a.json", json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=2)),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_a_file_as_people_save_it_gives_what_a_clean_one_gives(opened, tmp_path, name, content):
+    data = opened(content, name)
+    assert holds_text([tmp_path / name])
+    assert (list(data), data.classes) == (EXPECTED, ["card", "pay"])
+
+
+@given(st.lists(st.text('ab 1,;"\t\n|\u2028', max_size=8), min_size=1, max_size=6), st.sampled_from(",;\t"))
+def test_any_text_survives_a_csv_writer(tmp_path_factory, texts, delimiter):
+    file = tmp_path_factory.mktemp("text") / "a.csv"
+    file.write_text(saved([("text", "label"), *((text, 1) for text in texts)], delimiter=delimiter), newline="")
+    assert [sample["text"] for sample in open_text([file])] == texts
+
+
+@pytest.mark.parametrize("content", ["Support tickets\n\n" + CLEAN, "Tickets,\n,\n" + CLEAN, CLEAN + "text,label\n"])
+def test_titles_and_repeated_headers_are_left_out_with_a_warning(opened, content):
+    with pytest.warns(fl.DataWarning, match="left out"):
+        assert list(opened(content)) == EXPECTED
+
+
+def test_plain_text_gives_a_sample_a_line(opened):
+    assert [sample["text"] for sample in opened('a, "b\n\n 12\nc\u2028d', "a.txt")] == ['a, "b', " 12", "c\u2028d"]
+
+
+def test_one_column_keeps_its_commas(opened):
+    assert [sample["text"] for sample in opened('text\nYes, please\nNo, thanks\n"a ""b"""')] == [
+        "Yes, please",
+        "No, thanks",
+        'a "b"',
+    ]
+
+
+def test_columns_are_numbers_only_where_nothing_is_lost(opened):
+    data = opened("text;zip;count;score;price;label\n1;01234;7;0,5;1,234;1.0\n2;98765;-3;;2,345;0.0\n")
+    assert str(data.schema) == "{text: text, zip: text, count: int64, score: float64, price: text, label: int64}"
+    assert data[0] == {"text": "1", "zip": "01234", "count": 7, "score": 0.5, "price": "1,234", "label": 1}
+    assert np.isnan(data[1]["score"])
+    assert data.classes is None
+
+
+def test_a_schema_overrides_types(opened):
+    data = opened('ids,id,label\n"[1, 2]",5,1\n3 4 5,6,0\n', schema={"ids": "int64[?]", "id": "text", "label": "text"})
+    assert (data[1]["ids"].tolist(), data[1]["id"], data[1]["label"]) == ([3, 4, 5], "6", "0")
+    assert data._lengths("ids").tolist() == [2, 3]
+
+
+def test_a_column_of_classes_keeps_its_name_and_gives_labels(opened):
+    assert opened("Text,Class\nhi,b\nho,a\n")[0] == {"Text": "hi", "Class": "b", "label": 1}
+
+
+def test_columns_without_a_header_are_named_or_chosen_by_position(opened):
+    content = "7,first,x\n8,second,y\n"
+    assert opened(content, columns=["id", "text", "label"])[1] == {"id": 8, "text": "second", "label": 1}
+    assert opened(content, columns={"text": 1})[0] == {"text": "first"}
+
+
+def test_classes_fix_the_order_and_match_numbers_by_id(opened):
+    assert [sample["label"] for sample in opened(CLEAN, classes=["pay", "other", "card"])] == [2, 0, 2]
+    data = opened("text,label\na,4\nb,0\n", classes={"sad": 0, "glad": 4})
+    assert ([sample["label"] for sample in data], data.class_ids) == ([1, 0], [0, 4])
+
+
+def test_splits_opened_one_by_one_number_their_classes_alike(opened):
+    train = opened(CLEAN, "train.csv")
+    test = opened("text,label\nhello,pay\n", "test.csv")
+    assert (test.classes, test[0]["label"]) == (train.classes, 1)
+
+
+def test_json_lines_hold_tokens_lists_of_classes_and_anything_else(opened):
+    rows = [{"input_ids": [], "labels": ["b", "a"], "meta": {"a": 1}}, {"input_ids": [4], "labels": [], "meta": None}]
+    data = pickle.loads(pickle.dumps(opened("\n".join(map(json.dumps, rows)), "a.jsonl")))
+    assert str(data.schema) == "{input_ids: int64[?], labels: int64[?], meta: object}"
+    assert (data[0]["labels"].tolist(), data[0]["meta"], data.classes) == ([1, 0], {"a": 1}, ["a", "b"])
+
+
+def test_parquet_keeps_its_types_and_hugging_faces_class_names(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    kinds = {"text": datasets.Value("string"), "ids": datasets.List(datasets.Value("int32"))}
+    features = datasets.Features({**kinds, "label": datasets.ClassLabel(names=["neg", "mid", "pos"])})
+    rows = {"text": ["a", "b"], "ids": [[1, 2], []], "label": [2, 0]}
+    datasets.Dataset.from_dict(rows, features).to_parquet(tmp_path / "train-00000-of-00001.parquet")
+    data = open_text([tmp_path])
+    assert str(data.schema) == "{text: text, ids: int32[?], label: int64}"
+    assert (data.classes, data.splits) == (["neg", "mid", "pos"], {"train": 2})
+    assert (data[0]["ids"].tolist(), data[0]["label"]) == ([1, 2], 2)
+
+
+GOOD = "".join(f"text {n},{n % 2}\n" for n in range(9))
+GOOD_JSON = '{"text": "a", "label": 0}\n' * 9
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("a.csv", "text,label\nyes, please,1\n" + GOOD, {}, "line 2: it has 3 cells.*quotes"),
+        ("a.csv", "text,label\n" + GOOD + "cut sho", {}, "line 11: it has 1 cell "),
+        ("a.csv", 'text,label\n"open,1\n"a, b",1\n' + GOOD[9:], {}, "line 2: its quotes"),
+        ("a.csv", "text,label\nhello,\n" + GOOD, {}, "line 2: it has no label"),
+        ("a.csv", "text,label\nhello,1O\n" + GOOD, {}, 'line 2: the label "1O" is not a number'),
+        ("a.csv", "text,label\nhello,7\n" + GOOD, {"classes": ["a", "b"]}, "line 2: label 7 is not among"),
+        ("a.csv", "text,label\nhello,Cat\n" + GOOD, {"classes": ["cat", "dog"]}, 'did you mean "cat"'),
+        ("a.csv", "text,n\nhello,300\n" + GOOD, {"schema": {"n": "uint8"}}, "line 2: .*found 300"),
+        ("a.jsonl", GOOD_JSON + '{"text": "a", "la', {}, "line 10: not valid JSON"),
+        ("a.jsonl", '{"label": 1}\n' + GOOD_JSON, {}, 'line 1: it has no "text"'),
+        ("a.jsonl", '{"text": "a"}\n' + GOOD_JSON, {}, 'line 1: it has no "label"'),
+        ("a.jsonl", '{"text": null, "label": 1}\n' + GOOD_JSON, {}, 'line 1: field "text": it is null'),
+    ],
+    ids=lambda value: value[-24:] if isinstance(value, str) else "",
+)
+def test_a_bad_row_is_named_or_skipped(opened, name, content, options, message):
+    with pytest.raises(fl.DataError, match=message):
+        opened(content, name, **options)
+    with pytest.warns(fl.DataWarning, match=message):
+        assert len(opened(content, name, on_error="skip", **options)) == 9
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "no rows"),
+        ("text,label\n", {}, "no rows"),
+        ("text,text\na,b\n", {}, '2 columns are called "text"'),
+        (b"PK\x03\x04", {}, "save it as CSV"),
+        (CLEAN, {"columns": {"text": "txt"}}, 'did you mean "text"'),
+        (CLEAN, {"columns": ["text"], "classes": ["a"]}, "needs a column of labels"),
+        (CLEAN, {"format": "parquet"}, "Parquet"),
+    ],
+)
+def test_what_cannot_open_says_why(opened, content, options, message):
+    with pytest.raises((fl.DataError, fl.UsageError), match=message):
+        opened(content, **options)
+
+
+def test_pictures_and_annotations_are_not_text(shared, voc_root):
+    assert not holds_text([voc_root])
+    assert not holds_text([shared / "text" / "banking77" / "categories.json"])
+    assert not holds_text([next((voc_root / "JPEGImages").iterdir())])
