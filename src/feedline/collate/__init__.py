@@ -3,5 +3,18 @@
 from feedline.collate.general import Collate
 from feedline.collate.presets import Detection, Torchvision
 from feedline.collate.rules import Concat, List, Pad, Padded, Stack
+from feedline.collate.text import CausalLM, MaskedLM, Text
 
-__all__ = ["Collate", "Concat", "Detection", "List", "Pad", "Padded", "Stack", "Torchvision"]
+__all__ = [
+    "CausalLM",
+    "Collate",
+    "Concat",
+    "Detection",
+    "List",
+    "MaskedLM",
+    "Pad",
+    "Padded",
+    "Stack",
+    "Text",
+    "Torchvision",
+]

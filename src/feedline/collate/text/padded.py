@@ -1,0 +1,73 @@
+"""Padded text with labels: for classifying, tagging and translating."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from feedline.collate.numbers import Place
+from feedline.collate.rules import Stack
+from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens, as_rows
+from feedline.data.arrays import Array
+from feedline.data.batch import Batch
+from feedline.data.context import Context
+from feedline.data.ragged import Ragged
+from feedline.errors import UsageError
+from feedline.transforms.base import Transform
+
+
+class Text(TokenCollate):
+    """`input_ids` and `attention_mask`, int64 [B,T], with `labels` and `token_type_ids` where there are any.
+
+    Args:
+        tokenizer: A Hugging Face tokenizer. Raw text needs one; it also tells the padding's id and side.
+        pad_id: The padding's id. None is the tokenizer's, or 0 without one.
+        max_length: Longer samples are cut to this. None cuts nothing.
+        multiple_of: Rounds T up.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any = None,
+        pad_id: int | None = None,
+        max_length: int | None = None,
+        multiple_of: int = 1,
+        *,
+        transforms: Iterable[Transform] = (),
+        dtype: Any = "float32",
+        to: str = "torch",
+    ) -> None:
+        super().__init__(tokenizer, pad_id, max_length, multiple_of, transforms, dtype, to)
+
+    def _is_per_token(self, name: str, column: Any, ids: Ragged) -> bool:
+        if not super()._is_per_token(name, column, ids):
+            return False
+        rows = as_rows(column)
+        return name != "labels" or (rows.values.dtype.kind in "iu" and rows.offsets.tobytes() == ids.offsets.tobytes())
+
+    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
+        inputs = self._padded(tokens)
+        name = "labels" if "labels" in batch.columns else "label"
+        if "labels" not in inputs and name in batch.columns:
+            inputs["labels"] = _labels(batch, name)
+        return inputs
+
+
+def _labels(batch: Batch, name: str) -> Array:
+    """Classes as int64, scores as float32, and a target sequence padded with what a loss ignores."""
+    column = batch.columns[name]
+    is_ragged = isinstance(column, Ragged)
+    values = column.values if is_ragged else column
+    if values.dtype.kind not in "biuf":
+        raise UsageError(
+            f'{batch.where(0)}: "{name}" is {column[0]!r:.40}, and a model takes numbers; fl.open turns class names '
+            "into labels, and for other data map each name to its number"
+        )
+    values = values.astype(np.float32 if values.dtype.kind == "f" else np.int64, copy=False)
+    if not is_ragged:
+        return values  # type: ignore[no-any-return]
+    rows = Ragged(values, column.offsets)
+    if name == "labels" and values.dtype.kind == "i":
+        return np.asarray(rows.to_padded(IGNORED))
+    return np.asarray(Stack()._join(rows, Place(f'field "{name}"', batch.where), Counter()))

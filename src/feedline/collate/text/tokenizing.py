@@ -1,0 +1,57 @@
+"""Calling a Hugging Face tokenizer, once a batch, from any thread."""
+
+import copy
+import os
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+
+from feedline import _native
+from feedline.data.ragged import Ragged, ragged_of
+from feedline.errors import UsageError
+
+# A tokenizer sets its own truncation on each call, so calls must not overlap. It spreads a batch over cores itself.
+_lock = threading.Lock()
+
+
+def _reset_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_reset_lock)
+
+
+class Tokenizing:
+    def __init__(self, tokenizer: Any, max_length: int | None) -> None:
+        if not callable(tokenizer):
+            example = f"AutoTokenizer.from_pretrained({tokenizer!r})" if isinstance(tokenizer, str) else "AutoTokenizer"
+            raise UsageError(f"`tokenizer` is a Hugging Face tokenizer, as {example} gives, not {tokenizer!r:.60}")
+        self._tokenizer, self._is_shared = tokenizer, True
+        self._options = {"return_attention_mask": False, "truncation": max_length is not None, "max_length": max_length}
+
+    def __call__(self, texts: list[str], pairs: list[str] | None) -> tuple[dict[str, Ragged], int]:
+        """The columns that hold one number a token, and how many texts were cut."""
+        with _lock:
+            if self._is_shared:
+                self._tokenizer, self._is_shared = _private(self._tokenizer), False
+            encoded = self._tokenizer(*((texts,) if pairs is None else (texts, pairs)), **self._options)
+        columns = {name: _joined(encoded[name]) for name in ("input_ids", "token_type_ids") if name in encoded}
+        if (limit := self._options["max_length"]) is None:
+            return columns, 0
+        full = np.flatnonzero(columns["input_ids"].lengths >= limit).tolist()
+        encodings = getattr(encoded, "encodings", None)
+        return columns, sum(bool(encodings[row].overflowing) for row in full) if encodings else len(full)
+
+
+def _private(tokenizer: Any) -> Any:
+    """A copy, since the user's own calls beside ours would change its padding and truncation in mid-batch."""
+    known = getattr(sys.modules.get("transformers"), "PreTrainedTokenizerBase", ())
+    return copy.deepcopy(tokenizer) if isinstance(tokenizer, known) else tokenizer
+
+
+def _joined(rows: Any) -> Ragged:
+    joined = _native.ragged.join_integers(list(rows))
+    return ragged_of([np.asarray(row, np.int64) for row in rows]) if joined is None else Ragged(*joined)
