@@ -33,7 +33,7 @@ def move(
     `resampling` changes the filter, which is at first bilinear. With `crops`, boxes are cut to the canvas, an object
     with nothing left is dropped, and keypoints outside become invisible. `fill` colours what no picture covers.
     """
-    if "image_mask" in batch and batch.schema["image_mask"].shape:
+    if "image_mask" in batch and batch.schema["image_mask"].shape and (crops or (maps != np.eye(3)).any()):
         raise UsageError('the patches of "image_mask" cannot move with the picture; put T.MaskImages after this step')
     batch = with_regions(batch)
     plan: Plan = batch["image"]

@@ -1,0 +1,149 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+import torchvision.transforms
+from torchvision.transforms import v2
+
+from feedline import DataError, UsageError, transforms as T
+from feedline.render.masks import render_label_maps, render_masks
+from support.scenes import core, flat, grown, pixels, run, scene, scenes
+
+
+@pytest.fixture(scope="module")
+def A():
+    return pytest.importorskip("albumentations")
+
+
+def assert_in_step(batch, samples):
+    """Every field of each object that is left describes the same painted rectangle."""
+    for row, (image, masks, label_map) in enumerate(
+        zip(pixels(batch, "float32"), render_masks(batch), render_label_maps(batch), strict=True)
+    ):
+        fields = (batch[name][row] for name in ("boxes", "tag", "labels", "area", "keypoints"))
+        for mask, box, tag, label, area, points in zip(masks, *fields, strict=True):
+            assert tag == samples[row]["tag"][label]
+            inside = np.zeros_like(mask)
+            left, top, right, bottom = np.rint(box).astype(int)
+            inside[top:bottom, left:right] = 1
+            assert not (mask & ~grown(inside, 2)).any() and not (core(inside, 2) & ~grown(mask, 1)).any()
+            assert (image[core(mask, 2), 0] > 0.9).all() and (label_map[core(mask, 2)] == tag + 1).all()
+            assert area == pytest.approx((box[2] - box[0]) * (box[3] - box[1]), rel=1e-3)
+            visible = points[points[:, 2] > 0, :2]
+            assert ((visible >= box[:2] - 2) & (visible <= box[2:] + 2)).all()
+            assert not points[1:, 2].all() or points[1, 0] < points[2, 0], "left and right did not swap"
+    assert 0 < len(batch["tag"].values) < 3 * len(samples)
+    assert batch["keypoints"].values[..., 2].any() and batch["image"].mixed.any()
+
+
+@pytest.mark.parametrize("last", [[], [v2.SanitizeBoundingBoxes(), v2.ToDtype(torch.float32, True), v2.ToPureTensor()]])
+def test_torchvision_keeps_every_field_in_step(last):
+    samples = scenes(8)
+    steps = v2.Compose([v2.RandomCrop((60, 40)), v2.RandomHorizontalFlip(), v2.Resize(50), *last])
+    assert_in_step(run([T.RandomVerticalFlip(0), T.Resize(80), T.TorchvisionV2(steps)], samples), samples)
+
+
+@pytest.mark.parametrize("box_format", ["pascal_voc", "coco", "yolo", "albumentations"])
+@pytest.mark.parametrize("label_fields", [None, ["category"]])
+def test_albumentations_keeps_every_field_in_step(A, box_format, label_fields):
+    samples = scenes(8)
+    pipeline = A.Compose(
+        [A.RandomCrop(60, 40), A.HorizontalFlip(), A.Resize(75, 50)],
+        bbox_params=A.BboxParams(box_format, label_fields),
+        keypoint_params=A.KeypointParams("xy"),
+    )
+    assert_in_step(run([T.Resize(80), T.Albumentations(pipeline)], samples), samples)
+
+
+def test_samples_without_objects_pass_through_both(A):
+    full = scene(0)
+    empty = {name: value if name in ("image", "segmentation") else value[:0] for name, value in full.items()}
+    pipeline = A.Compose([A.HorizontalFlip(p=1)], A.BboxParams("coco"), A.KeypointParams("xy"))
+    for adapter in (T.Albumentations(pipeline), T.TorchvisionV2(v2.RandomHorizontalFlip(1))):
+        for samples in ([empty, full], [empty]):
+            batch = run([adapter], samples)
+            assert batch["boxes"].lengths.tolist() == [0, 3][: len(samples)]
+            np.testing.assert_array_equal(pixels(batch)[0], full["image"][:, ::-1])
+            assert render_masks(batch)[0].shape == (0, 72, 96)
+
+
+def test_a_change_of_colour_keeps_objects_stacking_and_the_way_back(A):
+    plain = run([T.Letterbox(48)], scenes(2))
+    for adapter in (T.Albumentations(A.Compose([A.InvertImg(p=1)])), T.TorchvisionV2(v2.RandomInvert(1))):
+        batch = run([T.Letterbox(48), adapter], scenes(2))
+        np.testing.assert_array_equal(pixels(batch), 255 - np.array(pixels(plain)))
+        np.testing.assert_array_equal(render_masks(batch), render_masks(plain))
+        np.testing.assert_array_equal(batch["boxes"].values, plain["boxes"].values)
+        np.testing.assert_array_equal(batch["image"].from_original, plain["image"].from_original)
+        assert batch["image"].size_is_fixed and not batch["image"].mixed.any()
+
+
+def test_pipelines_that_would_leave_objects_behind_are_refused(A):
+    old = torchvision.transforms
+    for adapter, message in [
+        (T.Albumentations(A.Compose([A.OneOf([A.Blur(), A.HorizontalFlip()], p=0)])), "not the boxes.*bbox_params"),
+        (T.Albumentations(A.Compose([A.HorizontalFlip()], A.BboxParams("coco"))), "not the keypoints"),
+        (T.TorchvisionV2(old.RandomHorizontalFlip()), "take RandomHorizontalFlip from torchvision.transforms.v2"),
+        (T.TorchvisionV2(v2.Compose([v2.RandomApply([old.RandomCrop(9)])])), "take RandomCrop from"),
+        (T.TorchvisionV2(v2.Lambda(torch.fliplr)), "T.Apply"),
+        (T.TorchvisionV2(v2.ConvertBoundingBoxFormat("XYWH")), "keeps boxes as corners"),
+        (T.TorchvisionV2(v2.Compose([v2.CenterCrop(9), v2.SanitizeBoundingBoxes(labels_getter=None)])), "together"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            run([adapter], scenes(1))
+
+
+def test_pictures_without_objects_take_any_pipeline(A):
+    for adapter in (
+        T.TorchvisionV2(torchvision.transforms.CenterCrop(8)),
+        T.TorchvisionV2(v2.Compose([v2.RandAugment(), v2.CenterCrop(8), v2.ToPILImage()])),
+        T.Albumentations(A.Compose([A.CenterCrop(8, 8)], A.BboxParams("coco", ["labels"]))),
+    ):
+        batch = run([adapter], flat(2))
+        assert batch["image"].sizes.tolist() == [[8, 8]] * 2 and batch["label"].tolist() == [0, 1]
+
+
+def draw(sample):
+    return {**sample, "draws": [random.random(), np.random.rand(), torch.rand(()).item()]}
+
+
+def test_each_sample_has_its_own_seed_and_the_generators_are_left_alone():
+    before = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    draws = run([T.Apply(draw)], flat(4))["draws"].values
+    assert (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()) == before
+    assert len(set(draws)) == 12
+    np.testing.assert_array_equal(run([T.Apply(draw)], flat(4), 2)["draws"].values, draws[:6])
+    assert not set(run([T.Apply(draw)], flat(4), epoch=1)["draws"].values) & set(draws)
+
+
+def test_other_libraries_draw_from_the_samples_seed(A):
+    samples = [{"image": scene(0)["image"]}] * 3
+    for adapter in (T.Albumentations(A.Compose([A.Rotate(p=1)])), T.TorchvisionV2(v2.RandomRotation(90))):
+        first, again = pixels(run([adapter], samples)), pixels(run([adapter], samples, 2))
+        np.testing.assert_array_equal(first[:2], again)
+        assert not np.array_equal(first[0], first[1])
+
+
+def test_apply_sees_the_earlier_steps_and_later_ones_go_on():
+    def first_object(sample):
+        assert np.asarray(sample["image"]).shape == (36, 48, 3) and "_part" not in sample
+        return {name: value[:1] if sample.schema[name].per_object else value for name, value in sample.items()}
+
+    batch = run([T.Resize((36, 48)), T.Apply(first_object), T.Resize((72, 96))], [scene(0)])
+    np.testing.assert_allclose(batch["boxes"][0], scene(0)["boxes"][:1])
+    assert render_masks(batch)[0].shape == (1, 72, 96) and not batch["image"].mixed.any()
+
+
+@pytest.mark.parametrize(
+    ("chain", "error", "message"),
+    [
+        ([T.Apply(lambda sample: None)], UsageError, 'must return a dict with "image"'),
+        ([T.Apply(lambda sample: {**sample, "boxes": sample["boxes"][:1]})], DataError, 'sample 0: "boxes" has 1'),
+        ([T.Apply(lambda sample: 1 / 0)], ZeroDivisionError, "T.Apply was working on sample 0"),
+        ([T.Normalize(0, 1), T.Apply(dict)], UsageError, "put T.Normalize after it"),
+    ],
+)
+def test_a_faulty_function_is_named(chain, error, message):
+    with pytest.raises(error, match=message):
+        run(chain, scenes(1))
