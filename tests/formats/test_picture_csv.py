@@ -50,6 +50,7 @@ def test_a_row_without_a_box_is_a_picture_without_objects(tmp_path):
     ("row", "message"),
     [
         ('a.jpg,cat,1,2,"1,234",4', "could be 1234 or 1.234"),
+        ('a.jpg,cat,"1,5",2,1.300,4', "could be 1300 or 1.3;"),
         ("a.jpg,cat,1,5,2,5,30,20", "it has 8 cells and the header 6"),
         ("a.jpg,cat,1,2,,4", "a coordinate is missing"),
         ("a.jpg,,1,2,3,4", "it has no class"),

@@ -33,6 +33,7 @@ def test_one_split_opens_by_name_or_by_folder(shared, path, split):
         "path: ../datasets/pets\ntrain: images/train\nval: images/train\ntest:\nnames:\n  0: cat\n  1: dog\n",
         "train: C:\\Users\\me\\pets\\images\\train\nnc: 2\nnames: ['cat', 'dog']\n",
         "train: [/content/pets/images/train/]\nnames: [cat, dog]\n",
+        "train: Images/TRAIN\nnames: [cat, dog]\n",
         "train: list.txt\nnames: [cat, dog]\n",
     ],
 )

@@ -2,7 +2,7 @@ import pytest
 
 import feedline as fl
 from feedline.opening import _open_with_findings
-from support.annotated import named_boxes, totals, voc_object, write, write_voc
+from support.annotated import named_boxes, totals, voc_object, write, write_picture, write_voc
 
 
 @pytest.fixture
@@ -122,3 +122,13 @@ def test_classes_name_stored_ids(tmp_path):
     assert [data.classes[sample["label"]] for sample in data] == ["dog", "cat"]
     with pytest.raises(fl.DataError, match="label 5 is not among"):
         fl.open(file, columns={"label": "y"}, classes=["cat", "dog"])[0]
+
+
+def test_text_is_the_last_resort(shared, tmp_path):
+    data = fl.open(shared / "text" / "banking77", split="test", columns={"text": "text", "label": "category"})
+    assert (len(data), len(data.classes)) == (3080, 77)
+    file = write(tmp_path / "train.csv", "file,words\nreport.doc,some\n")
+    write_picture(tmp_path / "logo.png")
+    assert fl.open(tmp_path)[0]["words"] == fl.open(file, format="csv")[0]["words"] == "some"
+    with pytest.raises(fl.UsageError, match="a CSV file of boxes needs"):
+        fl.open(file, images=tmp_path)

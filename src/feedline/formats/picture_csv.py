@@ -40,8 +40,7 @@ _BOXES = {
     ),
 }
 _FLAGS = ("difficult", "truncated", "iscrowd")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+_THOUSANDS = re.compile(r"[1-9]\d?[,.]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,10 @@ def _read_rows(
     header = rows[0][1] if layout.has_header else []
     used = max(*layout.roles.values(), *layout.box, 0) + 1
     needed = max(layout.roles["picture"], layout.roles.get("label", 0), *layout.box) + 1
-    decimal_commas = any(_DECIMAL_COMMA.fullmatch(row[i]) for _, row in rows for i in layout.box if i < len(row))
+    doubtful = _doubtful_numbers({row[i] for _, row in rows for i in layout.box if i < len(row)})
+    if "label" not in layout.roles:
+        message = 'no column is called "class" or "label", so every box has the class "object"'
+        request.findings.note("no classes", file, "", message)
     pictures: dict[str, _Picture] = {}
     for line, row in rows:
         if row == header or (row[0].startswith("#") and not any(row[1:])):
@@ -141,12 +143,20 @@ def _read_rows(
                 raise Malformed("it names no picture")
             if (len(row) < needed and any(row[1:])) or (header and any(row[len(header) :])):
                 raise Malformed(f"it has {len(row)} cells and the header {len(header) or used}")
-            _add_row(picture, line, values, [cells[column] for column in layout.box], decimal_commas=decimal_commas)
+            _add_row(picture, line, values, [cells[column] for column in layout.box], doubtful)
             picture.is_sound = was_sound
     return list(pictures.values())
 
 
-def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[str], *, decimal_commas: bool) -> None:
+def _doubtful_numbers(cells: set[str]) -> set[str]:
+    """Those such as 1,300 where no other comma is clearly decimal, and such as 1.300 among decimal commas."""
+    commas, points = ({cell for cell in cells if mark in cell} for mark in ",.")
+    if all(map(_THOUSANDS.fullmatch, commas)):
+        return commas
+    return points if all(map(_THOUSANDS.fullmatch, points)) else set()
+
+
+def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[str], doubtful: set[str]) -> None:
     label = values.get("label", "object")
     if box and not any(box) and not values.get("label"):
         return
@@ -157,11 +167,11 @@ def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[
             raise Malformed(f'the picture is both "{picture.label}" and "{label}"')
         picture.label = label
         return
-    for cell in box:
-        if not decimal_commas and _THOUSANDS.fullmatch(cell):
-            raise Malformed(
-                f'"{cell}" could be {cell.replace(",", "")} or {cell.replace(",", ".")}; write one of those'
-            )
+    for cell in doubtful.intersection(box):
+        whole, fraction = cell[:-4], cell[-3:]
+        raise Malformed(
+            f'"{cell}" could be {whole}{fraction} or {whole}.{fraction.rstrip("0") or 0}; write one of those'
+        )
     flags = {flag: parse_flag(values[flag], flag) for flag in _FLAGS if values.get(flag)}
     picture.objects.append(Object(line, label, [parse_number(cell, "a coordinate") for cell in box], flags))
 

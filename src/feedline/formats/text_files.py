@@ -32,7 +32,7 @@ def read_text(path: Path) -> str:
 def decode_text(content: bytes, path: Path | str) -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
         encoding = next((name for name in ("utf_32", "utf_16") if _decodes(content, name)), None)
-    elif b"\0" in content[:64]:
+    elif _is_wide(content):
         encoding = _detect(content, _WIDE)
     elif (text := _as_stated(content)) is not None:
         return text
@@ -56,7 +56,7 @@ class Texts:
     def read_utf8(self, file: str) -> bytes:
         """For parsers that take bytes. ASCII, which large files usually are, is not copied."""
         content = storage.read_bytes(Path(file))
-        return content if content.isascii() and b"\0" not in content[:64] else self._decode(content, file).encode()
+        return content if content.isascii() and not _is_wide(content) else self._decode(content, file).encode()
 
     def _decode(self, content: bytes, file: str) -> str:
         if not content.isascii() and not _is_marked(content) and (encoding := self._shared_encoding):
@@ -82,7 +82,14 @@ class Texts:
 
 
 def _is_marked(content: bytes) -> bool:
-    return content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:64]
+    return content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _is_wide(content)
+
+
+def _is_wide(content: bytes) -> bool:
+    """UTF-16 without a byte order mark can be valid UTF-8, but has a zero in every digit, space and line end."""
+    start = content[:1024]
+    zeros = start[::2].count(0), start[1::2].count(0)
+    return max(zeros) > max(1, len(start) / 20) and min(zeros) <= max(zeros) / 4
 
 
 def _as_stated(content: bytes) -> str | None:

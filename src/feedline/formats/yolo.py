@@ -90,6 +90,10 @@ def _described(description: Description, request: Request) -> _Samples:
         if pairs and request.wants(split) and not any(labels for _, labels in pairs):
             message = 'no picture has a label file, beside it or under "labels", so all are taken as background'
             request.findings.note("unannotated split", description.file, split, message)
+    # One split may reach a label file through its picture, and another directly.
+    for picture, labels in list(samples):
+        if picture and labels:
+            samples[picture, labels] += samples.pop(("", labels), [])
     # Labels that no split lists are samples too, where they lie among those that one does.
     used = {labels for _, labels in samples}
     for folder in by_folder(picture for picture, _ in list(samples) if picture):

@@ -105,7 +105,14 @@ def locate(stated: str, folder: Path, base: str = "") -> Path | None:
     # A bare "images" is too common a name to stand for a longer path.
     tails = [parts[start:] for start in range(len(parts))]
     candidates += [folder.joinpath(*tail) for tail in tails if tail != ["images"] or not split_in_path(stated)]
-    return next((Path(os.path.normpath(path)) for path in candidates if path.exists()), None)
+    return next(filter(None, (_in_any_case(Path(os.path.normpath(path))) for path in candidates)), None)
+
+
+def _in_any_case(path: Path) -> Path | None:
+    if os.path.lexists(path):
+        return path
+    parent = _in_any_case(path.parent)
+    return parent and child(parent, path.name)
 
 
 def pictures_of_split(name: str, description: Description, request: Request) -> tuple[list[str], list[str]]:

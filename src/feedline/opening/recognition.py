@@ -1,5 +1,6 @@
 """Which annotation format a source is in."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from feedline.formats import class_folders, coco, cvat, labelme, picture_csv, vo
 from feedline.formats.annotations import Format
 from feedline.formats.json_files import read_json
 from feedline.formats.parsing import Malformed, parse_xml
-from feedline.formats.text_files import read_text
+from feedline.formats.text_files import read_start, read_text
 from feedline.formats.tree import PICTURE_FOLDER, Tree
 
 Reading: TypeAlias = tuple[Format, list[str]]
@@ -22,7 +23,8 @@ _ANNOTATED: tuple[Format, ...] = (
 _SECOND_CHOICES: tuple[Format, ...] = (voc_masks.CLASSES, voc_masks.OBJECTS)
 FORMATS = {reader.NAME: reader for reader in (*_ANNOTATED, *_SECOND_CHOICES, class_folders)}
 
-_DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".tsv", ".parquet", ".mat")
+_DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".tsv", ".parquet", ".mat", ".txt")
+_NOTICE = re.compile(r"readme|licen[cs]e|copying|notice|citation|credits", re.IGNORECASE)
 _MOST_ILLUSTRATIONS = 5
 
 
@@ -41,20 +43,27 @@ def report_other_readings(tree: Tree, chosen: str, others: list[Reading], findin
 
 def folder_reading(tree: Tree) -> Reading | None:
     """Pictures alone, unless something suggests annotations that were not understood."""
-    pictures, unread = class_folders.find(tree), tree.files(*_DATA_SUFFIXES)
-    if not pictures:
+    if not (pictures := class_folders.find(tree)):
         return None
+    unread = [file for file in tree.files(*_DATA_SUFFIXES) if not _NOTICE.match(Path(file).name)]
     classes = class_folders.class_names(tree)
     if any(PICTURE_FOLDER.fullmatch(name) for name in classes):
         doubt = f"its folders ({listed(classes)}) do not look like classes"
     elif len(classes) < 2 and unread:
-        if len(pictures) <= _MOST_ILLUSTRATIONS and not tree.files(".json", ".xml"):
+        if len(pictures) <= _MOST_ILLUSTRATIONS and not tree.files(".json", ".xml") and not _annotate(unread, pictures):
             return None
         doubt = f"{_named(unread, tree)} is in no known annotation format"
     else:
         return class_folders, pictures
     _raise_if_damaged(tree)
     raise DataError(f'{tree}: it has pictures, but {doubt}; pass format="folders" to open the pictures alone')
+
+
+def _annotate(files: list[str], pictures: list[str]) -> bool:
+    """Whether any of the files is named after one of the pictures, or mentions one."""
+    stems = {Path(file).stem for file in files}
+    starts = "".join(map(read_start, files[:10]))
+    return any(Path(picture).stem in stems or Path(picture).name in starts for picture in pictures)
 
 
 def unrecognised(tree: Tree, wanted: str | None = None) -> DataError:
@@ -74,6 +83,9 @@ def unrecognised(tree: Tree, wanted: str | None = None) -> DataError:
 
 def _raise_if_damaged(tree: Tree) -> None:
     """A file that does not even parse explains why nothing was recognised."""
+    for file in tree.files(*_DATA_SUFFIXES)[:3]:
+        if not read_start(file).strip():
+            raise DataError(f"{file}: the file is empty")
     for file in tree.files(".json", ".xml")[:3]:
         try:
             read_json(file, Any) if file.lower().endswith(".json") else parse_xml(read_text(Path(file)))

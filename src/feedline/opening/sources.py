@@ -10,12 +10,13 @@ from feedline.data.dataset import Dataset, choose_split
 from feedline.data.findings import Findings
 from feedline.data.views import Renamed
 from feedline.errors import MissingFileError, UsageError, did_you_mean, listed
+from feedline.formats import text
 from feedline.formats.annotations import Request
 from feedline.formats.assembly import assemble
 from feedline.formats.box_formats import BOX_FORMATS
 from feedline.formats.class_lists import parse_classes
 from feedline.formats.text_files import Texts
-from feedline.formats.tree import Tree, list_folder, match_split
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, match_split
 from feedline.opening import recognition
 from feedline.opening.options import Options, check_choice
 from feedline.opening.relabelling import with_classes
@@ -28,7 +29,9 @@ def open_source(source: object, options: Options, findings: Findings) -> Dataset
     """`findings` gains what this layer finds. Readers of records and text report their own."""
     sources = _as_strings(source)
     if options.format is not None:
-        check_choice("format", options.format, list(dict.fromkeys([*_RECORD_FORMATS, *recognition.FORMATS])))
+        check_choice(
+            "format", options.format, list(dict.fromkeys([*_RECORD_FORMATS, *recognition.FORMATS, *text.FORMATS]))
+        )
     if _are_records(sources, options):
         data = _open_records(sources, options, findings)
     else:
@@ -65,9 +68,33 @@ def _open_records(sources: list[str], options: Options, findings: Findings) -> D
 
 def _open_files(tree: Tree, options: Options, findings: Findings) -> Dataset:
     reading = _choose_reading(tree, options.format, findings)
-    if reading is None:
-        raise recognition.unrecognised(tree, options.format)
-    return _with_columns(_with_split(_open_annotations(reading, tree, options, findings), options, str(tree)), options)
+    if reading is not None:
+        data = _open_annotations(reading, tree, options, findings)
+        return _with_columns(_with_split(data, options, str(tree)), options)
+    if options.format in text.FORMATS or (options.format is None and _is_text(tree)):
+        return _with_split(_open_text(tree, options, findings), options, str(tree))
+    raise recognition.unrecognised(tree, options.format)
+
+
+def _is_text(tree: Tree) -> bool:
+    """Pictures that made no dataset are a text dataset's illustrations."""
+    return text.holds_text(tree.sources) or (tree.is_folders and bool(tree.files(*PICTURE_SUFFIXES)))
+
+
+def _open_text(tree: Tree, options: Options, findings: Findings) -> Dataset:
+    if options.images is not None or options.box_format is not None:
+        raise UsageError(
+            f"{tree} is read as text, which takes neither `images` nor `box_format`; a CSV file of boxes needs a "
+            "header such as filename,class,xmin,ymin,xmax,ymax"
+        )
+    return text.open_text(
+        tree.sources,
+        format=options.format,
+        schema=options.schema,
+        columns=options.columns,
+        classes=options.classes,
+        on_error=findings.on_error,
+    )
 
 
 def _choose_reading(tree: Tree, wanted: str | None, findings: Findings) -> recognition.Reading | None:
