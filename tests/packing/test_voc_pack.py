@@ -1,5 +1,7 @@
+import os
 import pickle
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -65,3 +67,29 @@ def test_the_files_are_the_same_at_any_thread_count(voc, tmp_path, monkeypatch, 
         contents.append({path.name: path.read_bytes() for path in (tmp_path / str(threads)).iterdir()})
     assert contents[0] == contents[1]
     assert_same(list(packed), list(voc[:40]))
+
+
+def test_a_cut_picture_stops_the_pack_or_is_left_out(voc_root, tmp_path):
+    shutil.copytree(voc_root, tmp_path / "voc", copy_function=shutil.copyfile)
+    cut = tmp_path / "voc/JPEGImages/2007_000033.jpg"
+    os.truncate(cut, cut.stat().st_size // 2)
+    source = fl.open(tmp_path / "voc")
+    with pytest.raises(fl.DataError, match=r"2007_000033\.jpg.*(cut|ends)"):
+        fl.pack(source, tmp_path / "pack")
+    with pytest.warns(fl.DataWarning, match=r"left out 1 sample:\n.*2007_000033\.jpg"):
+        packed = fl.pack(source, tmp_path / "pack", on_error="skip")
+    assert (len(packed), packed.splits["train"], packed.splits["val"]) == (100, 51, 49)
+
+
+def test_the_object_detection_layout_opens_with_its_manifest_or_its_label_map(voc, tmp_path):
+    assert_same(list(fl.pack(voc[:30], tmp_path, layout="tf-od")), list(voc[:30]))
+    (tmp_path / "feedline.json").unlink()
+    theirs = opened(tmp_path)
+    assert (dict(theirs.schema), theirs.classes, theirs.class_ids) == (
+        dict(voc.schema),
+        voc.classes,
+        list(range(1, 21)),
+    )
+    by_name = {sample["name"]: sample for sample in theirs}
+    for sample in voc[:30]:
+        assert_same({name: by_name[sample["name"]][name] for name in sample}, dict(sample))

@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from feedline import _native, memory
+from feedline.cores import usable_cores
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
@@ -26,12 +27,13 @@ from feedline.packing.settling import Settler
 from feedline.packing.shards import Encoded, ShardWriter
 from feedline.packing.sources import Dicts, Task, dataset_tasks
 from feedline.records import layout as default_layout
+from feedline.records.conventions import label_maps, object_detection
 from feedline.records.dataset import RecordDataset
 from feedline.records.index import SIZE_COLUMN
 from feedline.records.manifest import Manifest
 from feedline.records.packs import open_pack
 
-_LAYOUTS = ("feedline",)
+_LAYOUTS = ("feedline", "tf-od")
 _MOST_THREADS = 16
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -73,6 +75,8 @@ def pack(
                 folder, manifest = job.pack_dicts(source, groups, destination.staging)
             if job.left_out and not any(shard.records for shard in manifest.shards):
                 raise DataError(f"no sample could be packed: {listed(job.left_out.values(), 3)}")
+            if layout == "tf-od":
+                manifest = _with_label_map(manifest, folder / home.beside(label_maps.FILE_NAME).name, job.label_count)
             destination.commit(folder, manifest)
     if job.left_out:
         causes = "".join(f"\n  {cause}" for _, cause in sorted(job.left_out.items()))
@@ -83,8 +87,14 @@ def pack(
 
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MOST_THREADS)
+    return min(usable_cores(), _MOST_THREADS)
+
+
+def _with_label_map(manifest: Manifest, path: Path, label_count: int) -> Manifest:
+    schema = manifest.schema
+    classes = object_detection.numbered_from_one(schema.classes, label_count)
+    label_maps.write_label_map(path, classes.names, classes.ids, schema.keypoints.names if schema.keypoints else ())
+    return replace(manifest, layout="tf-od", extra_files=[path.name])
 
 
 @dataclass
@@ -98,6 +108,7 @@ class _Job:
     skips: bool
     advance: Callable[[int], None] = field(default=lambda _: None)
     left_out: dict[int, str] = field(default_factory=dict)
+    label_count: int = 0
 
     def leave_out(self, position: int, error: DataError) -> None:
         if not self.skips:
@@ -143,7 +154,10 @@ class _Job:
             if not waiting:
                 return
             count, result = waiting.popleft()
-            yield from result.result()
+            for batch, records in result.result():
+                if self.layout == "tf-od":
+                    self.label_count = max(self.label_count, int(batch["labels"].values.max(initial=-1)) + 1)
+                yield batch, records
             self.advance(count)
 
     def _encode_what_reads(self, task: Task, rows: Indices) -> list[tuple[Batch, Encoded]]:
@@ -158,6 +172,11 @@ class _Job:
 
     def _encode(self, batch: Batch, positions: Indices) -> Encoded:
         stored = default_layout.store(batch, default_layout.choose_keys(batch.schema))
+        if self.layout == "tf-od":
+            object_detection.check_schema(batch.schema)
+            by_key = {column.key: column for column in stored}
+            extra = object_detection.store_extra(batch, positions, by_key["image/encoded"].values)
+            stored += [column for column in extra if column.key not in by_key]
         try:
             frames, sizes = _native.records.encode(stored, len(batch), memory.allocate)
         except _native.Fault as fault:
@@ -170,7 +189,11 @@ def _widening_tasks(folder: Path, manifest: Manifest, parts: list[tuple[Schema, 
     def widened(task: Task, start: int) -> Task:
         def read(rows: Indices) -> Batch:
             batch = task.read(rows)
-            return from_samples(to_samples(batch), manifest.schema, batch.where)
+            # An empty list was written with some shape and type, and fits any.
+            samples = [
+                {name: [] if _is_empty(value) else value for name, value in s.items()} for s in to_samples(batch)
+            ]
+            return from_samples(samples, manifest.schema, batch.where)
 
         return Task(task.positions + start, read)
 
@@ -181,6 +204,10 @@ def _widening_tasks(folder: Path, manifest: Manifest, parts: list[tuple[Schema, 
         part = RecordDataset(table, readers, schema)[start : start + count]
         yield from (widened(task, start) for task in dataset_tasks(part))
         start += count
+
+
+def _is_empty(value: object) -> bool:
+    return isinstance(value, np.ndarray) and not any(value.shape)
 
 
 @contextmanager

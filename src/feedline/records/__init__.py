@@ -1,7 +1,9 @@
 """TFRecord files: reading anybody's, and the parts that a pack is made of."""
 
-from feedline.records.opening import open_records, read_records
+from feedline.records.indexing import write_indexes
+from feedline.records.opening import open_records
+from feedline.records.reader import read_records
 from feedline.records.sources import holds_records
 from feedline.records.writer import RecordWriter
 
-__all__ = ["RecordWriter", "holds_records", "open_records", "read_records"]
+__all__ = ["RecordWriter", "holds_records", "open_records", "read_records", "write_indexes"]

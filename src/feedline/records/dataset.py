@@ -77,7 +77,7 @@ class RecordDataset(Dataset):
 
     @property
     def _bytes_per_sample(self) -> float | None:
-        return sum(shard.size for shard in self._table.shards) / len(self) if len(self) else None
+        return self._table.size / len(self) if len(self) else None
 
     def _lengths(self, field: str) -> Indices | None:
         return self._index_column(f"length:{field}")

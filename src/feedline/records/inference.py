@@ -36,6 +36,11 @@ def check_overrides(overrides: Overrides, known: Mapping[str, object]) -> None:
         )
 
 
+def raw_readers(facts: Mapping[str, Facts], overrides: Overrides) -> dict[str, Reader]:
+    check_overrides(overrides, facts or overrides)
+    return {name: reader_for(name, found, overrides.get(name), raw=True) for name, found in facts.items()}
+
+
 def infer_field(facts: Facts, raw: bool) -> Field:
     """With `raw`, bytes stay bytes."""
     dtype, inner = _value_type(facts, raw)

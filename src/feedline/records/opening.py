@@ -1,25 +1,28 @@
 """Record files as a Dataset."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from feedline.data.dataset import Dataset, Joined, Subset
-from feedline.data.schema import Field, Schema
-from feedline.errors import DataError, UsageError, listed, warn
-from feedline.records.conventions import Choices, interpret
-from feedline.records.dataset import RecordDataset
-from feedline.records.features import Feature, FeatureParser
-from feedline.records.inference import Overrides, check_overrides, named_facts, parse_overrides, reader_for
+from feedline.data.findings import Findings, warn_of
+from feedline.data.schema import BOXES, Field, Schema
+from feedline.data.views import Relabelled
+from feedline.errors import DataError, UsageError, did_you_mean, listed
+from feedline.records.conventions.draft import Choices, Draft
+from feedline.records.conventions.frames import TO_CORNERS, Boxes
+from feedline.records.conventions.interpretation import interpret
+from feedline.records.dataset import RecordDataset, Spans
+from feedline.records.inference import check_overrides, named_facts, parse_overrides, raw_readers, reader_for
 from feedline.records.packs import open_pack
+from feedline.records.passes import read_through
 from feedline.records.shard import Shard, counted, salvaged
 from feedline.records.sources import Found, find_records
 from feedline.records.splits import find_splits
-from feedline.records.survey import in_reads, survey
+from feedline.records.survey import first_keys, survey
 from feedline.records.table import Table, tell_of_inflating
 
 _INDEXING_THREADS = 8
@@ -36,59 +39,30 @@ def open_records(
     on_error: str = "raise",
 ) -> Dataset:
     """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys."""
-    if on_error not in ("raise", "skip"):
-        raise UsageError(f'on_error is "raise" or "skip", not {on_error!r}')
-    choices = Choices(parse_overrides(schema), None if images is None else Path(images), box_format, exif)
-    parts = [_without_damage(_open(found, raw, choices, on_error == "skip")) for found in find_records(sources)]
+    if box_format is not None and box_format not in TO_CORNERS:
+        near = did_you_mean(str(box_format), TO_CORNERS)
+        raise UsageError(f"box_format={box_format!r} is unknown{near}; the choices are {listed(TO_CORNERS)}")
+    findings = Findings(on_error)
+    folder = None if images is None else Path(images).expanduser()
+    choices = Choices(parse_overrides(schema), folder, box_format, exif, findings)
+    parts = [_open(found, raw, choices) for found in find_records(sources, findings)]
     if not parts:
         raise UsageError("there is nothing to open: the list of sources is empty")
-    return parts[0] if len(parts) == 1 else Joined(parts)
+    data = parts[0] if len(parts) == 1 else Joined(parts)
+    data._findings = tuple(findings.found)
+    warn_of(findings.found)
+    return data
 
 
-def read_records(
-    path: str | os.PathLike[str], *, raw: bool = False, schema: Mapping[str, Field | str] | None = None
-) -> Iterator[Any]:
-    """One TFRecord file's records, in order: dicts of features or, with `raw` or if they are no Examples, bytes.
-
-    A feature that always has one value is that value; others are arrays, or lists of bytes. `schema` overrides types,
-    as in `{"name": "text", "box": "float32[?,4]"}`. Damage raises once the records before it have been given.
-    """
-    overrides = parse_overrides(schema)
-    shard = Shard.at(Path(path))
-    return _records_of(Table([salvaged(shard)]), raw, overrides)
-
-
-def _records_of(table: Table, raw: bool, overrides: Overrides) -> Iterator[Any]:
-    shard = table.shards[0]
-    sound = min(shard.damage, default=shard.count)
-    if raw or ((found := survey(table)).payloads is not None and not overrides):
-        parser = FeatureParser([payload := Feature(None, "bytes", single=True)])
-        for positions in in_reads(table, np.arange(sound)):
-            yield from table.read(positions, parser)[payload].flat
-    else:
-        facts = named_facts(found)
-        check_overrides(overrides, facts if sound else overrides)
-        readers = {name: reader_for(name, facts[name], overrides.get(name), raw=True) for name in facts}
-        yield from map(dict, RecordDataset(table, readers, Schema({}))[:sound])
-    if shard.damage:
-        raise DataError(f"{table.where(sound)}: {shard.damage[sound]}")
-
-
-def _open(found: Found, raw: bool, choices: Choices, skip: bool) -> RecordDataset:
+def _open(found: Found, raw: bool, choices: Choices) -> Dataset:
     if found.home is None or found.manifest is None:
-        table = _table_of(found.files, skip)
-        splits = find_splits(table)
-    else:
-        pack = open_pack(found.home.folder, found.manifest, [path.name for path in found.files] or None, skip)
-        if not raw:
-            return _overridden(pack, found.manifest.keys, choices.overrides)
-        table, splits = pack._table, pack._splits
-    facts = named_facts(survey(table))
+        table = _table_of(found.files, choices.skips)
+        _note_strangers(table, choices.findings)
+        return _without_manifest(table, find_splits(table), raw, choices)
+    pack = open_pack(found.home.folder, found.manifest, [path.name for path in found.files] or None, choices.skips)
     if raw:
-        check_overrides(choices.overrides, facts)
-        readers = {name: reader_for(name, facts[name], choices.overrides.get(name), raw) for name in facts}
-        return RecordDataset(table, readers, Schema({}), splits)
-    return RecordDataset(table, *interpret(table, facts, choices), splits)
+        return _without_manifest(pack._table, pack._splits, raw, choices)
+    return _without(_as_chosen(pack, found.manifest.keys, choices), _damaged(pack._table, choices.findings))
 
 
 def _table_of(paths: Sequence[Path], skip: bool) -> Table:
@@ -98,23 +72,55 @@ def _table_of(paths: Sequence[Path], skip: bool) -> Table:
         return Table(list(pool.map(salvaged if skip else counted, shards)))
 
 
-def _overridden(pack: RecordDataset, keys: Mapping[str, str], overrides: Overrides) -> RecordDataset:
-    check_overrides(overrides, pack.schema)
-    changed = {name: field for name, field in overrides.items() if field != pack.schema[name]}
-    if not changed:
-        return pack
-    facts, readers = named_facts(survey(pack._table)), dict(pack._readers)
-    for name, field in changed.items():
-        readers[name] = reader_for(name, facts[keys[name]], field)
-    return RecordDataset(pack._table, readers, pack.schema, pack._splits)
+def _note_strangers(table: Table, findings: Findings) -> None:
+    by_file = first_keys(table)
+    for path, keys in by_file.items():
+        first, first_has = next(iter(by_file.items()))
+        if keys.isdisjoint(first_has):
+            findings.note("unlike records", path, "", f"it shares no key with {first}; were both meant to be opened?")
 
 
-def _without_damage(data: RecordDataset) -> Dataset:
-    table = data._table
-    if not any(shard.damage for shard in table.shards):
-        return data
-    sound = table.sound_positions()
-    lost = np.setdiff1d(np.arange(len(data)), sound, assume_unique=True).tolist()
-    places = [f"{table.where(position)} ({table.damage_at(position)})" for position in lost]
-    warn(f"left out {len(lost)} damaged record{'s' * (len(lost) > 1)}: {listed(places, 50)}")
-    return Subset(data, sound)
+def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choices: Choices) -> Dataset:
+    damaged = _damaged(table, choices.findings)
+    facts = named_facts(survey(table))
+    if raw:
+        draft = Draft(table, choices, {}, raw_readers(facts, choices.overrides))
+    else:
+        draft = interpret(table, facts, choices)
+    left_out = damaged | draft.left_out
+
+    def leave_out(position: int, error: DataError) -> None:
+        left_out.add(position)
+        draft.fault("unreadable record", position, str(error).removeprefix(table.where(position)).lstrip(":, "))
+
+    if choices.skips:
+        for _ in read_through(table, draft.readers, np.delete(np.arange(table.count), list(left_out)), leave_out):
+            pass
+    data: Dataset = RecordDataset(table, draft.readers, Schema({}, draft.classes, draft.keypoints), splits)
+    if draft.listed_classes is not None:
+        data = Relabelled(data, draft.listed_classes, drop_objects=True)
+    return _without(data, left_out)
+
+
+def _as_chosen(pack: RecordDataset, keys: Mapping[str, str], choices: Choices) -> RecordDataset:
+    if choices.exif == "stored":
+        raise UsageError("a pack's labels are upright already; pass `exif` when opening the files that it is made from")
+    check_overrides(choices.overrides, pack.schema)
+    readers = dict(pack._readers)
+    if changed := {name: field for name, field in choices.overrides.items() if field != pack.schema[name]}:
+        facts = named_facts(survey(pack._table))
+        readers |= {name: reader_for(name, facts[keys[name]], f) for name, f in changed.items() if keys[name] in facts}
+    if choices.box_format not in (None, "xyxy") and pack.schema.get("boxes") == BOXES:
+        readers["boxes"] = Boxes((readers["boxes"],), choices.box_format or "xyxy")
+    return pack if readers == pack._readers else RecordDataset(pack._table, readers, pack.schema, pack._splits)
+
+
+def _damaged(table: Table, findings: Findings) -> set[int]:
+    damage = table.damage()
+    for position, cause in damage.items():
+        findings.fault("damaged record", *table.place(position), cause, loses="it")
+    return set(damage)
+
+
+def _without(data: Dataset, positions: set[int]) -> Dataset:
+    return Subset(data, np.delete(np.arange(len(data)), list(positions))) if positions else data

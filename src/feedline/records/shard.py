@@ -15,7 +15,7 @@ from feedline.errors import DataError, MissingFileError
 from feedline.records import compression
 from feedline.records.cache import cache_folder, cache_path, replacing
 from feedline.records.index import SIZE_COLUMN, SUFFIX, Index, Sizes, open_index, write_index
-from feedline.records.text_index import read_text_index
+from feedline.records.text_index import read_index_beside
 
 SKIP_HINT = 'copy the file again, or pass on_error="skip" to read the other records'
 
@@ -156,7 +156,7 @@ def scan_sound(shard: Shard) -> Sizes:
 
 
 def _find_sizes(shard: Shard) -> Sizes:
-    sizes = None if shard.compressed else read_text_index(shard.path, shard.size)
+    sizes = None if shard.compressed else read_index_beside(shard.path, shard.size)
     return _remember(shard, scan_sound(shard) if sizes is None else sizes)
 
 

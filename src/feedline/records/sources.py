@@ -9,12 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from feedline._native import records as native
-from feedline.errors import DataError, MissingFileError, did_you_mean, listed, warn
+from feedline.data.findings import Findings
+from feedline.errors import DataError, MissingFileError, UsageError, did_you_mean, listed
 from feedline.records import compression
 from feedline.records.manifest import MANIFEST_NAME, MARKER_NAME, Home, Manifest, read_manifest
 
 _RECORD_NAME = re.compile(r".*(\.(tfrecords?|tfrec|records?)(-\d+-of-\d+)?|^[^.]*-\d+-of-\d+)(\.gz|\.gzip|\.z)?", re.I)
-_NUMBERED = re.compile(r"(.*)-(\d{3,})-of-(\d{3,})(.*)")
+_NUMBERED = re.compile(r"(.*)-(\d{3,})-of-(\d{3,})([^/]*)")
 _AT_COUNT = re.compile(r"(.*)@(\d+)(\.[^/]*)?")
 # A folder with these in it is a dataset of another kind, even if somebody left records in a subfolder.
 _OTHER_DATA = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".xml", ".csv", ".tsv", ".jsonl", ".parquet"}
@@ -37,11 +38,11 @@ def holds_records(source: Sequence[Path]) -> bool:
     return any(_folder_holds_records(path) if path.is_dir() else _belongs_to_records(path) for path in source)
 
 
-def find_records(sources: Sequence[str]) -> list[Found]:
+def find_records(sources: Sequence[str], findings: Findings | None = None) -> list[Found]:
     groups: dict[Home | None, Found] = {}
     manifests: dict[Home, Manifest | None] = {}
     found: list[Found] = []
-    for path in [path for source in sources for path in _expand(os.fspath(source))]:
+    for path in [path for source in sources for path in _expand(os.fspath(source), findings or Findings())]:
         if (whole := _pack_named_by(path)) is not None:
             found.append(Found([], whole, _manifest_at(whole)))
             continue
@@ -121,23 +122,19 @@ def _records_in(folder: Path, depth: int = 0) -> list[Path]:
         return [folder]
     paths = [folder / name for name in files if Path(name).suffix.lower() not in _OTHER_DATA]
     if records := [path for path in paths if path.name.endswith(MARKER_NAME) or is_record_file(path)]:
-        _warn_of_gaps(records)
         return records
     return [path for name in folders if depth < _DEEPEST for path in _records_in(folder / name, depth + 1)]
 
 
-def _warn_of_gaps(paths: Sequence[Path]) -> None:
+def _note_gaps(paths: Sequence[Path], findings: Findings) -> None:
     families: dict[tuple[str, str, str], set[int]] = {}
     for path in paths:
-        if match := _NUMBERED.fullmatch(path.name):
+        if match := _NUMBERED.fullmatch(os.fspath(path)):
             families.setdefault((match[1], match[3], match[4]), set()).add(int(match[2]))
-    gaps = [
-        f"{len(numbers)} of the {int(total)} files {start}-*-of-{total}{end}"
-        for (start, total, end), numbers in families.items()
-        if len(numbers) < int(total)
-    ]
-    if gaps:
-        warn(f"{paths[0].parent} has only {listed(gaps)}; name them by a pattern if the others are meant to be absent")
+    for (start, total, end), numbers in families.items():
+        if len(numbers) < int(total):
+            message = f"only {len(numbers)} of the {int(total)} are there; if that is meant, open them by a pattern"
+            findings.note("missing shards", f"{start}-*-of-{total}{end}", "", message)
 
 
 def _counted_names(source: str) -> list[Path]:
@@ -148,10 +145,13 @@ def _counted_names(source: str) -> list[Path]:
     return [Path(f"{match[1]}-{number:0{width}}-of-{count:0{width}}{match[3] or ''}") for number in range(count)]
 
 
-def _expand(source: str) -> list[Path]:
+def _expand(source: str, findings: Findings) -> list[Path]:
+    if "://" in source:
+        raise UsageError(f"{source}: records are read from local files; download them first")
     path = Path(os.path.expanduser(source))  # noqa: PTH111
     if path.is_dir():
         paths = _records_in(path)
+        _note_gaps(paths, findings)
     elif path.exists() or Home(path.parent, path.name).marker.exists():
         return [path]
     elif paths := _counted_names(os.fspath(path)):

@@ -30,4 +30,5 @@ def _split_of(path: Path, root: Path) -> str | None:
     for part in path.relative_to(root).parts:
         if len(words := set(_SPLIT_WORD.findall(part.lower()))) == 1:
             return str(words.pop())
-    return root.name.lower() if _SPLIT_WORD.fullmatch(root.name.lower()) else None
+    folder = root.name.lower().removeprefix("split-")
+    return folder if _SPLIT_WORD.fullmatch(folder) else None

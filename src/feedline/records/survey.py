@@ -1,7 +1,7 @@
 """What the records of files without a manifest hold."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,6 @@ _SAMPLE_BYTES = 64 << 20
 _MOST_SAMPLED = 100_000
 _LEAST_SAMPLED = 16
 _MOST_SHARDS_SAMPLED = 64
-_BYTES_PER_READ = 4 << 20
 _LEAST_BYTES_CACHED = 4 << 20
 _CACHE_VERSION = 1
 
@@ -68,39 +67,56 @@ class Survey:
 
 def survey(table: Table) -> Survey:
     """Looks at every record of modest data, and at a spread sample of more."""
-    size = sum(shard.size for shard in table.shards)
-    if size < _LEAST_BYTES_CACHED:
-        return _survey_of(_describe(table, size))
-    path = cache_path((_CACHE_VERSION, [(shard.identity(), shard.salvaged) for shard in table.shards]), ".json")
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return _survey_of(json.loads(path.read_bytes()))
-    description = _describe(table, size)
+    return _survey_of(remembered(table, "survey", lambda: _describe(table, positions_to_survey(table))))
+
+
+def remembered(table: Table, question: object, answer: Callable[[], Any]) -> Any:
+    """An answer that takes a pass over the records, kept in the cache as JSON."""
+    if table.size < _LEAST_BYTES_CACHED:
+        return answer()
+    files = [(shard.identity(), shard.salvaged) for shard in table.shards]
+    path = cache_path((_CACHE_VERSION, question, files), ".json")
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    result = answer()
     with suppress(OSError), replacing(path) as partial:
-        partial.write_text(json.dumps(description))
-    return _survey_of(description)
+        partial.write_text(json.dumps(result))
+    return result
 
 
-def positions_to_survey(table: Table, size: int) -> Indices:
-    if size <= MOST_BYTES_SURVEYED:
+def positions_to_survey(table: Table) -> Indices:
+    if table.size <= MOST_BYTES_SURVEYED:
         return np.arange(table.count)
-    wanted = max(_LEAST_SAMPLED, min(_MOST_SAMPLED, table.count * _SAMPLE_BYTES // size))
-    runs = table.runs()
-    runs = runs[np.unique(np.linspace(0, len(runs) - 1, min(_MOST_SHARDS_SAMPLED, wanted)).astype(int))]
+    wanted = max(_LEAST_SAMPLED, min(_MOST_SAMPLED, table.count * _SAMPLE_BYTES // table.size))
+    runs = _spread_runs(table, min(_MOST_SHARDS_SAMPLED, wanted))
     each = max(2, wanted // len(runs))
     return np.unique([np.linspace(start, start + count - 1, each).astype(np.int64) for start, _, _, count in runs])
 
 
-def in_reads(table: Table, positions: Indices) -> list[Indices]:
-    """The positions, in parts that are quick to read at once."""
-    size = sum(shard.size for shard in table.shards)
-    step = min(max(1, table.count * _BYTES_PER_READ // max(size, 1)), 8192)
-    return [positions[start : start + step] for start in range(0, len(positions), step)]
+def first_keys(table: Table) -> dict[str, set[str]]:
+    """For some of several files, the keys of their first records."""
+
+    def look() -> dict[str, list[str]]:
+        return {
+            table.place(start)[0]: [
+                item["key"] for item in _describe(table, start + np.arange(min(count, 8)))["features"]
+            ]
+            for start, _, _, count in _spread_runs(table, _MOST_SHARDS_SAMPLED).tolist()
+        }
+
+    found = remembered(table, "first keys", look) if len(table.shards) > 1 else {}
+    return {path: set(keys) for path, keys in found.items() if keys}
 
 
-def _describe(table: Table, size: int) -> dict[str, Any]:
+def _spread_runs(table: Table, most: int) -> Indices:
+    runs = table.runs()
+    return runs[np.linspace(0, len(runs) - 1, min(most, len(runs))).astype(np.int64)]
+
+
+def _describe(table: Table, positions: Indices) -> dict[str, Any]:
     native = _native.records.Survey()
-    for positions in in_reads(table, positions_to_survey(table, size)):
-        table.survey(positions, native)
+    for part in table.in_reads(positions):
+        table.survey(part, native)
     return native.describe()
 
 

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from feedline.records.cache import cache_folder
 from feedline.records.features import Feature, FeatureParser, Values
 from feedline.records.shard import SKIP_HINT, Shard, load_sizes, readable
 
+_BYTES_PER_READ = 2 << 20
+_MOST_RECORDS_PER_READ = 4096
+
 
 class Table:
     """`order` is [R,2]: runs of (shard, count), each going on where that shard's last run ended. None is file order."""
@@ -23,6 +27,7 @@ class Table:
         counts = [shard.count for shard in shards]
         self.count = sum(counts)
         self._native = _native.records.ShardTable(counts, self.runs()[:, :3].copy())
+        self._names = [os.fspath(shard.path) for shard in shards]
         self._loaded: set[int] = set()
         self._locks: dict[tuple[int, int], threading.Lock] = {}
         self._told_of_inflating = False
@@ -34,15 +39,27 @@ class Table:
         """[R,4]: first position, shard, first record, count."""
         return runs_of([shard.count for shard in self.shards], self._order)
 
-    def where(self, position: int) -> str:
+    @property
+    def size(self) -> int:
+        """The files' bytes on disk."""
+        return sum(shard.size for shard in self.shards)
+
+    def place(self, position: int) -> tuple[str, str]:
+        """The file, and the record's place in it. A compressed file's offsets count inflated bytes."""
         shard, record, offset = self._native.locate(position)
-        if offset < 0 and not self.shards[shard].compressed:
-            try:
+        if offset < 0 and (self.shards[shard].salvaged or not self.shards[shard].compressed):
+            with suppress(DataError):
                 self._load(shard)
-            except DataError:
-                return f"{self.shards[shard].path}, record {record}"
-            offset = self._native.locate(position)[2]
-        return f"{self.shards[shard].path}, record {record}" + (f" at byte {offset}" if offset >= 0 else "")
+                offset = self._native.locate(position)[2]
+        return self._names[shard], f"record {record} at byte {offset}" if offset >= 0 else f"record {record}"
+
+    def where(self, position: int) -> str:
+        return ", ".join(self.place(position))
+
+    def in_reads(self, positions: Indices) -> list[Indices]:
+        """The positions, in parts that are quick to read at once."""
+        step = min(max(1, self.count * _BYTES_PER_READ // max(self.size, 1)), _MOST_RECORDS_PER_READ)
+        return [positions[start : start + step] for start in range(0, len(positions), step)]
 
     def read(self, positions: Indices, parser: FeatureParser) -> dict[Feature, Values]:
         """Raises the native Misfit for a record that does not hold what is asked for."""
@@ -62,16 +79,16 @@ class Table:
                 for half in np.array_split(positions, 2):
                     self.survey(half, survey)
 
-    def damage_at(self, position: int) -> str:
-        shard, record, _ = self._native.locate(position)
-        return self.shards[shard].damage[record]
-
-    def sound_positions(self) -> Indices:
-        sound = np.ones(self.count, bool)
-        starts = offsets_of([shard.count for shard in self.shards])
-        for shard, start in zip(self.shards, starts, strict=False):
-            sound[start + np.array(list(shard.damage), np.int64)] = False
-        return np.flatnonzero(self.in_order(sound))
+    def damage(self) -> dict[int, str]:
+        """The cause, by position, for each record that salvaging found damaged."""
+        starts = offsets_of([shard.count for shard in self.shards]).tolist()
+        causes = {starts[i] + record: cause for i, s in enumerate(self.shards) for record, cause in s.damage.items()}
+        if self._order is None or not causes:
+            return causes
+        stored = self.in_order(np.arange(self.count))
+        return {
+            position: causes[stored[position]] for position in np.flatnonzero(np.isin(stored, list(causes))).tolist()
+        }
 
     def in_order(self, stored: Any) -> Any:
         """An array with an entry for each record of each shard, by position."""

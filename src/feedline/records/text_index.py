@@ -1,4 +1,4 @@
-"""The index of DALI and of PyPI's tfrecord: a line of `offset size` for each record."""
+"""Indexes beside files without a manifest. DALI's and PyPI tfrecord's have a line of `offset size` a record."""
 
 import io
 import os
@@ -8,20 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from feedline._native import records as native
-from feedline.records.index import Sizes
+from feedline.records.index import SIZE_COLUMN, SUFFIX, Sizes, open_index
 
 SUFFIXES = {"dali": ".idx", "tfrecord": ".tfindex"}
 _FRAMING_BYTES = 16
 _RECORDS_TRIED = 16
 
 
-def read_text_index(shard: Path, shard_size: int) -> Sizes | None:
+def read_index_beside(shard: Path, shard_size: int) -> Sizes | None:
     """From an index beside the shard, if there is one that fits it."""
+    own = open_index(shard.with_name(shard.name + SUFFIX))
+    if own and (sizes := own.read(SIZE_COLUMN)) is not None and _matches(sizes, shard, shard_size):
+        return sizes
     for suffix in (*SUFFIXES.values(), ".index"):
         for name in dict.fromkeys((shard.name + suffix, shard.stem + suffix)):
             with suppress(OSError, ValueError):
                 sizes = parse_text_index(shard.with_name(name).read_bytes())
-                if sizes.sum() == shard_size and _matches(sizes, shard):
+                if _matches(sizes, shard, shard_size):
                     return sizes
     return None
 
@@ -42,7 +45,9 @@ def write_text_index(path: Path, sizes: Sizes) -> None:
         file.writelines(f"{offset} {size}\n" for offset, size in zip(offsets, sizes, strict=True))
 
 
-def _matches(sizes: Sizes, shard: Path) -> bool:
+def _matches(sizes: Sizes, shard: Path, shard_size: int) -> bool:
+    if not len(sizes) or sizes.sum() != shard_size:
+        return False
     ends = sizes.cumsum(dtype=np.int64)
     with shard.open("rb") as file:
         for record in np.linspace(0, len(sizes) - 1, _RECORDS_TRIED).astype(int).tolist():

@@ -1,0 +1,223 @@
+"""Readers of boxes, keypoints and masks, which bring them to pixels of the upright picture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices, object_array
+from feedline.data.batch import Column
+from feedline.data.masks import Mask
+from feedline.data.ragged import Ragged, owners
+from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints, keypoints_field
+from feedline.errors import DataError
+from feedline.pixels.headers import Headers
+from feedline.pixels.orientation import turn_upright, upright_sizes, upright_to_stored
+from feedline.records.conventions import keys
+from feedline.records.conventions.picture_files import PictureFiles
+from feedline.records.features import Feature, Parsed
+from feedline.records.readers import Encoded, Masks, Reader
+
+# Each row makes x1, y1, x2 or y2 of the four stored numbers.
+TO_CORNERS = {
+    "xyxy": np.eye(4),
+    "xywh": np.array([[1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1.0]]),
+    "cxcywh": np.array([[1, 0, -0.5, 0], [0, 1, 0, -0.5], [1, 0, 0.5, 0], [0, 1, 0, 0.5]]),
+    "yxyx": np.eye(4)[[1, 0, 3, 2]],
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """For each record of a batch, the frame that its annotations were drawn in."""
+
+    headers: Headers
+    declared: Indices
+    """[B,2] height and width, or -1."""
+    orientations: Array
+    """What turns the annotations upright: 1 for those that were drawn so."""
+
+    @property
+    def sizes(self) -> Indices:
+        """[B,2] the height and width that the labeller saw."""
+        return upright_sizes(self.headers[:, :2], np.where(self.orientations > 1, 1, self.headers[:, 2]))
+
+    def turn(self, points: Array, rows: Indices) -> Array:
+        """`points` is [M,K,2], each in the frame of one of `rows`."""
+        if not (self.orientations > 1).any():
+            return points
+        maps = np.rint(np.linalg.inv(upright_to_stored(self.headers[:, :2], self.orientations)))[rows]
+        return np.asarray(np.einsum("mij,mkj->mki", maps[:, :2, :2], points) + maps[:, None, :2, 2])
+
+
+@dataclass(frozen=True)
+class FrameReader:
+    """With no pictures, the declared sizes stand for theirs."""
+
+    pictures: Encoded | PictureFiles | None
+    declares_sizes: bool
+    exif: str
+    assumes_stored: bool = False
+    """Where `exif` is "auto" and the declared size cannot tell."""
+    field = Field("object")
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        declared = (Feature(keys.HEIGHT, "int64"), Feature(keys.WIDTH, "int64")) if self.declares_sizes else ()
+        return (*declared, *(self.pictures.features if self.pictures else ()))
+
+    def read(self, parsed: Parsed) -> Frames:
+        declared = np.full((len(parsed), 2), -1)
+        for axis, feature in enumerate(self.features[:2] if self.declares_sizes else ()):
+            flat, offsets, _ = parsed[feature]
+            present = offsets[1:] > offsets[:-1]
+            declared[present, axis] = flat[offsets[:-1][present]]
+        if self.pictures is None:
+            for row in np.flatnonzero(declared.min(axis=1) <= 0)[:1].tolist():
+                raise DataError(f"{parsed.where(row)}: it has neither a picture nor a size; pass `images`")
+            headers = np.column_stack([declared, np.ones_like(declared)]).astype(np.int32)
+        elif isinstance(self.pictures, PictureFiles):
+            headers = self.pictures.headers[parsed.positions]
+        else:
+            headers = self.pictures.read(parsed).headers
+        on_stored = np.full(len(parsed), self.assumes_stored if self.exif == "auto" else self.exif == "stored")
+        if self.exif == "auto":
+            shows_stored, shows_upright = shown_frames(headers, declared)
+            on_stored = (on_stored | shows_stored) & ~shows_upright
+        return Frames(headers, declared, np.where(on_stored, headers[:, 2], 1))
+
+
+def shown_frames(headers: Headers, declared: Indices) -> tuple[Array, Array]:
+    """Whether a declared size fits only the stored pixels, and whether only the upright picture."""
+    stored = (declared == headers[:, :2]).all(axis=1)
+    upright = (declared == upright_sizes(headers[:, :2], headers[:, 2])).all(axis=1)
+    return stored & ~upright, upright & ~stored
+
+
+def to_pixels(fractions: Array, sizes: Array) -> Array:
+    """A whole pixel comes back exactly wherever dividing it gives the stored float32."""
+    pixels = fractions.astype(np.float64) * sizes
+    whole = np.rint(pixels)
+    return np.where((whole / sizes).astype(np.float32) == fractions, whole, pixels)
+
+
+def to_corners(numbers: Array, box_format: str) -> Array:
+    return numbers if box_format == "xyxy" else numbers @ TO_CORNERS[box_format].T
+
+
+@dataclass(frozen=True)
+class Boxes:
+    parts: tuple[Reader, ...]
+    """One of [N,4], or four of [N]."""
+    box_format: str = "xyxy"
+    normalized: bool = False
+    frames: FrameReader | None = None
+    field = BOXES
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        readers = (*self.parts, self.frames) if self.frames else self.parts
+        return tuple(feature for reader in readers for feature in reader.features)
+
+    def read(self, parsed: Parsed) -> Column:
+        columns = [part.read(parsed) for part in self.parts]
+        offsets = columns[0].offsets
+        for column in columns[1:]:
+            for row in np.flatnonzero(column.offsets != offsets)[:1].tolist():
+                raise DataError(f"{parsed.where(row - 1)}: its xmin, ymin, xmax and ymax differ in number")
+        boxes = to_corners(np.column_stack([column.values for column in columns]), self.box_format)
+        if self.frames is not None:
+            frames, rows = self.frames.read(parsed), owners(offsets)
+            corners = boxes.reshape(-1, 2, 2)
+            if self.normalized:
+                corners = to_pixels(corners, frames.sizes[rows, None, ::-1])
+            if (frames.orientations > 1).any():
+                # Where a turn mirrors an axis, the two corners change places along it.
+                ends = frames.turn(np.broadcast_to([[0.0, 0], [1, 1]], corners.shape), rows)
+                corners = frames.turn(corners, rows)
+                corners = np.where(ends[:, 1:] < ends[:, :1], corners[:, ::-1], corners)
+            boxes = corners.reshape(-1, 4)
+        return Ragged(np.ascontiguousarray(boxes, np.float32), offsets)
+
+
+@dataclass(frozen=True)
+class ObjectKeypoints:
+    """A record has `count` points for each of its objects, or none at all."""
+
+    count: int
+    frames: FrameReader
+    normalized: bool
+    skeleton: Keypoints | None
+
+    @property
+    def field(self) -> Field:
+        return keypoints_field(self.count)
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        types = zip((keys.CORNERS[0], *keys.KEYPOINTS[:3]), ("float32", "float32", "float32", "int64"), strict=True)
+        return (*(Feature(key, dtype) for key, dtype in types), *self.frames.features)
+
+    def read(self, parsed: Parsed) -> Column:
+        objects, x, y, visibility = (parsed[feature] for feature in self.features[:4])
+        counts = np.diff(objects.offsets)
+        keypoints = np.zeros((objects.offsets[-1], self.count, 3))
+        keypoints[..., 2] = 2 * np.repeat(np.diff(x.offsets) > 0, counts)[:, None]
+        for axis, (flat, offsets, _) in enumerate((x, y, visibility)):
+            given = np.diff(offsets)
+            for row in np.flatnonzero((given > 0) & (given != counts * self.count))[:1].tolist():
+                raise DataError(
+                    f'{parsed.where(row)}: "{keys.KEYPOINTS[axis]}" has {given[row]} values, not {self.count} for each '
+                    f'of {counts[row]} objects; format="raw" gives them as stored'
+                )
+            keypoints[np.repeat(given > 0, counts), :, axis] = flat.reshape(-1, self.count)
+        frames, rows = self.frames.read(parsed), owners(objects.offsets)
+        points = keypoints[..., :2]
+        points = frames.turn(to_pixels(points, frames.sizes[rows, None, ::-1]) if self.normalized else points, rows)
+        labelled = (keypoints[..., 2:] > 0) & ~np.isnan(points).any(axis=2, keepdims=True)
+        keypoints = np.where(labelled, np.concatenate([points, keypoints[..., 2:]], axis=2), 0)
+        if self.skeleton and self.skeleton.flip:
+            mirrored = np.isin(frames.orientations, (2, 4, 5, 7))[rows]
+            keypoints[mirrored] = keypoints[mirrored][:, self.skeleton.flip]
+        return Ragged(keypoints.astype(np.float32), objects.offsets)
+
+
+def object_mask(png: bytes) -> Mask:
+    """Writers mark an object with 1 or with 255."""
+    return Mask(np.asarray(Mask.from_png(png)) > 0)
+
+
+@dataclass(frozen=True)
+class TurnedMasks:
+    """`stored` gives PNGs; None reads the floats [N,H,W] that the Object Detection API also takes."""
+
+    stored: Masks | None
+    frames: FrameReader
+
+    @property
+    def field(self) -> Field:
+        return self.stored.field if self.stored else MASKS
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        return (*(self.stored.features if self.stored else [Feature(keys.MASKS, "float32")]), *self.frames.features)
+
+    def read(self, parsed: Parsed) -> Column:
+        frames = self.frames.read(parsed)
+        column: Column = self.stored.read(parsed) if self.stored else self._from_floats(parsed, frames)
+        single = self.field == SEGMENTATION
+        masks, rows = (column, np.arange(len(column))) if single else (column.values, owners(column.offsets))
+        for i in np.flatnonzero(frames.orientations[rows] > 1).tolist():
+            masks[i] = Mask(turn_upright(np.asarray(masks[i]), frames.orientations[rows[i]]))
+        return column
+
+    def _from_floats(self, parsed: Parsed, frames: Frames) -> Ragged:
+        flat, offsets, _ = parsed[self.features[0]]
+        masks: list[Mask] = []
+        ends = [0]
+        for row, (values, size) in enumerate(zip(Ragged(flat, offsets), frames.sizes.tolist(), strict=True)):
+            if len(values) % (size[0] * size[1]):
+                raise DataError(f'{parsed.where(row)}: "{keys.MASKS}" does not hold masks of {size[1]}x{size[0]}')
+            masks += map(Mask, values.reshape(-1, *size) > 0)
+            ends.append(len(masks))
+        return Ragged(object_array(masks), np.array(ends))

@@ -1,0 +1,149 @@
+"""Settling from the records themselves what their coordinates mean."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices
+from feedline.data.masks import Mask
+from feedline.data.ragged import owners
+from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints
+from feedline.errors import DataError
+from feedline.pixels.orientation import upright_sizes
+from feedline.records.conventions import keys
+from feedline.records.conventions.draft import Draft
+from feedline.records.conventions.frames import (
+    TO_CORNERS,
+    Boxes,
+    FrameReader,
+    Frames,
+    ObjectKeypoints,
+    TurnedMasks,
+    object_mask,
+    shown_frames,
+    to_corners,
+)
+from feedline.records.conventions.keys import Convention
+from feedline.records.features import Kind
+from feedline.records.inference import reader_for
+from feedline.records.readers import Masks, Plain
+from feedline.records.survey import Facts
+
+_LARGEST_FRACTION = 1.5
+_OVERHANG = 1.02
+_TELLING_SHARE = 0.2
+
+
+def settle_frames(draft: Draft, reader: FrameReader, tensorflow_made: bool) -> FrameReader:
+    """Reports sizes that are wrong, and frames that are assumed."""
+    seen: list[tuple[Indices, Frames]] = [(read, batch["frames"]) for read, batch in draft.look({"frames": reader})]
+    if not seen:
+        return reader
+    positions = np.concatenate([read for read, _ in seen])
+    headers, declared = (np.concatenate([getattr(f, part) for _, f in seen]) for part in ("headers", "declared"))
+    upright = upright_sizes(headers[:, :2], headers[:, 2])
+    wrong = (declared >= 0).all(axis=1) & (declared != upright).any(axis=1) & (declared != headers[:, :2]).any(axis=1)
+    for row in np.flatnonzero(wrong).tolist():
+        stated, real = (f"{size[row, 1]}x{size[row, 0]}" for size in (declared, upright))
+        draft.note("wrong size", positions[row], f"it declares {stated} but its picture is {real}, which is used")
+    if reader.exif != "auto":
+        return reader
+    shows_stored, shows_upright = shown_frames(headers, declared)
+    # TensorFlow decodes the stored pixels, so records that were made for it are likely to be labelled so.
+    assumes_stored = bool(shows_stored.any() if shows_stored.any() != shows_upright.any() else tensorflow_made)
+    for row in np.flatnonzero((headers[:, 2] > 1) & ~shows_upright).tolist():
+        taken, other = ("stored", "upright") if assumes_stored or shows_stored[row] else ("upright", "stored")
+        message = f"its picture has EXIF orientation {headers[row, 2]}; its labels are taken to be for the {taken}"
+        draft.note("EXIF orientation", positions[row], f'{message} pixels (if not, pass exif="{other}")')
+    return replace(reader, assumes_stored=assumes_stored)
+
+
+def claim_boxes(draft: Draft, convention: Convention, frames: FrameReader) -> Boxes:
+    found = draft.claim(convention.boxes)
+    field = BOXES if len(found) == 1 else Field("float32", (None,), per_object=True)
+    stored = Boxes(tuple(reader_for("boxes", facts, field) for facts in found))
+    box_format, normalized = draft.choices.box_format or convention.box_format, convention.normalized
+    numbers, sizes, positions = [np.empty((0, 4))], [np.empty((0, 2))], [np.empty(0, np.int64)]
+    for read, batch in draft.look({"boxes": stored, "frames": frames}):
+        rows = owners(batch["boxes"].offsets)
+        numbers.append(batch["boxes"].values)
+        sizes.append(batch["frames"].sizes[rows, ::-1])
+        positions.append(read[rows])
+    boxes, limits, places = np.concatenate(numbers), np.concatenate(sizes), np.concatenate(positions)
+    if len(boxes):
+        normalized = _are_fractions(draft, boxes, limits, normalized, int(places[0]))
+    if draft.choices.box_format is None and len(found) == 1:
+        _check_box_format(draft, boxes, np.ones_like(limits) if normalized else limits, box_format, places)
+    return replace(stored, box_format=box_format, normalized=normalized, frames=frames)
+
+
+def _are_fractions(draft: Draft, boxes: Array, limits: Array, expected: bool, position: int) -> bool:
+    largest = np.nan_to_num(boxes).max(axis=1)
+    if expected and np.median(largest) > _LARGEST_FRACTION:
+        draft.note(
+            "box units", position, "the boxes should be fractions of the picture, but are read as the pixels they are"
+        )
+        return False
+    if not expected and largest.max() <= _OVERHANG and limits.min() > 2 and ((boxes > 0) & (boxes < 1)).any():
+        draft.note("box units", position, "no coordinate passes 1, so the boxes are read as fractions of the picture")
+        return True
+    return expected
+
+
+def _check_box_format(draft: Draft, boxes: Array, limits: Array, box_format: str, positions: Indices) -> None:
+    """Speaks up when many boxes are impossible as read, and all are sound in another format."""
+
+    def faults(name: str) -> tuple[Array, Array]:
+        starts, ends = np.hsplit(to_corners(boxes, name), 2)
+        beyond = (starts < limits * (1 - _OVERHANG)) | (ends > limits * _OVERHANG)
+        return np.asarray((ends < starts).any(axis=1)), np.asarray(beyond.any(axis=1))
+
+    inverted, beyond = faults(box_format)
+    others = [name for name in TO_CORNERS if not np.any(faults(name))]
+    if not others or np.count_nonzero(inverted | beyond) <= _TELLING_SHARE * len(boxes):
+        return
+    at = int(np.argmax(inverted if inverted.any() else beyond))
+    message = (
+        f"as {box_format}, the box {', '.join(f'{value:g}' for value in boxes[at])} and many more are impossible, and "
+        f'none is as {others[0]}: pass box_format="{others[0]}", or "{box_format}" to keep them'
+    )
+    if inverted.any() and not draft.choices.skips:
+        raise DataError(f"{draft.table.where(int(positions[at]))}: {message}")
+    draft.note("doubtful box format", int(positions[at]), message)
+
+
+def claim_masks(draft: Draft, frames: FrameReader, has_boxes: bool) -> None:
+    if has_boxes and (facts := draft.unclaimed.get(keys.MASKS)) and facts.most:
+        draft.claim([keys.MASKS])
+        pngs = Masks(MASKS, keys.MASKS, object_mask) if facts.kind == Kind.BYTES else None
+        draft.readers["masks"] = TurnedMasks(pngs, frames)
+    if (facts := draft.unclaimed.get(keys.SEGMENTATION)) and facts.least == 1 and facts.strings.pictures:
+        draft.claim([keys.SEGMENTATION])
+        draft.readers["segmentation"] = TurnedMasks(Masks(SEGMENTATION, keys.SEGMENTATION, Mask.from_png), frames)
+
+
+def claim_keypoints(draft: Draft, boxes: Boxes, frames: FrameReader, listed_names: Sequence[str]) -> None:
+    """They stay plain features unless every object that has any has the same number."""
+    x: Facts | None = draft.unclaimed.get(keys.KEYPOINTS[0])
+    if x is None or x.kind != Kind.FLOAT or keys.KEYPOINTS[1] not in draft.unclaimed:
+        return
+    readers = {
+        "objects": boxes.parts[0],
+        "x": Plain(Field("float32", (None,)), x.key, "float32"),
+        "names": Plain(Field("text", (None,)), keys.KEYPOINTS[3], "text"),
+    }
+    counts: set[float] = set()
+    orders: set[tuple[str, ...]] = set()
+    for _, batch in draft.look(readers):
+        given, objects = batch["x"].lengths, batch["objects"].lengths
+        counts.update((given / np.maximum(objects, 0.5))[given > 0].tolist())
+        if len(counts) == 1 and (count := int(min(counts))) and len(batch["names"].values) % count == 0:
+            orders.update(map(tuple, batch["names"].values.reshape(-1, count).tolist()))
+    if len(counts) != 1 or min(counts) % 1 or len(orders) > 1:
+        return
+    count = int(counts.pop())
+    names = orders.pop() if orders else listed_names
+    draft.keypoints = Keypoints.named(names) if len(names) == count else None
+    draft.claim(keys.KEYPOINTS)
+    draft.readers["keypoints"] = ObjectKeypoints(count, frames, boxes.normalized, draft.keypoints)

@@ -1,0 +1,107 @@
+"""Writing the Object Detection API's keys, for `layout="tf-od"`."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices
+from feedline.data.batch import Batch
+from feedline.data.masks import Mask
+from feedline.data.ragged import owners
+from feedline.data.schema import BOXES, CAPTIONS, DETECTION_FIELDS, IMAGE, MASKS, SEGMENTATION, Classes, Field, Schema
+from feedline.errors import DataError, UsageError
+from feedline.pixels import pillow
+from feedline.pixels.orientation import turn_upright, upright_to_stored
+from feedline.records.conventions import keys
+from feedline.records.features import Kind, Stored
+from feedline.records.layout import store_values
+
+_FORMATS = {b"\xff\xd8": "jpeg", b"\x89P": "png", b"BM": "bmp", b"GI": "gif", b"RI": "webp"}
+_OBJECT_KEYS = {"area": "area", "iscrowd": "is_crowd", "difficult": "difficult", "truncated": "truncated"}
+# The orientation that undoes each.
+_UNDOING = (0, 1, 2, 3, 4, 5, 8, 7, 6)
+
+
+def check_schema(schema: Schema) -> None:
+    for name, field in {"image": IMAGE, "boxes": BOXES, "labels": DETECTION_FIELDS["labels"]}.items():
+        if schema.get(name) != field:
+            raise UsageError(f'layout="tf-od" needs a field "{name}" of type {field}, and the fields are {schema}')
+
+
+def numbered_from_one(classes: Classes | None, count: int) -> Classes:
+    """The API keeps id 0 for the background. Without classes, each of `count` labels is its own name."""
+    if classes is not None and min(classes.ids, default=1) >= 1:
+        return classes
+    names = tuple(map(str, range(count))) if classes is None else classes.names
+    return Classes(names, tuple(range(1, len(names) + 1)))
+
+
+def store_extra(batch: Batch, positions: Indices, encoded: Sequence[bytes | memoryview]) -> Iterator[Stored]:
+    """TensorFlow ignores EXIF, so every coordinate is a fraction of the pixels as they are stored."""
+    each, offsets = np.arange(len(batch) + 1), np.ascontiguousarray(batch["boxes"].offsets, np.int64)
+    headers, rows = batch["image"].headers, owners(offsets)
+    ids = list(map(str, (batch["image_id"] if batch.schema.get("image_id") == Field("int64") else positions).tolist()))
+    texts = {
+        "image/filename": batch["name"].tolist() if batch.schema.get("name") == Field("text") else ids,
+        "image/source_id": ids,
+        "image/format": [_FORMATS.get(bytes(picture[:2]), "") for picture in encoded],
+        "image/key/sha256": [hashlib.sha256(picture).hexdigest() for picture in encoded],
+    }
+    yield from (Stored(key, Kind.BYTES, values, each) for key, values in texts.items())
+    yield from store_values(headers[:, 0], each, "int64", keys.HEIGHT)
+    yield from store_values(headers[:, 1], each, "int64", keys.WIDTH)
+
+    corners = _stored_fractions(batch["boxes"].values.reshape(-1, 2, 2), headers[rows])
+    turned = headers[rows, 2] > 1
+    corners[turned] = np.sort(corners[turned], axis=1)
+    for key, side in zip(keys.CORNERS, corners.reshape(-1, 4).T, strict=True):
+        yield from store_values(side, offsets, "float32", key)
+    yield from _store_classes(batch, offsets)
+    for name, key in _OBJECT_KEYS.items():
+        if batch.schema.get(name) == DETECTION_FIELDS[name]:
+            yield from store_values(batch[name].values, offsets, batch.schema[name].dtype, keys.OBJECT + key)
+    if batch.schema.get("masks") == MASKS:
+        yield Stored(keys.MASKS, Kind.BYTES, list(map(_stored_png, batch["masks"].values, headers[rows, 2])), offsets)
+    if batch.schema.get("segmentation") == SEGMENTATION:
+        yield Stored(keys.SEGMENTATION, Kind.BYTES, list(map(_stored_png, batch["segmentation"], headers[:, 2])), each)
+    if batch.schema.get("captions") == CAPTIONS:
+        yield Stored("image/caption", Kind.BYTES, batch["captions"].values.tolist(), batch["captions"].offsets)
+    if (field := batch.schema.get("keypoints")) and field.per_object and field.is_ragged and field.shape[2:] == (3,):
+        yield from _store_keypoints(batch, headers[rows], offsets)
+
+
+def _stored_fractions(points: Array, headers: Array) -> Array:
+    """`points` is [M,K,2] in upright pixels, with a header each."""
+    maps = upright_to_stored(headers[:, :2], headers[:, 2])
+    stored = np.einsum("mij,mkj->mki", maps[:, :2, :2], points) + maps[:, None, :2, 2]
+    return np.asarray(stored / headers[:, None, 1::-1])
+
+
+def _store_classes(batch: Batch, offsets: Indices) -> Iterator[Stored]:
+    labels, classes = batch["labels"].values, batch.schema.classes
+    wrong = (labels < 0) | (labels >= len(classes.names)) if classes else labels < 0
+    for at in np.flatnonzero(wrong)[:1].tolist():
+        raise DataError(f"{batch.where(int(owners(offsets)[at]))}: label {labels[at]} is no class")
+    ids = np.array(numbered_from_one(classes, 0).ids, np.int64)[labels] if classes else labels + 1
+    names = [classes.names[label] if classes else str(label) for label in labels.tolist()]
+    yield from store_values(ids, offsets, "int64", f"{keys.OBJECT}class/label")
+    yield Stored(f"{keys.OBJECT}class/text", Kind.BYTES, names, offsets)
+
+
+def _stored_png(mask: Mask, orientation: int) -> bytes:
+    return pillow.encode_png(turn_upright(np.asarray(mask), _UNDOING[orientation])[..., None])
+
+
+def _store_keypoints(batch: Batch, headers: Array, offsets: Indices) -> Iterator[Stored]:
+    keypoints, skeleton = batch["keypoints"].values.copy(), batch.schema.keypoints
+    if skeleton and skeleton.flip:
+        mirrored = np.isin(headers[:, 2], (2, 4, 5, 7))
+        keypoints[mirrored] = keypoints[mirrored][:, skeleton.flip]
+    points = np.where(keypoints[..., 2:] > 0, _stored_fractions(keypoints[..., :2], headers), 0)
+    offsets = offsets * keypoints.shape[1]
+    for key, values in zip(keys.KEYPOINTS, points.reshape(-1, 2).T, strict=False):
+        yield from store_values(values, offsets, "float32", key)
+    yield from store_values(keypoints[..., 2].ravel(), offsets, "int64", keys.KEYPOINTS[2])
+    if skeleton and len(skeleton.names) == keypoints.shape[1]:
+        yield Stored(keys.KEYPOINTS[3], Kind.BYTES, list(skeleton.names) * len(keypoints), offsets)

@@ -1,0 +1,59 @@
+"""Reading one TFRecord file from its start."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feedline.data.schema import Field, Schema
+from feedline.errors import DataError
+from feedline.records.dataset import RecordDataset
+from feedline.records.features import Feature, FeatureParser
+from feedline.records.inference import Overrides, named_facts, parse_overrides, raw_readers
+from feedline.records.shard import SKIP_HINT, Shard, counted, salvaged
+from feedline.records.survey import survey
+from feedline.records.table import Table, tell_of_inflating
+
+
+def read_records(
+    path: str | os.PathLike[str], *, raw: bool = False, schema: Mapping[str, Field | str] | None = None
+) -> Iterator[Any]:
+    """One TFRecord file's records, in order: dicts of features or, with `raw` or if they are no Examples, bytes.
+
+    A feature that always has one value is that value; others are arrays, or lists of bytes. `schema` overrides types,
+    as in `{"name": "text", "box": "float32[?,4]"}`. Damage raises once the records before it have been given.
+    """
+    overrides, shard = parse_overrides(schema), Shard.at(Path(path).expanduser())
+    tell_of_inflating([shard])
+    try:
+        shard = counted(shard)
+    except DataError:
+        shard = salvaged(shard)
+        if 0 in shard.damage:
+            raise
+    return _records_of(Table([shard]), raw, overrides)
+
+
+def _records_of(table: Table, raw: bool, overrides: Overrides) -> Iterator[Any]:
+    damage = table.damage()
+    sound = min(damage, default=table.count)
+    if raw or not sound or ((found := survey(table)).payloads is not None and not overrides):
+        yield from _payloads(table, sound)
+    else:
+        yield from map(dict, RecordDataset(table, raw_readers(named_facts(found), overrides), Schema({}))[:sound])
+    if damage:
+        raise DataError(f"{table.where(sound)}: {damage[sound]}; {SKIP_HINT}")
+
+
+def _payloads(table: Table, count: int) -> Iterator[bytes]:
+    payload = Feature(None, "bytes", single=True)
+    parser = FeatureParser([payload])
+    for positions in table.in_reads(np.arange(count)):
+        try:
+            payloads = table.read(positions, parser)[payload].flat
+        except DataError:
+            yield from (table.read(one, parser)[payload].flat[0] for one in positions[:, None])
+        else:
+            yield from payloads

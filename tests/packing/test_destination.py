@@ -1,0 +1,159 @@
+"""A pack is complete or visibly incomplete, and only ever replaces itself."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import feedline as fl
+from feedline.records import holds_records
+from support.records import flip_byte, opened
+
+KILLED_AT_A_STEP = """
+import os, pathlib, signal, sys
+import feedline as fl
+
+def killing(function):
+    def step(*arguments):
+        steps.pop() if steps else os.kill(os.getpid(), signal.SIGKILL)
+        return function(*arguments)
+    return step
+
+pack = fl.pack
+for count in range(99):
+    if (child := os.fork()) == 0:
+        steps = [0] * count
+        pathlib.Path.replace, pathlib.Path.rename = killing(pathlib.Path.replace), killing(pathlib.Path.rename)
+        pack([{"n": -1}] * 4, f"{sys.argv[1]}/{count}/{sys.argv[2]}", shard_size=80, overwrite=True)
+        os._exit(0)
+    if os.waitpid(child, 0)[1] != signal.SIGKILL:
+        sys.exit(count)
+"""
+
+
+def samples(count):
+    return [{"n": n} for n in range(count)]
+
+
+def numbers(source, **options):
+    return [sample["n"] for sample in opened(source, **options)]
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.mark.parametrize("dest", ["pack", "pack.tfrecord"])
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_kill_at_any_step_leaves_the_old_pack_or_a_refusal_and_a_rerun_mends_it(tmp_path, dest, replaces):
+    for count in range(15 * replaces):
+        fl.pack(samples(6), tmp_path / str(count) / dest, shard_size=80)
+    kills = subprocess.run([sys.executable, "-c", KILLED_AT_A_STEP, tmp_path, dest]).returncode
+    assert 5 < kills < 15
+    states = []
+    for count in range(kills):
+        path = tmp_path / str(count) / dest
+        assert holds_records([path])
+        try:
+            states.append(numbers(path) == list(range(6)))
+        except fl.DataError as error:
+            assert "incomplete" in str(error)
+            states.append("refused")
+            for shard in path.glob("*.tfrecord"):
+                with pytest.raises(fl.DataError, match="incomplete"):
+                    opened(shard)
+        fl.pack(samples(1), path, overwrite=states[-1] is True)
+        assert (numbers(path), len(names(path if path.is_dir() else path.parent))) == ([0], 3)
+    assert (states[0], states[-1], all(states)) == (True if replaces else "refused", "refused", True)
+
+
+def test_overwriting_is_asked_for_and_spares_the_users_files(tmp_path):
+    fl.pack(samples(9), tmp_path, shard_size=80)
+    (tmp_path / "notes.tfrecord").write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        fl.pack(samples(1), tmp_path)
+    fl.pack(opened(tmp_path)[:2], tmp_path, overwrite=True)
+    assert numbers(tmp_path) == [0, 1]
+    assert names(tmp_path) == [
+        "data-00000-of-00001.flindex",
+        "data-00000-of-00001.tfrecord",
+        "feedline.json",
+        "notes.tfrecord",
+    ]
+
+
+def test_a_file_that_is_no_packs_is_never_replaced(tmp_path):
+    (mine := tmp_path / "data-00000-of-00001.tfrecord").write_text("mine")
+    for dest, overwrite in ((tmp_path, False), (tmp_path, True), (mine, False), (mine / "below", True)):
+        with pytest.raises(FileExistsError):
+            fl.pack(samples(1), dest, overwrite=overwrite)
+    assert (names(tmp_path), mine.read_text()) == ([mine.name], "mine")
+
+
+def test_an_interrupted_overwrite_keeps_the_old_pack_and_a_second_writer_is_refused(tmp_path):
+    def interrupted():
+        yield from samples(2000)
+        assert numbers(tmp_path) == [0, 1]
+        with pytest.raises(FileExistsError, match="another process"):
+            fl.pack(samples(1), tmp_path, overwrite=True)
+        signal.raise_signal(signal.SIGINT)
+
+    fl.pack(samples(2), tmp_path)
+    before = names(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        fl.pack(interrupted(), tmp_path, overwrite=True)
+    assert (numbers(tmp_path), names(tmp_path)) == ([0, 1], before)
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda path: flip_byte(path, -1), lambda path: os.truncate(path, 30)])
+def test_a_moved_pack_with_a_lost_or_damaged_index_still_opens_and_is_not_written_to(tmp_path, harm):
+    fl.pack(samples(9), tmp_path / "here", shard_size=200)
+    moved = shutil.move(tmp_path / "here", tmp_path / "there")
+    first, second = sorted(moved.glob("*.flindex"))
+    shutil.copy(first, second)
+    harm(first)
+    before = {path: path.read_bytes() for path in moved.iterdir()}
+    assert numbers(moved) == list(range(9))
+    assert {path: path.read_bytes() for path in moved.iterdir()} == before
+
+
+def test_a_missing_or_cut_shard_is_named(tmp_path):
+    fl.pack(samples(9), tmp_path, shard_size=100)
+    first, second, _ = sorted(tmp_path.glob("*.tfrecord"))
+    os.truncate(first, first.stat().st_size // 3)
+    with pytest.raises(fl.DataError, match=f"{first.name}: it is cut short"):
+        opened(tmp_path)
+    with pytest.warns(fl.DataWarning, match=r"damaged record \(2\)"):
+        assert numbers(tmp_path, on_error="skip") == [0, *range(3, 9)]
+    first.unlink()
+    with pytest.raises(FileNotFoundError, match=first.name):
+        opened(tmp_path)
+    assert numbers(second) == [3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2, "shards": None}, "format version 2"),
+        ({"extra_files": ["../outside"]}, "not a file in its folder"),
+        ({"shards": [{"file": "/abs", "records": 1, "bytes": 1, "index_checksum": 0}]}, "not a file in its folder"),
+        ({"order": [[0, 5]]}, "order does not fit"),
+        ({"splits": {"train": [[1, 5]]}}, 'split "train"'),
+        ({"fields": [{"name": "n"}]}, "lacks 'type'"),
+    ],
+)
+def test_a_manifest_that_cannot_be_trusted_is_refused(tmp_path, change, message):
+    fl.pack(samples(2), tmp_path)
+    path = tmp_path / "feedline.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    for act in (lambda: opened(tmp_path), lambda: fl.pack([], tmp_path, overwrite=True)):
+        with pytest.raises(ValueError, match=message):
+            act()
+
+
+def test_an_empty_dataset_packs(tmp_path):
+    assert (len(fl.pack([], tmp_path)), list(opened(tmp_path))) == (0, [])

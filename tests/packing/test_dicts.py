@@ -1,0 +1,153 @@
+"""Packing any iterable of dicts, and the types that it settles on."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, strategies as st
+from hypothesis.extra import numpy as arrays
+
+import feedline as fl
+from feedline.data.masks import Mask
+from feedline.data.samples import from_samples
+from feedline.data.schema import NUMBER_TYPES, Classes, Field, Keypoints, Schema
+from feedline.data.table import Table
+from support.records import assert_same, opened
+
+PIXELS = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
+
+
+class Rows(Table):
+    def _where(self, index):
+        return f"row {index}"
+
+
+def table_of(samples, fields, splits=None, **about):
+    schema = Schema({name: Field.parse(text) for name, text in fields.items()}, **about)
+    return Rows(schema, from_samples(samples, schema, str).columns, len(samples), splits or {})
+
+
+@given(
+    st.data(), st.sampled_from(NUMBER_TYPES), st.lists(st.sampled_from(["?", "0", "1", "3"]), max_size=3), st.booleans()
+)
+def test_every_type_and_shape_round_trips_exactly(tmp_path_factory, data, dtype, lengths, per_object):
+    lengths = ["N", *lengths[1:]] if per_object else lengths
+    shape = st.tuples(*(st.just(int(n)) if n.isdigit() else st.integers(0, 3) for n in lengths))
+    elements = {"allow_nan": False} if dtype == "float16" or (dtype == "float32" and not lengths) else None
+    values = data.draw(st.lists(arrays.arrays(dtype, shape, elements=elements), max_size=4))
+    source = table_of([{"x": value} for value in values], {"x": f"{dtype}[{','.join(lengths)}]" if lengths else dtype})
+    fl.pack(source, folder := tmp_path_factory.mktemp("pack"))
+    assert opened(folder).schema == source.schema
+    assert_same(list(opened(folder)), list(source))
+
+
+def test_text_bytes_pictures_masks_and_what_the_schema_knows_round_trip(tmp_path):
+    fields = {
+        "text": "text",
+        "grid": "text[?,?]",
+        "blobs": "bytes[2]",
+        "frames": "image[?]",
+        "masks": "mask[N]",
+        "map": "mask",
+    }
+    masks = [Mask.from_polygons([[0, 0, 3, 0, 3, 2.5]], 3, 4), Mask(np.eye(3, 4))]
+    full = {"text": "é\0\udcff", "grid": [["a", ""]], "blobs": [b"\xff", b""], "frames": [PIXELS] * 2, "masks": masks}
+    empty = {"text": "", "grid": [], "blobs": [b"", b""], "frames": [], "masks": []}
+    about = {"classes": Classes(('a "b"', "猫"), (7, 2**40)), "keypoints": Keypoints.named(["left", "right"])}
+    source = table_of([sample | {"map": PIXELS[..., 0]} for sample in (full, empty)], fields, **about)
+    fl.pack(source, tmp_path)
+    assert opened(tmp_path).schema == source.schema
+    assert_same(list(opened(tmp_path)), list(source))
+    assert_same(opened(tmp_path)[0]["masks"][0].polygons[0], masks[0].polygons[0])
+
+
+def test_the_schema_is_settled_over_all_samples(tmp_path):
+    def samples():
+        for n in range(1500):
+            late = n >= 1400
+            yield {
+                "score": 0.1 if late else n,
+                "words": ["a"] * late,
+                "vector": [n, 1],
+                "points": [[1, 2]] * late,
+                "ids": [n] * (1 + late),
+            }
+
+    data = fl.pack(samples(), tmp_path)
+    assert str(data.schema) == "{score: float64, words: text[?], vector: int64[2], points: int64[?,2], ids: int64[?]}"
+    assert (data[3]["score"], data[1499]["score"], data[3]["points"].shape) == (3.0, 0.1, (0, 2))
+    assert [sample["vector"][0] for sample in data] == list(range(1500))
+    assert opened(tmp_path, raw=True)[3]["score"] == 3.0
+    assert data._lengths("ids").tolist() == [1] * 1400 + [2] * 100
+
+
+@pytest.mark.parametrize("position", [0, 5, 700])
+@pytest.mark.parametrize("odd", [{}, {"x": 1, "y": 1}, {"x": "one"}, {"x": [1]}, {"x": None}])
+def test_a_sample_unlike_the_others_is_an_error_wherever_it_is(tmp_path, position, odd):
+    samples = [{"n": n, "x": 1} for n in range(800)]
+    samples[position] = {"n": 0, **odd}
+    with pytest.raises(fl.DataError, match=r'sample \d+.*"[xy]"'):
+        fl.pack(samples, tmp_path / "new" / "pack")
+    assert not list(tmp_path.iterdir())
+
+
+def test_skipping_leaves_out_a_bad_sample_but_never_decides_between_two_schemas(tmp_path):
+    with pytest.warns(fl.DataWarning, match='left out 1 sample:\n  sample 1, field "n": None'):
+        assert list(fl.pack([{"n": 0}, {"n": None}, {"n": 2}], tmp_path / "a", on_error="skip")) == [{"n": 0}, {"n": 2}]
+    with pytest.raises(fl.DataError, match='sample 0: it has no "x"'):
+        fl.pack([{"n": 0}, {"n": 1, "x": 1}], tmp_path / "b", on_error="skip")
+
+
+def test_a_generator_may_reuse_its_buffers(tmp_path):
+    def samples():
+        sample = {"array": np.zeros(2), "list": [0], "tensor": torch.zeros(1)}
+        for n in range(5):
+            sample["array"][:] = sample["list"][0] = sample["tensor"][0] = n
+            yield sample
+
+    assert [[value[0] for value in sample.values()] for sample in fl.pack(samples(), tmp_path)] == [
+        [n] * 3 for n in range(5)
+    ]
+
+
+def test_detection_dicts_get_the_four_keys_and_pixels_become_a_png(tmp_path):
+    samples = [{"image": PIXELS, "name": "a", "boxes": [[0, 0, 2, 2]] * n, "labels": [1] * n} for n in (0, 2)]
+    data = fl.pack(samples, tmp_path)
+    assert str(data.schema) == "{image: image, name: text, boxes: float32[N,4], labels: int64[N]}"
+    assert set(opened(tmp_path, raw=True).schema) == {"image/encoded", "image/name", "image/bbox", "image/label"}
+    assert_same(np.asarray(data[0]["image"]), PIXELS)
+
+
+def test_pixels_that_a_png_cannot_hold_stay_exact(tmp_path):
+    assert_same(fl.pack([{"image": PIXELS / 7}], tmp_path)[0]["image"], PIXELS / 7)
+
+
+def test_a_mapped_dataset_keeps_classes_and_splits_and_a_torch_dataset_packs(tmp_path):
+    splits = {"even": np.arange(0, 900, 2), "none": np.empty(0, int), "../odd": np.arange(1, 900, 2)}
+    source = table_of(
+        [{"label": n % 2} for n in range(900)], {"label": "int64"}, splits, classes=Classes.numbered("ab")
+    )
+    weights = iter([*range(800), *[0.5] * 200])
+    data = fl.pack(source.map(lambda sample: sample | {"weight": next(weights)}), tmp_path / "mapped")
+    assert (data.classes, data.splits, data[899]["weight"]) == (["a", "b"], source.splits, 0.5)
+    assert [sample["label"] for sample in data] == [0, 1] * 450
+    assert {sample["label"] for sample in opened(tmp_path / "mapped" / "even-*")} == {0}
+    assert_same(list(fl.pack(torch.utils.data.Subset(source, [1, 2]), tmp_path / "torch")), [source[1], source[2]])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ("a folder", {}, "fl.open"),
+        ([(1, 2)], {}, "sample 0 is tuple"),
+        ([{"x": {"y": 1}}], {}, "Python objects"),
+        ([{"x": 0.5, "x/bits": 1}], {}, "both be stored"),
+        ([{"x": 1}], {"layout": "tf-od"}, 'needs a field "image"'),
+        ([], {"layout": "tfod"}, 'did you mean "tf-od"'),
+        ([], {"compression": "zip"}, "gzip"),
+        ([], {"shard_size": "big"}, "256MB"),
+    ],
+)
+def test_a_wrong_call_is_explained_and_leaves_nothing(tmp_path, data, options, message):
+    with pytest.raises(fl.UsageError, match=message):
+        fl.pack(data, tmp_path / "pack", **options)
+    assert not list(tmp_path.iterdir())
