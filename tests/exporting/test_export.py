@@ -134,6 +134,8 @@ def test_voc_masks_come_back_and_overlaps_are_reported(tmp_path):
     objects, classes = (PIL.Image.open(tmp_path / f"out/Segmentation{kind}/a.png") for kind in ("Object", "Class"))
     np.testing.assert_array_equal(objects, np.where(masks[0], 1, masks[1] * 2))
     np.testing.assert_array_equal(classes, masks[1] * 7)
+    again = fl.open(tmp_path / "out", format="voc-instances")[0]["masks"]
+    np.testing.assert_array_equal([np.asarray(mask) for mask in again], [masks[0], masks[1] - masks[0]])
     assert (objects.getpalette()[3:9], objects.getpalette()[-3:]) == ([128, 0, 0, 0, 128, 0], [224, 224, 192])
 
 
@@ -168,7 +170,7 @@ def test_awkward_names_stay_inside_and_apart(tmp_path, to):
     assert all(file.startswith("deep/out/") for file in files_in(tmp_path))
     shades = sorted((np.asarray(item["image"])[0, 0, 0], round(item["boxes"][0, 2])) for item in again)
     assert shades == [(n, 9 + n) for n in range(10)]
-    assert "renamed picture" in warned
+    assert "is taken or is no file name" in warned
 
 
 @given(st.lists(st.text("aA./\\_2 \0\udc80", max_size=4)))
@@ -185,7 +187,7 @@ def test_repeated_image_ids_are_refused_in_ground_truth_and_renumbered_in_files(
         ground_truth(data)
     again, warned = round_trip(data, tmp_path / "out", "coco")
     assert {item["name"]: item["image_id"] for item in again} == {"0.png": 4, "1.png": 6, "2.png": 5}
-    assert "repeated id" in warned
+    assert "image_id 4 is taken, so it is 6" in warned
 
 
 @FORMATS

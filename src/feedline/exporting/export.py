@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,12 @@ import numpy as np
 from feedline.checking.splits import distinct_splits
 from feedline.data.arrays import Indices
 from feedline.data.dataset import Dataset
-from feedline.data.findings import Findings, warn_of
+from feedline.data.findings import Finding, Findings
 from feedline.data.schema import Schema
-from feedline.errors import UsageError, listed
+from feedline.errors import UsageError, listed, warn
 from feedline.exporting.coco import CocoWriter
 from feedline.exporting.destination import staged
-from feedline.exporting.items import Categories, Item, categories_of, read_items
+from feedline.exporting.items import LEFT_OUT, Categories, Item, categories_of, read_items
 from feedline.exporting.names import Names
 from feedline.exporting.voc import VocWriter
 from feedline.exporting.yolo import YoloWriter
@@ -74,7 +75,7 @@ def export(
             findings.note("fields not exported", dest, "", f"{to} files have no place for {listed(lost, 20)}")
         splits = _safely_named(data)
         names: dict[Path, Names] = {}
-        for split, rows in _partition(data, splits, findings, warn=to != "voc"):
+        for split, rows in _partition(data, splits, findings, report=to != "voc"):
             folder = writer.picture_folder(split)
             folder.mkdir(parents=True, exist_ok=True)
             for item in read_items(data, rows, fields, findings):
@@ -85,8 +86,22 @@ def export(
         writer.finish({safe: np.asarray(data._split_rows[name]) for name, safe in splits.items()})
         if to != "coco":
             _save_classes(categories, root)
-    warn_of(findings.found)
+    _warn_of(findings.found)
     return counts
+
+
+def _warn_of(findings: Sequence[Finding]) -> None:
+    """One warning, with every sample that was left out and one example of each other kind."""
+    counts, seen, lines = Counter(finding.kind for finding in findings), set(), []
+    for finding in findings:
+        if finding.kind == LEFT_OUT:
+            lines.append(str(finding))
+        elif finding.kind not in seen:
+            seen.add(finding.kind)
+            others = counts[finding.kind] - 1
+            lines.append(f"{finding} (and {others:,} more like it)" if others else str(finding))
+    if lines:
+        warn("\n".join(lines))
 
 
 def _fields_for(task: str | None, data: Dataset) -> list[str]:
@@ -106,7 +121,7 @@ def _safely_named(data: Dataset) -> dict[str, str]:
 
 
 def _partition(
-    data: Dataset, splits: Mapping[str, str], findings: Findings, *, warn: bool
+    data: Dataset, splits: Mapping[str, str], findings: Findings, *, report: bool
 ) -> Iterator[tuple[str | None, Indices]]:
     """Each sample once, since a folder or a file for each split cannot say that splits overlap."""
     left, distinct = np.ones(len(data), bool), distinct_splits(data)
@@ -114,7 +129,7 @@ def _partition(
         members = np.asarray(data._split_rows[name], np.int64)
         rows = members[left[members]]
         left[rows] = False
-        if warn and len(rows) < len(members):
+        if report and len(rows) < len(members):
             message = f"{len(members) - len(rows):,} of its {len(members):,} samples are written only in another split"
             findings.note("overlapping splits", f'split "{name}"', "", message)
         if len(rows):

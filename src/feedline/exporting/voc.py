@@ -13,15 +13,10 @@ from feedline.data.findings import Findings
 from feedline.data.schema import Schema
 from feedline.errors import DataError
 from feedline.exporting.items import Categories, Item
+from feedline.formats import voc_masks
 
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _VOID = 255
-# VOC's colours deal an index's bits out to red, green and blue, from their highest bit down.
-_PALETTE = bytes(
-    sum((index >> 3 * place + channel & 1) << 7 - place for place in range(3))
-    for index in range(256)
-    for channel in range(3)
-)
 
 
 class VocWriter:
@@ -92,7 +87,7 @@ class VocWriter:
 
     def _save_map(self, folder: str, stem: str, values: Array) -> None:
         image = PIL.Image.fromarray(values)
-        image.putpalette(_PALETTE)
+        image.putpalette([value for colour in voc_masks._palette() for value in colour])
         (self._root / folder).mkdir(exist_ok=True)
         image.save(self._root / folder / f"{stem}.png")
 
