@@ -8,6 +8,7 @@ import pytest
 
 import feedline as fl
 from feedline.cli import landscapes
+from feedline.transforms.recipes import RECIPES
 
 
 def test_voc_is_packed_described_and_drawn(run, voc_root, tmp_path):
@@ -25,6 +26,15 @@ def test_voc_is_packed_described_and_drawn(run, voc_root, tmp_path):
 
     assert run("show", "voc", "-o", "new/boxes.png").status == 0
     assert PIL.Image.open(tmp_path / "new/boxes.png").tobytes() == fl.show(fl.open("voc")).tobytes()
+
+
+def test_every_recipe_gives_its_own_preview_which_the_seed_decides(run, drawn, tmp_path):
+    def preview(recipe, seed):
+        assert run("show", drawn, "--recipe", recipe, "--seed", seed, "--size", 64, "-n", 3).status == 0
+        return (tmp_path / "preview.png").read_bytes()
+
+    assert len({preview(recipe, 1) for recipe in RECIPES}) == len(RECIPES)
+    assert preview("mosaic", 1) == preview("mosaic", 1) != preview("mosaic", 2)
 
 
 def test_head_prints_the_samples(run, voc_root):

@@ -7,6 +7,8 @@ import torch
 from torchvision import tv_tensors
 
 import feedline as fl
+from feedline import collate as C, transforms as T
+from feedline.collate import presets
 from feedline.preview import lettering
 from feedline.preview.colours import colour_of
 from feedline.preview.drawing import draw_scene
@@ -90,6 +92,59 @@ def test_normalisation_and_a_label_shift_are_undone(dtype, tolerance):
     (scene,) = scenes(([image], [target(schema=schema, label_offset=1, normalization=(MEAN, STD))]))
     np.testing.assert_allclose(scene.pixels.astype(int), PIXELS, atol=tolerance)
     assert scene.name_of(scene.labels[0]) == "cat"
+
+
+MASK = np.zeros((1, 48, 64), np.uint8)
+MASK[0, 16:32, 8:40] = 1
+POINTS = np.array([[[12, 20, 2], [30, 28, 1]]], np.float32)
+NORMALIZED = {"transforms": [T.Normalize(MEAN, STD)]}
+COLLATES = {
+    "detection": C.Detection(masks=True, **NORMALIZED),
+    "channels last": C.Detection(stack=True, masks=True, to="numpy", channels_last=True),
+    "fixed shapes": C.Detection(stack=True, masks=True, max_objects=5, to="numpy", **NORMALIZED),
+    "torchvision": C.Torchvision(masks=True),
+    "detr": presets.Detr(True, masks=True),
+    "yolo": presets.Yolo(masks=True),
+}
+
+
+def annotated():
+    first = sample([BOX], [1], picture=PIXELS, masks=MASK, keypoints=POINTS, label=2, segmentation=MASK[0] * 2)
+    empty = {**first, "boxes": np.empty((0, 4)), "labels": np.empty(0, int), "masks": MASK[:0], "keypoints": POINTS[:0]}
+    return ListedData([first, empty], NAMES)
+
+
+@pytest.mark.parametrize("name", COLLATES)
+def test_each_presets_batch_shows_what_its_dataset_holds(name):
+    batch = COLLATES[name](list(annotated()))
+    scene, empty = scenes(batch)
+    np.testing.assert_allclose(scene.pixels[:48].astype(int), PIXELS, atol=1)
+    np.testing.assert_allclose(scene.boxes, [BOX], atol=1e-4)
+    assert (scene.name_of(scene.labels[0]), len(empty.boxes)) == ("dog", 0)
+    (mask,) = scene.masks
+    np.testing.assert_array_equal(
+        np.asarray(mask)[:12] if name == "yolo" else mask, MASK[0, ::4, ::4] if name == "yolo" else MASK[0]
+    )
+    if name != "detr":
+        np.testing.assert_allclose(scene.keypoints, POINTS, atol=1e-4)
+    assert fl.show(batch).width > 700
+
+
+@pytest.mark.parametrize("rule", [None, C.List(), C.Pad(mask=True)])
+def test_a_batch_by_rules_shows_only_its_real_objects(rule):
+    data = annotated().map(lambda item: {key: item[key] for key in ("image", "boxes", "labels")})
+    found = scenes(C.Collate(rule)(list(data)))
+    assert [scene.boxes.tolist() for scene in found] == [[BOX], []]
+    np.testing.assert_array_equal(found[0].pixels, PIXELS)
+
+
+def test_batches_of_labels_and_label_maps_know_their_classes():
+    labelled, mapped = (
+        scenes(preset(**NORMALIZED)(list(annotated())))[0] for preset in (presets.Classification, presets.Segmentation)
+    )
+    assert labelled.caption == "eel  64x48"
+    np.testing.assert_array_equal(mapped.label_map, MASK[0] * 2)
+    np.testing.assert_array_equal(mapped.pixels, PIXELS)
 
 
 def test_an_unknown_normalisation_is_stretched_into_view():

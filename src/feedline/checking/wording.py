@@ -5,7 +5,7 @@ import re
 # Control characters, line separators, overrides of the writing direction, and file names' undecodable bytes.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _KEYWORDS = (
-    "split|format|classes|images|schema|columns|box_format|exif|on_error|shard_size|layout|compression|style|task"
+    "split|format|classes|images|schema|columns|box_format|exif|on_error|shard_size|layout|compression|style|task|out"
 )
 _KEYWORD_MENTION = re.compile(rf'`({_KEYWORDS})`|(?<![\w/])({_KEYWORDS})=(?:"([^"\s]*)"|(?=\.\.\.))')
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import feedline as fl
-from feedline import preview
+from feedline import collate as C, preview, transforms as T
 from feedline.checking.wording import counted
 from feedline.cli import landscapes
 from feedline.cli.terminal import plain, say
@@ -60,8 +60,6 @@ def demo(
 
 
 def _collate(data: Dataset, has_pictures: bool) -> Any:
-    from feedline import collate as C, transforms as T
-
     if not has_pictures:
         return C.Collate(C.List(), to="numpy")
     transforms = [T.RandomHorizontalFlip(), T.Letterbox((_SIDE, _SIDE))]

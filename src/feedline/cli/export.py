@@ -7,6 +7,7 @@ import typer
 from feedline.checking.wording import counted
 from feedline.cli.options import Json, Overwrite, Source
 from feedline.cli.terminal import progress_bar, say, say_json
+from feedline.exporting import export as exporting
 
 
 def export(
@@ -28,8 +29,6 @@ def export(
       feedline export VOCdevkit/VOC2012 voc-as-coco --to coco
       feedline export train.tfrecord yolo --to yolo --task detect
     """
-    from feedline.exporting import export as exporting
-
     data = source.open()
     with progress_bar("Exporting", len(data)) as advance:
         counts = exporting.export(

@@ -1,17 +1,20 @@
 """`feedline show`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
-from feedline import preview
+import feedline as fl
+from feedline import collate as C, preview
 from feedline.checking.wording import counted
 from feedline.cli.options import Source
 from feedline.cli.terminal import say
 from feedline.data.randomness import Permutation, hash_key
 from feedline.errors import UsageError
+from feedline.opening.options import check_choice
+from feedline.transforms.recipes import RECIPES
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
@@ -24,6 +27,9 @@ def show(
     count: Annotated[int, typer.Option("-n", "--n", min=1, max=1024, help="How many samples.")] = 16,
     size: Annotated[int, typer.Option(help="Each picture's longer side, in pixels.")] = 384,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Random samples in place of the first.")] = False,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Augment them first: {', '.join(RECIPES)}.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Decides all that is random.")] = 0,
 ) -> None:
     """Draw samples with their boxes, class names, masks and keypoints on one sheet.
@@ -31,13 +37,20 @@ def show(
     Examples:
       feedline show voc -o boxes.png
       feedline show coco --split val --shuffle -n 9 --size 640
+      feedline show voc --recipe mosaic --seed 3
     """
     if output.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"{output}: the picture's name must end in one of {', '.join(_SUFFIXES)}")
+    if recipe is not None:
+        check_choice("recipe", recipe, list(RECIPES))
     data = source.open()
     if shuffle and len(data):
         data = data[Permutation(len(data), hash_key(seed, "show"))[np.arange(min(count, len(data)))]]
-    sheet = preview.show(data, n=count, size=size)
+    shown: Any = data
+    if recipe is not None and len(data):
+        collate = C.Collate(C.List(), transforms=RECIPES[recipe], dtype="uint8", to="numpy")
+        shown = next(iter(fl.DataLoader(data, count, num_workers=0, collate_fn=collate, seed=seed)))
+    sheet = preview.show(shown, n=count, size=size, classes=data.classes)
     output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(output, quality=92)
     say(f"Drew {counted(min(count, len(data)), 'sample')} in {output}")

@@ -14,7 +14,8 @@ from feedline.preview.scene import Scene, numbers_of
 Rectangle = tuple[float, float, float, float]
 
 _MASK_OPACITY = 0.45
-_UNLABELLED_PIXELS = (0, 255)
+# The background, and the values that losses ignore.
+_UNLABELLED_PIXELS = (0, 255, -100)
 # The limbs between COCO's 17 keypoints of a person, from the nose down.
 _PERSON_LIMBS = (
     *((0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10)),
@@ -36,15 +37,16 @@ def draw_scene(scene: Scene, size: int) -> PIL.Image.Image:
     def colour(row: int) -> Colour:
         return colour_of(labels[row] if row < len(labels) else row)
 
+    tags = []
     if scene.label_map is not None:
-        for label in np.setdiff1d(scene.label_map, _UNLABELLED_PIXELS).tolist():
-            _tint(tile, scene.label_map == label, colour_of(int(label)))
+        for label in map(int, np.setdiff1d(scene.label_map, _UNLABELLED_PIXELS)):
+            _tint(tile, inside := scene.label_map == label, colour_of(label))
+            tags.append((scene.name_of(label), (_innermost(inside) * scale).tolist() * 2, colour_of(label)))
     for row, mask in enumerate(scene.masks):
         values = numbers_of(mask)
         _tint(tile, values.reshape(values.shape[-2:]) >= 0.5, colour(row))
 
     pen = ImageDraw.Draw(tile)
-    tags = []
     for row, box in enumerate(scene.boxes * scale):
         if np.isfinite(box).all():
             # Corners in any order and boxes beyond the edge are drawn too: finding them is what a preview is for.
@@ -56,6 +58,12 @@ def draw_scene(scene: Scene, size: int) -> PIL.Image.Image:
         _draw_keypoints(pen, points * (scale, scale, 1), colour(row), stroke)
     _draw_tags(tile, tags, max(11, round(size / 36)))
     return tile
+
+
+def _innermost(inside: Array) -> Array:
+    """The x and y of the region's own pixel that is nearest its centre."""
+    points = np.argwhere(inside)[:, ::-1]
+    return np.asarray(points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()])
 
 
 def _tint(tile: PIL.Image.Image, inside: Array, colour: Colour) -> None:
