@@ -12,6 +12,7 @@ import feedline as fl
 from feedline import opening
 from feedline.checking.page import render_page
 from feedline.checking.report import check
+from feedline.data.masks import Mask
 from support.annotated import voc_object, write, write_voc
 from support.listed_data import ListedData, encoded, sample
 
@@ -69,6 +70,15 @@ def test_every_bad_picture_is_found_and_the_rest_still_checked():
         "unreadable sample": [("sample 2", ""), ("sample 7", "")],
         "unreadable picture": [("sample 3", "")],
         "empty box": [("sample 8", "object 1")],
+    }
+
+
+def test_masks_that_are_cut_or_of_another_size_are_found():
+    whole, cut = Mask(np.ones((48, 64))), Mask.from_png(encoded()[:50])
+    samples = [sample(masks=[whole], segmentation=cut), sample(masks=[Mask(np.ones((64, 48)))], segmentation=whole)]
+    assert found(check(ListedData(samples, ["a"]))) == {
+        "unreadable mask": [("sample 0", "")],
+        "wrong mask size": [("sample 1", "object 1")],
     }
 
 

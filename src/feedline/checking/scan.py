@@ -64,6 +64,7 @@ def _examine(data: Dataset, indices: Indices, digests: NDArray[np.uint64]) -> _P
     batches = list(readable_batches(data, indices, leave_out))
     for read, batch in batches:
         flaws += _decode(batch, read, digests)
+        flaws += _decode_masks(batch)
         flaws += object_flaws(batch, read)
     return batches, flaws
 
@@ -82,6 +83,23 @@ def _decode(batch: Batch, indices: Indices, digests: NDArray[np.uint64]) -> Iter
                 digest = hashlib.sha256(np.ascontiguousarray(pixels).data)
                 digest.update(str(pixels.shape).encode())
                 digests[indices[row]] = int.from_bytes(digest.digest()[:8]) | 1
+
+
+def _decode_masks(batch: Batch) -> Iterator[Flaw]:
+    key = picture_key(batch.schema)
+    sizes = None if key is None else batch[key].sizes.tolist()
+    for name in (name for name, kind in batch.schema.items() if kind.dtype == "mask"):
+        for row, masks in enumerate(batch[name]):
+            for number, mask in enumerate(masks, 1) if batch.schema[name].shape else [(0, masks)]:
+                place = f"object {number}" if number else ""
+                if sizes is not None and [mask.height, mask.width] != sizes[row]:
+                    message = f"the mask is {mask.width}x{mask.height} and its picture {sizes[row][1]}x{sizes[row][0]}"
+                    yield Flaw("wrong mask size", batch.where(row), place, message)
+                elif mask.polygons is None:
+                    try:
+                        np.asarray(mask)
+                    except DataError as error:
+                        yield Flaw("unreadable mask", batch.where(row), place, str(error))
 
 
 def _from_error(kind: str, where: str, error: DataError) -> Flaw:

@@ -50,7 +50,7 @@ def demo(
     start = time.perf_counter()
     batches = sum(1 for _ in loader)
     rate = len(data) / (time.perf_counter() - start)
-    work = f"decoded, flipped and letterboxed to {_SIDE}x{_SIDE}" if has_pictures else "read and parsed"
+    work = f"decoded and letterboxed to {_SIDE}x{_SIDE}" if has_pictures else "read and parsed"
     _report("loaded", f"an epoch of {counted(batches, 'batch', 'batches')}, {work}")
     _report("rate", f"{rate:,.0f} {'images' if has_pictures else 'samples'}/s")
     if has_pictures:
@@ -62,7 +62,7 @@ def demo(
 def _collate(data: Dataset, has_pictures: bool) -> Any:
     if not has_pictures:
         return C.Collate(C.List(), to="numpy")
-    transforms = [T.RandomHorizontalFlip(), T.Letterbox((_SIDE, _SIDE))]
+    transforms = [T.Letterbox((_SIDE, _SIDE))]
     if "boxes" in data.schema:
         return C.Detection(stack=True, transforms=transforms, dtype="uint8", to="numpy")
     return C.Collate(C.List(), transforms=transforms, dtype="uint8", to="numpy")
