@@ -63,3 +63,14 @@ def test_fractions_are_of_the_frame_they_were_drawn_in(tmp_path, exif, box):
     write_picture(tmp_path / "a.jpg", 60, 40, 6)
     write(tmp_path / "a.txt", "0 0.25 0.125 0.5 0.25")
     assert fl.open(tmp_path, exif=exif)[0]["boxes"].tolist() == [box]
+
+
+def test_a_pngs_orientation_is_found_before_or_after_its_pixels(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
+    write_picture(tmp_path / "a.png", pixels=noise)
+    png = write_picture(tmp_path / "b.png", orientation=6, pixels=noise).read_bytes()
+    start, end = png.index(b"eXIf") - 4, png.index(b"IDAT") - 4
+    (tmp_path / "c.png").write_bytes(png[:start] + png[end:-12] + png[start:end] + png[-12:])
+    data = fl.open(tmp_path)
+    assert data._picture_sizes("image").tolist() == [[200, 300], [300, 200], [300, 200]]
+    assert np.array_equal(data[0]["image"], noise)

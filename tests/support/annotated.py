@@ -11,7 +11,7 @@ def write_picture(path, width=60, height=40, orientation=None, pixels=None):
     exif = PIL.Image.Exif()
     if orientation:
         exif[0x0112] = orientation
-    image.save(path, "PNG" if path.suffix.lower() == ".png" else "JPEG", exif=exif)
+    image.save(path, "PNG" if path.suffix.lower() == ".png" else "JPEG", exif=exif if orientation else b"")
     return path
 
 

@@ -19,7 +19,8 @@ from feedline.formats.parsing import Malformed
 
 Id: TypeAlias = int | float | str
 
-_CHUNK = 2048
+_CHUNK = 512
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class _Runs(msgspec.Struct, gc=False):
@@ -64,14 +65,15 @@ class ObjectColumns:
     def add(self, file: str, raw: Sequence[msgspec.Raw], rows: Mapping[Any, int], labels: Mapping[Any, int]) -> None:
         """`rows` and `labels` translate the file's image ids and category ids. A row of -1 was left out."""
         for first in range(0, len(raw), _CHUNK):
-            coordinates = array("d")
+            polygons: list[list[float]] = []
             for number, item in self._decode(file, raw[first : first + _CHUNK], first + 1):
                 try:
-                    self._add_one(item, number, rows, labels, coordinates)
+                    self._add_one(item, number, rows, labels, polygons)
                 except DataError as error:
                     place = f"annotation {number}" + ("" if item.id is None else f" (id {item.id})")
                     self._request.findings.fault("bad annotation", file, place, str(error), loses="the object")
-            self._points.frombytes(narrow_points(self._tamed(np.frombuffer(coordinates), file)).tobytes())
+            coordinates = np.fromiter(chain.from_iterable(polygons), np.float64, sum(map(len, polygons)))
+            self._points.frombytes(narrow_points(self._tamed(coordinates, file)).tobytes())
 
     def _tamed(self, coordinates: Array, file: str) -> Array:
         if (np.abs(coordinates) <= FARTHEST_POINT).all():
@@ -97,7 +99,7 @@ class ObjectColumns:
         number: int,
         rows: Mapping[Any, int],
         labels: Mapping[Any, int],
-        coordinates: "array[float]",
+        gathered: list[list[float]],
     ) -> None:
         row = rows.get(item.image_id)
         if row is None and (row := rows.get(id_key(item.image_id))) is None:
@@ -121,6 +123,8 @@ class ObjectColumns:
             raise Malformed(
                 f"it has {len(item.keypoints)} keypoint values, which are not triples of x, y and visibility"
             )
+        if item.keypoints and not sum(map(abs, item.keypoints)) < _LARGEST:
+            raise Malformed("a keypoint is not a finite number")
         box = item.bbox or _box_of(polygons, raster, item.keypoints)
         if len(box) != 4:
             raise Malformed(f"its bbox has {len(box)} numbers, not 4")
@@ -132,7 +136,7 @@ class ObjectColumns:
         count = 0
         for polygon in polygons:
             if polygon:
-                coordinates.fromlist(polygon)
+                gathered.append(polygon)
                 self._polygon_lengths.append(len(polygon) >> 1)
                 count += 1
         self._polygon_counts.append(count)
@@ -150,7 +154,7 @@ class ObjectColumns:
         columns = {
             "boxes": np.array(self._boxes).reshape(-1, 4),
             "labels": np.array(self._labels, np.int64),
-            "area": np.array(self._areas, np.float32),
+            "area": np.array(self._areas).clip(0, _LARGEST).astype(np.float32),
             "iscrowd": np.array(self._crowds, np.int64),
         }
         if count := max(keypoint_count, max(map(len, self._keypoints.values()), default=0) // 3):

@@ -14,10 +14,13 @@ from feedline.data.pictures import Pictures, Where
 from feedline.errors import DataError
 from feedline.formats import labelme
 from feedline.formats.parsing import Malformed
-from feedline.pixels.headers import Encoding, Headers, read_file_header, read_headers
+from feedline.pixels.headers import MOST_PIXELS, Encoding, Headers, read_file_header, read_headers
 
 _HEADER_BYTES = 8 << 10
 _FILES_PER_CALL = 256
+_LARGEST_EXIF = 66 << 10
+_PNG_HEADER_BYTES = 33
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,8 @@ def inspect_pictures(paths: Sequence[str], findings: Findings) -> PictureFiles:
         chunk = slice(first, first + _FILES_PER_CALL)
         starts, byte_counts[chunk] = zip(*map(_read_start, paths[chunk]), strict=True)
         headers[chunk] = _native.pixels.read_headers(starts)
-    for row in np.flatnonzero(headers[:, 3] == Encoding.UNKNOWN).tolist():
+    too_large = headers[:, :2].prod(axis=1, dtype=np.int64) > MOST_PIXELS
+    for row in np.flatnonzero((headers[:, 3] == Encoding.UNKNOWN) | too_large).tolist():
         try:
             if paths[row].lower().endswith(".json"):
                 headers[row], byte_counts[row] = _embedded_header(paths[row]), -1
@@ -87,7 +91,13 @@ def _read_start(path: str) -> tuple[bytes, int]:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            return os.read(descriptor, _HEADER_BYTES), os.lseek(descriptor, 0, os.SEEK_END)
+            start, size = os.read(descriptor, _HEADER_BYTES), os.lseek(descriptor, 0, os.SEEK_END)
+            if size > len(start) and start.startswith(b"\x89PNG") and b"IDAT" in start and b"eXIf" not in start:
+                # EXIF may also follow a PNG's pixels. Where it does not, they need not be read.
+                end = os.pread(descriptor, _LARGEST_EXIF, max(0, size - _LARGEST_EXIF))
+                if end.endswith(_PNG_END) and b"eXIf" not in end:
+                    start = start[:_PNG_HEADER_BYTES] + _PNG_END
+            return start, size
         finally:
             os.close(descriptor)
     except OSError:

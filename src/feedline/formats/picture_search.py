@@ -115,8 +115,10 @@ class _Search:
 
     def _matches(self, entry: Entry, name: str) -> list[str]:
         stem = name_key(picture_stem(name))
-        split, is_certain = self._split_of_file(entry.file)
-        for scope in self._scopes_of(entry.file.rpartition("/")[0]):
+        folder, _, file_name = entry.file.rpartition("/")
+        # A file that is named after its picture says nothing of splits.
+        split, is_certain = self._split_of_file(folder, "" if entry.named_alike else file_name)
+        for scope in self._scopes_of(folder):
             matches = scope.by_stem.get(stem, [])
             if len(matches) > 2:
                 matches = scope.by_folder_and_stem.get((_folder_name(name), stem), matches)
@@ -127,12 +129,11 @@ class _Search:
                 return matches
         return []
 
-    def _find_split(self, file: str) -> tuple[str | None, bool]:
+    def _find_split(self, folder: str, name: str) -> tuple[str | None, bool]:
         """The annotation file's split, and whether its pictures cannot lie in a folder named for another."""
-        folder, _, name = file.rpartition("/")
         if split := self._split_of_folder(folder):
             return split, self._request.images is None
-        split = split_in_name(name) if name.lower().endswith((".json", ".csv", ".tsv", ".xml")) else None
+        split = split_in_name(name)
         return split and usual_split_name(split), False
 
     def _choose(self, entry: Entry, stated: str, matches: list[str]) -> str | None:

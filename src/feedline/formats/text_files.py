@@ -51,11 +51,12 @@ class Texts:
         self._files = files if len(files) > 1 else ()
 
     def read(self, file: str) -> str:
-        return self._decode(storage.read_bytes(Path(file)), file)
+        content = _read_quickly(file)
+        return content.decode() if content.isascii() and b"\0" not in content else self._decode(content, file)
 
     def read_utf8(self, file: str) -> bytes:
         """For parsers that take bytes. ASCII, which large files usually are, is not copied."""
-        content = storage.read_bytes(Path(file))
+        content = _read_quickly(file)
         return content if content.isascii() and not _is_wide(content) else self._decode(content, file).encode()
 
     def _decode(self, content: bytes, file: str) -> str:
@@ -74,11 +75,20 @@ class Texts:
         regional = {}
         for file in self._files:
             with suppress(DataError):
-                content = storage.read_bytes(Path(file))
+                content = _read_quickly(file)
                 if not content.isascii() and not _is_marked(content) and _as_stated(content) is None:
                     _refuse_damaged_utf8(content, file)
                     regional[file] = b"\n".join(_foreign_words([content]))
         return _regional_encoding(list(regional.values()), next(iter(regional))) if regional else None
+
+
+def _read_quickly(file: str) -> bytes:
+    """A Path and a buffer cost more than a small file's read does. They are left to explain a failure."""
+    try:
+        with io.FileIO(file) as stream:
+            return stream.readall()
+    except OSError:
+        return storage.read_bytes(Path(file))
 
 
 def _is_marked(content: bytes) -> bool:

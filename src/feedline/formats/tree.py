@@ -42,11 +42,17 @@ class Tree:
                 found.setdefault(folder, []).extend(names)
         return {folder: sorted(set(found[folder])) for folder in sorted(found)}
 
+    @cached_property
+    def _extensions(self) -> set[str]:
+        """Every format looks for its own files, and most find none."""
+        return {"." + name.rpartition(".")[2].lower() for names in self.folders.values() for name in names}
+
     def files(self, *suffixes: str) -> list[str]:
         if suffixes not in self._by_suffix:
+            present = any(suffix[suffix.rfind(".") :] in self._extensions for suffix in suffixes)
             self._by_suffix[suffixes] = [
                 f"{folder}/{name}"
-                for folder, names in self.folders.items()
+                for folder, names in (self.folders.items() if present else ())
                 for name in names
                 if name.lower().endswith(suffixes)
             ]

@@ -11,7 +11,7 @@ from feedline.formats import yolo_layout as layout
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
 from feedline.formats.drawn_shapes import box_around
 from feedline.formats.parsing import Malformed, parse_number
-from feedline.formats.text_files import read_start, read_text
+from feedline.formats.text_files import read_start
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, split_in_name
 from feedline.formats.yolo_layout import Description
 
@@ -62,7 +62,7 @@ def read(files: list[str], request: Request) -> Annotations:
         if request.split is None or any(map(request.wants, splits)):
             with request.reading(labels or picture):
                 entry = Entry(labels or picture, picture, image_id, named_alike=not picture)
-                row = collector.add(entry, _read_labels(labels, description) if labels else [])
+                row = collector.add(entry, _read_labels(request.texts.read(labels), description) if labels else [])
                 for name in splits:
                     collector.splits[name].append(row)
     return replace(
@@ -131,9 +131,9 @@ def _paired(pictures: list[str], folders: list[str], label_files: layout.LabelFi
     return pairs + [("", labels) for labels in sorted(others - used)]
 
 
-def _read_labels(file: str, description: Description) -> list[Object]:
+def _read_labels(text: str, description: Description) -> list[Object]:
     objects = []
-    for number, line in enumerate(read_text(Path(file)).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if line := line.partition("#")[0].strip():
             try:
                 objects.append(_read_row(number, _numbers(line), description))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,8 @@ def _from_yaml(file: Path, content: Any) -> Description:
     splits = {
         key: [stated[key]] if isinstance(stated[key], str) else stated[key] for key in _SPLIT_KEYS if key in stated
     }
+    if not all(isinstance(path, str) for path in (stated.get("path", ""), *chain(*splits.values()))):
+        raise ValueError("a split is a path, or a list of paths")
     if "kpt_shape" not in stated:
         return Description(file, names, splits, stated.get("path", ""))
     count, values = map(int, stated["kpt_shape"])
