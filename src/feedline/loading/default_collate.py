@@ -13,6 +13,7 @@ from feedline.errors import DataError
 
 _PAD = "pad them with collate_fn=C.Collate(C.Pad()), or keep them apart with collate_fn=C.Collate(C.List())"
 _PICTURES = "For pictures use C.Collate(transforms=[T.Resize((height, width))]), and for boxes C.Detection()"
+_RECORDS = (tuple, list)
 _LONGEST_RECORD = 8
 
 
@@ -46,7 +47,7 @@ def default_collate(samples: Sequence[Any], keys: Sequence[Any] | None = None) -
     except DataError:
         raise
     except (RuntimeError, TypeError, KeyError, ValueError, IndexError, AttributeError):
-        if isinstance(samples, list | tuple) and samples:
+        if isinstance(samples, _RECORDS) and samples:
             _check_alike(samples, keys, "")
         raise
 
@@ -69,7 +70,7 @@ def _collate_arrays(values: Sequence[Any]) -> Any:
 
 def _check_keys(values: Sequence[Any], keys: Sequence[Any], path: str) -> None:
     """torch takes the first sample's keys, and silently loses any more that the others have."""
-    if not isinstance(values, list | tuple) or not values:
+    if not isinstance(values, _RECORDS) or not values:
         return
     first = values[0]
     if isinstance(first, dict):
@@ -77,7 +78,7 @@ def _check_keys(values: Sequence[Any], keys: Sequence[Any], path: str) -> None:
             _check_alike(values, keys, path)
         inner: Any = first.items()
     else:
-        inner = enumerate(first) if isinstance(first, tuple | list) and len(first) <= _LONGEST_RECORD else ()
+        inner = enumerate(first) if isinstance(first, _RECORDS) and len(first) <= _LONGEST_RECORD else ()
     for name, item in inner:
         if isinstance(item, dict):
             _check_keys([value[name] for value in values], keys, f"{path}[{name!r}]")

@@ -15,7 +15,7 @@ from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
-from feedline.errors import UsageError, listed
+from feedline.errors import DataError, UsageError, listed
 from feedline.loading.default_collate import default_collate, has_torch
 from feedline.loading.order import Ticket
 
@@ -136,8 +136,13 @@ class SampleWork(Work):
         samples = self._fetch(keys)
         if not self._batched:
             return Finished(self._collate(samples[0]))
-        if self._collate is default_collate and not _starts_with_picture(samples):
-            return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
+        if self._collate is default_collate:
+            try:
+                return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
+            except DataError:
+                # torch's collate does not know fl.Image, so such samples get ours.
+                if not _holds_picture(samples[0]):
+                    raise
         try:
             if self._collate is not default_collate and not isinstance(self._collate, StagedCollate):
                 return Finished(self._collate(samples))
@@ -207,14 +212,9 @@ def _within(ticket: Ticket, batch: Batch) -> Context:
     return Context(ticket.seed, ticket.epoch, positions, np.arange(len(batch)), len(batch), batch.take)
 
 
-def _starts_with_picture(samples: Any) -> bool:
-    """Whether the first sample holds an `fl.Image`, which torch's collate does not know."""
-    return isinstance(samples, list) and bool(samples) and _holds_picture(samples[0])
-
-
 def _holds_picture(value: Any) -> bool:
     if isinstance(value, dict):
         return any(map(_holds_picture, value.values()))
     if isinstance(value, tuple | list):
-        return any(map(_holds_picture, value[:8]))
+        return any(map(_holds_picture, value))
     return isinstance(value, Image)

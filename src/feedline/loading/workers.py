@@ -1,6 +1,7 @@
 """Choosing where a pass's batches are computed."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -34,7 +35,7 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
     """A function that starts the loader's workers on some tickets. `key` seeds worker processes."""
     dataset, collate, streamed = loader.dataset, loader.collate_fn, is_stream(loader.dataset)
     has_threads = loader.num_workers > 0 and loader.worker_type == "thread"
-    is_data_alone = type(dataset) in (list, tuple, range, np.ndarray) and not _is_users(collate)
+    is_data_alone = _only_holds_values(dataset) and not _is_users(collate)
     job = Job(
         work_for(dataset, collate, batched=loader.batch_sampler is not None, streamed=streamed),
         seeds_globals=not (has_threads or is_data_alone or is_built_in(dataset, collate) or is_torch_stream(dataset)),
@@ -50,6 +51,11 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
         start = partial(_in_processes, loader, job, pace, key)
     pin = pinner() if loader.pin_memory else None
     return start if pin is None else lambda tickets: pinning(start(tickets), pin, on_thread=pace.workers > 0)
+
+
+def _only_holds_values(dataset: Any) -> bool:
+    tensors = getattr(sys.modules.get("torch.utils.data"), "TensorDataset", None)
+    return type(dataset) in (list, tuple, range, np.ndarray, tensors)
 
 
 def _is_users(collate: Any) -> bool:

@@ -1,0 +1,11 @@
+import re
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs" / "loading.md"
+
+
+def test_the_examples_run(voc_root, monkeypatch):
+    monkeypatch.chdir(voc_root.parents[1])
+    examples = re.findall(r"^```python\n(.*?)^```", PAGE.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    assert len(examples) > 5
+    exec(compile("\n".join(examples), str(PAGE), "exec"), {"__name__": "example"})
