@@ -118,6 +118,17 @@ def test_export_reports_its_counts_and_overwrites_only_when_asked(run, drawn):
     assert 'did you mean "yolo"' in run("export", drawn, "other", "--to", "yolov").err
 
 
+def test_index_writes_each_records_offset_and_size(run, tmp_path):
+    with fl.RecordWriter("a.tfrecord") as writer:
+        writer.write(b"12345")
+        writer.write(b"123")
+    (written,) = run("index", "a.tfrecord", "--style", "dali", "--out", "indexes", "--json").json["indexes"]
+    assert (tmp_path / written).read_text() == "0 21\n21 19\n"
+    assert run("index", "a.tfrecord").out.startswith("Indexed 1 file")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tfrecord", "indexes"]
+    assert [run("index", *wrong).status for wrong in (["a.tfrecord", "--style", "x"], ["b.tfrecord"])] == [2, 1]
+
+
 def test_ctrl_c_ends_quietly(run, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt
@@ -143,7 +154,7 @@ def test_users_text_is_neither_markup_nor_an_escape(run):
     assert "[/b]\\x1b" in run("info", "[/b]\x1b").err
 
 
-@pytest.mark.parametrize("command", ["", "demo", "pack", "info", "head", "show", "check", "export"])
+@pytest.mark.parametrize("command", ["", "demo", "pack", "info", "head", "show", "check", "export", "index"])
 def test_help_has_examples(run, command):
     result = run(*command.split(), "--help")
     assert result.status == 0

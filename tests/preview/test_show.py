@@ -8,7 +8,6 @@ from torchvision import tv_tensors
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from feedline.collate import presets
 from feedline.preview import lettering
 from feedline.preview.colours import colour_of
 from feedline.preview.drawing import draw_scene
@@ -103,8 +102,8 @@ COLLATES = {
     "channels last": C.Detection(stack=True, masks=True, to="numpy", channels_last=True),
     "fixed shapes": C.Detection(stack=True, masks=True, max_objects=5, to="numpy", **NORMALIZED),
     "torchvision": C.Torchvision(masks=True),
-    "detr": presets.Detr(True, masks=True),
-    "yolo": presets.Yolo(masks=True),
+    "detr": C.Detr(True, masks=True),
+    "yolo": C.Yolo(masks=True),
 }
 
 
@@ -140,7 +139,7 @@ def test_a_batch_by_rules_shows_only_its_real_objects(rule):
 
 def test_batches_of_labels_and_label_maps_know_their_classes():
     labelled, mapped = (
-        scenes(preset(**NORMALIZED)(list(annotated())))[0] for preset in (presets.Classification, presets.Segmentation)
+        scenes(preset(**NORMALIZED)(list(annotated())))[0] for preset in (C.Classification, C.Segmentation)
     )
     assert labelled.caption == "eel  64x48"
     np.testing.assert_array_equal(mapped.label_map, MASK[0] * 2)

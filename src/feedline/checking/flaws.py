@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from feedline.checking.wording import in_flags
 from feedline.data.findings import Finding
 
-# Data opens in spite of these, but its labels are likely to be wrong.
-_NOTED_PROBLEMS = ("wrong size", "doubtful box format", "unannotated split")
-# How opening words what it skipped, and shards that are missing.
-_LOSS = re.compile(r"; [^;]+ is left out$|^left out | has only \d+ of the \d+ files ")
+# Data opens in spite of these, but is likely to be incomplete or wrongly labelled.
+_NOTED_PROBLEMS = ("wrong size", "doubtful box format", "unannotated split", "missing shards", "wrong count")
+# How Findings words a fault that was skipped.
+_LOSS = re.compile(r"; [^;]+ is left out$")
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from feedline.cli import check, demo, export, head, info, pack, show
+from feedline.cli import check, demo, export, head, index, info, pack, show
 from feedline.cli.exits import with_plain_failures
 from feedline.cli.options import with_source_options
 
 __all__ = ["main"]
 
-_COMMANDS = (demo.demo, info.info, head.head, show.show, check.check, pack.pack, export.export)
+_COMMANDS = (demo.demo, info.info, head.head, show.show, check.check, pack.pack, export.export, index.index)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -11,6 +11,7 @@ from feedline.checking.wording import in_bytes
 from feedline.cli.options import Json, Source
 from feedline.cli.terminal import plain, say, say_json, table
 from feedline.data.image import Image
+from feedline.data.masks import Mask
 from feedline.errors import listed
 
 _MOST_CHARACTERS = 200
@@ -66,6 +67,8 @@ def _brief(value: Any) -> str:
 def _to_json(value: Any) -> Any:
     if isinstance(value, Image):
         return {"width": value.width, "height": value.height, "bytes": len(value.encoded)}
+    if isinstance(value, Mask):
+        return {"width": value.width, "height": value.height}
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, dict):
