@@ -87,11 +87,13 @@ def read_with_tf_data(folder: Path, batch_size: int, *, interleaved: bool = Fals
         features, summed = photos | {"image_id": number, "image/label": integers}, "image/label"
     paths = sorted(map(str, folder.glob("*.tfrecord")))
     records = tf.data.TFRecordDataset(paths, num_parallel_reads=machine.CORES if interleaved else None)
-    batches = records.batch(batch_size).map(lambda batch: tf.io.parse_example(batch, features), tf.data.AUTOTUNE)
-    totals = batches.prefetch(tf.data.AUTOTUNE).reduce(
-        tf.zeros(2, tf.int64),
-        lambda sums, batch: sums + tf.stack([batch[summed].nrows(), tf.reduce_sum(batch[summed])]),
-    )
+
+    def totals_of(batch: Any) -> Any:
+        values = tf.io.parse_example(batch, features)[summed].values
+        return tf.stack([tf.size(batch, tf.int64), tf.reduce_sum(values)])
+
+    batches = records.batch(batch_size).map(totals_of, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
+    totals = batches.reduce(tf.zeros(2, tf.int64), lambda sums, more: sums + more)
     return tuple(totals.numpy().tolist())
 
 

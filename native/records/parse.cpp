@@ -9,6 +9,14 @@ namespace {
 
 constexpr size_t kMostKeysSearched = 12;
 
+constexpr size_t kRowsBeforeReserving = 64;
+
+// Growing a vector copies it, so the first rows' values are scaled up to a guess at the whole.
+void reserve_like(std::vector<Column>& columns, double factor) {
+  const auto reserve = [&](auto& values) { values.reserve(std::min(values.size() * factor * 1.25, 4e6)); };
+  for (Column& column : columns) reserve(column.values.integers), reserve(column.values.floats);
+}
+
 void narrow(const Request& request, size_t number, Column& column) {
   std::vector<int64_t>& integers = column.values.integers;
   if (request.lowest == INT64_MIN && request.highest == INT64_MAX) return;
@@ -80,6 +88,7 @@ std::vector<Column> Parser::parse(const std::vector<Bytes>& records) const {
   }
   std::vector<Bytes> entries(2 * keys_.size());
   for (size_t row = 0; row < records.size(); ++row) {
+    if (row == kRowsBeforeReserving) reserve_like(columns, double(records.size()) / row);
     try {
       if (!entries.empty()) {
         std::fill(entries.begin(), entries.end(), Bytes{});

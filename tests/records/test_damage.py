@@ -109,3 +109,13 @@ def test_another_file_under_a_records_name_is_called_what_it_is(tmp_path):
     (tmp_path / "train.tfrecord").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(fl.DataError, match="not a TFRecord file"):
         opened(tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["", "*.bin"])
+def test_a_shard_damaged_at_its_start_is_not_passed_over_as_another_file(tmp_path, pattern):
+    for number in (9, 10):
+        path = write(tmp_path / f"part{number}.bin", [{"n": number}] * 2)
+    flip_byte(path, 0)
+    with pytest.raises(fl.DataError, match=r"part10\.bin, record 0"):
+        opened(tmp_path / pattern)
+    assert salvage(tmp_path / pattern)[0] == [10, 9, 9]

@@ -15,7 +15,7 @@ from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
 from feedline.packing.settling import schema_of
 
-_BYTES_PER_TASK = 2 << 20
+_BYTES_PER_TASK = 4 << 20
 _MOST_SAMPLES_PER_TASK = 4096
 _MOST_DICTS_PER_TASK = 512
 _SAMPLES_OF_UNKNOWN_SIZE = 32

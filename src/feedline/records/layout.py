@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,12 @@ OBJECT_KEYS = {"boxes": "image/bbox", "labels": "image/label"}
 
 def choose_keys(schema: Schema) -> dict[str, str]:
     """Each field's key in the records."""
+    return dict(_keys_of(tuple(schema.fields.items())))
+
+
+@lru_cache(maxsize=16)
+def _keys_of(fields: tuple[tuple[str, Field], ...]) -> dict[str, str]:
+    schema = dict(fields)
     renamed = (PICTURE_KEYS if schema.get("image") == IMAGE else {}) | (OBJECT_KEYS if "boxes" in schema else {})
     keys = {name: renamed.get(name, name) for name in schema}
     owners: dict[str | None, str] = {}

@@ -16,6 +16,7 @@ from feedline.records.manifest import MANIFEST_NAME, MARKER_NAME, Home, Manifest
 
 _RECORD_NAME = re.compile(r".*(\.(tfrecords?|tfrec|records?)(-\d+-of-\d+)?|^[^.]*-\d+-of-\d+)(\.gz|\.gzip|\.z)?", re.I)
 _NUMBERED = re.compile(r"(.*)-(\d{3,})-of-(\d{3,})([^/]*)")
+_NUMBER = re.compile(r"\d+")
 _AT_COUNT = re.compile(r"(.*)@(\d+)(\.[^/]*)?")
 # A folder with these in it is a dataset of another kind, even if somebody left records in a subfolder.
 _OTHER_DATA = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".xml", ".csv", ".tsv", ".jsonl", ".parquet"}
@@ -121,9 +122,16 @@ def _records_in(folder: Path, depth: int = 0) -> list[Path]:
     if MANIFEST_NAME in files or MARKER_NAME in files:
         return [folder]
     paths = [folder / name for name in files if Path(name).suffix.lower() not in _OTHER_DATA]
-    if records := [path for path in paths if path.name.endswith(MARKER_NAME) or is_record_file(path)]:
+    if records := _records_among(paths):
         return records
     return [path for name in folders if depth < _DEEPEST for path in _records_in(folder / name, depth + 1)]
+
+
+def _records_among(paths: Sequence[Path]) -> list[Path]:
+    """A file that is numbered like the record files counts, so that damage at its start is reported."""
+    sure = {path for path in paths if path.name.endswith(MARKER_NAME) or is_record_file(path)}
+    families = {_NUMBER.sub("0", path.name) for path in sure}
+    return [path for path in paths if path in sure or _NUMBER.sub("0", path.name) in families]
 
 
 def _note_gaps(paths: Sequence[Path], findings: Findings) -> None:
@@ -160,9 +168,12 @@ def _expand(source: str, findings: Findings) -> list[Path]:
                 f"{source}: {len(missing)} of its {len(paths)} files are missing: {listed(missing, 3)}"
             )
     elif matches := [Path(name) for name in sorted(glob.glob(os.fspath(path), recursive=True))]:  # noqa: PTH207
+        files = set(_records_among([match for match in matches if not match.is_dir()]))
         for match in matches:
-            paths += _records_in(match) if match.is_dir() else [match] * is_record_file(match)
-        paths = list(dict.fromkeys(paths))
+            paths += _records_in(match) if match.is_dir() else [match] * (match in files)
+        # A recursive pattern names a pack's folder and its shards.
+        packs = {path for path in paths if path.is_dir()}
+        paths = [path for path in dict.fromkeys(paths) if path.parent not in packs]
     else:
         _manifest_at(Home(path.parent))
         near = did_you_mean(path.name, _list(path.parent)[0]) if path.parent.is_dir() else ""
