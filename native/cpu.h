@@ -12,7 +12,9 @@ namespace feedline {
 inline std::atomic<bool> vector_code_allowed{true};
 
 #ifdef FEEDLINE_X86
-inline bool use_avx2() { return vector_code_allowed && __builtin_cpu_supports("avx2"); }
+inline bool use_avx2() {
+  return vector_code_allowed && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
 inline bool use_sse42() { return vector_code_allowed && __builtin_cpu_supports("sse4.2"); }
 #else
 inline bool use_avx2() { return false; }
@@ -21,7 +23,7 @@ inline bool use_sse42() { return false; }
 
 #ifdef FEEDLINE_X86
 template <typename Loop>
-[[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(Loop loop) {
+[[gnu::target("avx2,bmi2"), gnu::flatten]] void run_with_avx2(Loop loop) {
   loop();
 }
 #endif

@@ -6,7 +6,9 @@
 
 #include <csetjmp>
 #include <cstdio>
+#include <memory>
 #include <string>
+#include <utility>
 
 // clang-format off
 #include <jpeglib.h>
@@ -14,6 +16,7 @@
 // clang-format on
 
 #include "fault.h"
+#include "pixels/scan.h"
 
 #define FEEDLINE_QUOTED(text) #text
 #define FEEDLINE_TEXT_OF(macro) FEEDLINE_QUOTED(macro)
@@ -21,10 +24,22 @@
 namespace feedline {
 namespace {
 
+// The start of libjpeg's `jpeg_entropy_decoder`. Its header is not installed everywhere, and these two
+// members have led it in every version.
+struct EntropyDecoder {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
+
+struct ScanMemory {
+  ScanDecoder decoder;
+  HuffmanTable dc[NUM_HUFF_TBLS], ac[NUM_HUFF_TBLS];
+};
+
 // One decode. A decoder is never reused: it would lend one file's tables to a later file that lacks them.
 class Decoder {
  public:
-  Decoder() {
+  explicit Decoder(ScanMemory* scan) : scan_(scan) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = &fail;
@@ -32,12 +47,15 @@ class Decoder {
   }
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
-  void decode(const JpegRequest& request, Raster& out) {
+  // False if our own scan decoder gave up.
+  bool decode(const JpegRequest& request, Raster& out) {
     if (setjmp(escape_) != 0) {
+      if (gave_up_) return false;
       if (ran_out_) throw Fault("the JPEG is cut short");
       throw Fault(std::string("the JPEG is damaged (") + message_ + ")");
     }
     run(request, out);
+    return true;
   }
 
  private:
@@ -62,7 +80,8 @@ class Decoder {
 
     // A file with no end marker is decoded to its last row, so that a cut is found whatever the region.
     const Bytes jpeg = request.jpeg;
-    const bool has_end = jpeg.data[jpeg.size - 2] == 0xFF && jpeg.data[jpeg.size - 1] == JPEG_EOI;
+    const bool has_end = take_over_scan(left, width, request) ||
+                         (jpeg.data[jpeg.size - 2] == 0xFF && jpeg.data[jpeg.size - 1] == JPEG_EOI);
     const int bottom = has_end ? request.region.bottom : info_.output_height;
     out.reset({int(left), request.region.top, int(left + width), bottom}, PixelType::kFourBytes);
     if (request.region.top > 0) jpeg_skip_scanlines(&info_, request.region.top);
@@ -72,6 +91,47 @@ class Decoder {
       for (int i = 0; i < count; ++i) rows[i] = out.at(left, info_.output_scanline + i);
       jpeg_read_scanlines(&info_, rows, count);
     }
+  }
+
+  // Puts our scan decoder in place of libjpeg's, if it takes this file. Pixels from `left` on, `width` of
+  // them, are wanted.
+  [[gnu::noinline]] bool take_over_scan(int left, int width, const JpegRequest& request) {
+    if (scan_ == nullptr || several_scans_ || info_.arith_code || info_.unread_marker != 0) return false;
+    const int unit_width =
+        DCTSIZE / request.shrink * (info_.comps_in_scan == 1 ? 1 : info_.max_h_samp_factor);
+    first_column_ = left / unit_width;
+    last_column_ = (left + width - 1) / unit_width;
+    const bool skips = request.region.top > 0 || last_column_ - first_column_ + 1 < info_.MCUs_per_row;
+
+    std::vector<ScanDecoder::BlockCode> unit;
+    bool built_dc[NUM_HUFF_TBLS] = {}, built_ac[NUM_HUFF_TBLS] = {};
+    for (int block = 0; block < info_.blocks_in_MCU; ++block) {
+      const int component = info_.MCU_membership[block];
+      const int dc = info_.cur_comp_info[component]->dc_tbl_no,
+                ac = info_.cur_comp_info[component]->ac_tbl_no;
+      if (!std::exchange(built_dc[dc], true)) {
+        scan_->dc[dc].build(info_.dc_huff_tbl_ptrs[dc]->bits, info_.dc_huff_tbl_ptrs[dc]->huffval, true);
+      }
+      if (!std::exchange(built_ac[ac], true)) {
+        scan_->ac[ac].build(info_.ac_huff_tbl_ptrs[ac]->bits, info_.ac_huff_tbl_ptrs[ac]->huffval, false);
+        if (skips) scan_->ac[ac].build_skips();
+      }
+      unit.push_back({&scan_->dc[dc], &scan_->ac[ac], component});
+    }
+    const Bytes scan{info_.src->next_input_byte, info_.src->bytes_in_buffer};
+    if (!scan_->decoder.start(scan, std::move(unit), info_.restart_interval)) return false;
+    reinterpret_cast<EntropyDecoder*>(info_.entropy)->decode_mcu = &decode_unit;
+    return true;
+  }
+
+  // libjpeg gives no blocks for the rows that it skips, and ignores those beside the region.
+  static boolean decode_unit(j_decompress_ptr info, JBLOCKROW* blocks) {
+    auto* self = static_cast<Decoder*>(info->client_data);
+    const bool wanted = self->column_ >= self->first_column_ && self->column_ <= self->last_column_;
+    if (++self->column_ == info->MCUs_per_row) self->column_ = 0;
+    self->gave_up_ = !self->scan_->decoder.next_unit(wanted ? blocks : nullptr);
+    if (self->gave_up_) std::longjmp(self->escape_, 1);
+    return TRUE;
   }
 
   static void fail(j_common_ptr info) {
@@ -105,6 +165,10 @@ class Decoder {
   char message_[JMSG_LENGTH_MAX] = "";
   bool several_scans_ = false;
   bool ran_out_ = false;
+
+  ScanMemory* const scan_;  // null to leave the scan to libjpeg
+  JDIMENSION column_ = 0, first_column_ = 0, last_column_ = 0;
+  bool gave_up_ = false;
 };
 
 }  // namespace
@@ -118,7 +182,8 @@ void decode_jpeg(const JpegRequest& request, Raster& out) {
       region.right > shrunk(request.width, shrink) || region.bottom > shrunk(request.height, shrink)) {
     throw std::invalid_argument("the region is not inside the picture");
   }
-  Decoder().decode(request, out);
+  thread_local const auto scan = std::make_unique<ScanMemory>();
+  if (!Decoder(scan.get()).decode(request, out)) Decoder(nullptr).decode(request, out);
 }
 
 }  // namespace feedline

@@ -322,9 +322,10 @@ def _joined_if_known(parts: Sequence[Indices | None]) -> Indices | None:
 def _check_joinable(first: Schema, second: Schema) -> None:
     if first.classes != second.classes:
         one, other = (listed(schema.classes.names) if schema.classes else "none" for schema in (first, second))
-        difference = "their ids" if one == other else f"{one} against {other}"
+        difference = "in their ids" if one == other else f"{one} against {other}"
         raise UsageError(
-            f"datasets whose classes differ cannot be joined ({difference}); open both with the same `classes`"
+            f"datasets whose classes differ cannot be joined ({difference}); open both with the same `classes`, "
+            "as a mapping from name to id"
         )
     for name in sorted({*first, *second}):
         if first.get(name) != second.get(name):

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace feedline {
+
+// One JPEG Huffman table, arranged so that a single lookup says all about the next coefficient.
+// Everywhere, `bits` holds the stream from its highest bit down.
+class HuffmanTable {
+ public:
+  static constexpr int kLookupBits = 11, kSkipBits = 12, kLongestQuick = 22;
+  // Advances past the block's end that are no position: the end-of-block symbol, and a code that the table
+  // lacks.
+  static constexpr int kEndOfBlock = 512, kNoCode = 256;
+
+  // A code and the magnitude bits after it. The length is in the low bits, where a shift instruction reads
+  // it.
+  struct Symbol {
+    uint32_t packed;
+    int length() const { return packed & 63; }
+    int advance() const { return packed >> 6 & 1023; }  // the run of zeros, plus one
+    // The high half takes the code away from the symbol's bits, and gives the magnitude its sign.
+    int16_t value(uint64_t bits) const { return int16_t((bits >> (-packed & 63)) + (packed >> 16)); }
+  };
+
+  // `counts[n]` codes have n bits, for n from 1 to 16. libjpeg has checked that they make a prefix code.
+  void build(const uint8_t* counts, const uint8_t* values, bool is_dc);
+  // For `skip`; after `build`.
+  void build_skips();
+
+  // A usual symbol, of at most kLongestQuick bits. For any other it has no length, and advances by kNoCode.
+  Symbol quick_symbol(uint64_t bits) const { return quick_[bits >> (64 - kLookupBits)]; }
+
+  Symbol symbol(uint64_t bits) const {
+    const Symbol quick = quick_symbol(bits);
+    return __builtin_expect(quick.length() != 0, 1) ? quick : rare_symbol(bits);
+  }
+
+  // The summed length and advance of as many symbols as one lookup can see.
+  Symbol skip(uint64_t bits) const { return {skips_[(1 << kSkipBits) + (bits >> (64 - kSkipBits))]}; }
+
+ private:
+  struct Code {
+    int length, magnitude_bits;
+    std::array<Symbol, 2> by_next_bit;  // which is the magnitude's sign
+  };
+
+  Symbol rare_symbol(uint64_t bits) const {
+    const uint32_t start = bits >> 48;
+    int length = 1;
+    for (int n = 1; n <= 16; ++n) length += start >= ends_[n];
+    if (length > 16) return {kNoCode << 6};
+    const Code& code = codes_[first_code_[length] + ((start - ends_[length - 1]) >> (16 - length))];
+    return code.by_next_bit[bits << length >> 63];
+  }
+
+  std::array<Symbol, 1 << kLookupBits> quick_;
+  // The table for a lookup of n bits starts at 2^n. The narrower ones serve to build the widest.
+  std::array<uint16_t, 2 << kSkipBits> skips_;
+  std::array<Code, 256> codes_;  // ascending
+  // By length: where the codes that long end, as 16 bits, and the first of them.
+  std::array<uint32_t, 17> ends_;
+  std::array<int, 17> first_code_;
+};
+
+}  // namespace feedline

@@ -1,0 +1,174 @@
+#include "pixels/scan.h"
+
+#include <cstring>
+
+#include "cpu.h"
+
+namespace feedline {
+namespace {
+
+using Symbol = HuffmanTable::Symbol;
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
+constexpr size_t kLast = 63;
+// The position is checked once a unit, so a unit's longest code must fit after the data.
+constexpr size_t kPadding = ScanDecoder::kMostBlocks * 64 * 4 + 32;
+
+constexpr std::array<uint8_t, 64> zigzag_to_rows() {
+  std::array<uint8_t, 64> order{};
+  int k = 0;
+  for (int diagonal = 0; diagonal < 15; ++diagonal) {
+    for (int step = 0; step <= diagonal; ++step) {
+      const int row = diagonal % 2 == 1 ? step : diagonal - step, column = diagonal - row;
+      if (row < 8 && column < 8) order[k++] = uint8_t(8 * row + column);
+    }
+  }
+  return order;
+}
+constexpr std::array<uint8_t, 64> kInRows = zigzag_to_rows();
+
+class BitReader {
+ public:
+  BitReader(const uint8_t* data, size_t position) : next_(data + position / 8) {
+    refill();
+    drop(position % 8);
+  }
+
+  // Between symbols there are always enough for a lookup, which so need not wait for the refill.
+  uint64_t bits() const { return bits_; }
+
+  // To at least 56 bits, without a branch: bits that are loaded twice land on themselves.
+  void refill() {
+    uint64_t word;
+    std::memcpy(&word, next_, sizeof word);
+    bits_ |= __builtin_bswap64(word) >> count_;
+    next_ += (63 - count_) >> 3;
+    count_ |= 56;
+  }
+
+  void drop(uint64_t length) {
+    bits_ <<= length;
+    count_ -= length;
+  }
+
+  int16_t take(Symbol symbol) {
+    const int16_t value = symbol.value(bits_);
+    drop(symbol.length());
+    return value;
+  }
+
+  size_t position(const uint8_t* data) const { return 8 * (next_ - data) - count_; }
+
+ private:
+  const uint8_t* next_;
+  uint64_t bits_ = 0, count_ = 0;
+};
+
+static_assert(56 - 2 * HuffmanTable::kLongestQuick >= HuffmanTable::kSkipBits, "two symbols fit one refill");
+
+// Whether a block whose last symbol took it to `k` ended as a block may.
+bool ended_well(size_t k) { return k == kLast || k >= HuffmanTable::kEndOfBlock; }
+
+bool decode_coefficients(BitReader& reader, const HuffmanTable& table, int16_t* block) {
+  size_t k = 0;
+  int16_t value;
+  // False when the symbol took k to the last place or past it.
+  const auto step = [&](Symbol symbol) {
+    value = reader.take(symbol);
+    k += symbol.advance();
+    if (k >= kLast) return false;
+    block[kInRows[k]] = value;
+    return true;
+  };
+  for (;;) {
+    const Symbol first = table.quick_symbol(reader.bits());
+    reader.refill();
+    if (step(first) && step(table.quick_symbol(reader.bits()))) continue;
+    if (k / HuffmanTable::kNoCode != 1) break;
+    k -= HuffmanTable::kNoCode;
+    reader.refill();
+    if (!step(table.symbol(reader.bits()))) break;
+  }
+  if (k == kLast) block[kLast] = value;
+  return ended_well(k);
+}
+
+bool skip_coefficients(BitReader& reader, const HuffmanTable& table) {
+  for (size_t k = 0;;) {
+    Symbol symbol = table.skip(reader.bits());
+    reader.refill();
+    // A full block has no end-of-block symbol, so near its end the later symbols may be the next block's.
+    if ((k + symbol.advance()) % HuffmanTable::kEndOfBlock >= kLast) symbol = table.symbol(reader.bits());
+    reader.drop(symbol.length());
+    k += symbol.advance();
+    if (k >= kLast) return ended_well(k);
+  }
+}
+
+}  // namespace
+
+bool ScanDecoder::start(Bytes scan, std::vector<BlockCode> unit, int restart_interval) {
+  unit_ = std::move(unit);
+  restart_interval_ = restart_interval;
+  last_dc_ = {};
+  position_ = segment_ = units_in_segment_ = 0;
+  return unit_.size() <= kMostBlocks && remove_markers(scan);
+}
+
+bool ScanDecoder::remove_markers(Bytes scan) {
+  constexpr uint8_t kFirstRestart = 0xD0, kEndOfImage = 0xD9;
+  if (data_.size() < scan.size + kPadding) data_.resize(scan.size + kPadding);
+  segment_ends_.clear();
+  size_t size = 0;
+  for (const uint8_t *from = scan.data, *end = scan.data + scan.size; end - from >= 2;) {
+    const auto* marker = static_cast<const uint8_t*>(std::memchr(from, 0xFF, end - from - 1));
+    if (marker == nullptr) break;
+    const size_t count = marker - from + (marker[1] == 0);
+    std::memcpy(&data_[size], from, count);
+    size += count;
+    from = marker + 2;
+    if (marker[1] == 0) continue;
+    const bool is_next_restart = marker[1] == kFirstRestart + segment_ends_.size() % 8;
+    segment_ends_.push_back(size);
+    if (!is_next_restart) {
+      std::memset(&data_[size], 0, kPadding);
+      return marker[1] == kEndOfImage;
+    }
+  }
+  return false;
+}
+
+bool ScanDecoder::restart() {
+  const size_t end = segment_ends_[segment_];
+  if ((position_ + 7) / 8 != end || ++segment_ == segment_ends_.size()) return false;
+  position_ = 8 * end;
+  last_dc_ = {};
+  units_in_segment_ = 0;
+  return true;
+}
+
+bool ScanDecoder::next_unit(Block* const* blocks) {
+  if (restart_interval_ > 0 && units_in_segment_ == restart_interval_ && !restart()) return false;
+  ++units_in_segment_;
+  bool sound = false;
+  // Nothing here is a vector; the processors with AVX2 also have the faster shifts.
+  vectorised([&] {
+    BitReader reader(data_.data(), position_);
+    Block* const* block = blocks;
+    for (const BlockCode& code : unit_) {
+      reader.refill();
+      const Symbol dc = code.dc->symbol(reader.bits());
+      last_dc_[code.component] += reader.take(dc);
+      if (block != nullptr) (**block)[0] = int16_t(last_dc_[code.component]);
+      if (dc.advance() != 0 || !(block == nullptr ? skip_coefficients(reader, *code.ac)
+                                                  : decode_coefficients(reader, *code.ac, **block++)))
+        return;
+    }
+    position_ = reader.position(data_.data());
+    sound = true;
+  });
+  return sound && position_ <= 8 * segment_ends_[segment_];
+}
+
+}  // namespace feedline

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "bytes.h"
+#include "pixels/huffman_table.h"
+
+namespace feedline {
+
+// Huffman decoding of a baseline JPEG's scan, which is two thirds of libjpeg-turbo's time. This gives the
+// same coefficients in two thirds of that, and steps over those outside a region faster still. It handles
+// only sound files: at anything else it gives up, and libjpeg decodes the file and says what is wrong.
+class ScanDecoder {
+ public:
+  static constexpr int kMostBlocks = 10, kMostComponents = 4;
+  using Block = int16_t[64];
+
+  // What one block of a minimum coded unit is decoded with.
+  struct BlockCode {
+    const HuffmanTable* dc;
+    const HuffmanTable* ac;
+    int component;
+  };
+
+  // `scan` starts at the coded data. False unless that runs in good order up to an end-of-image marker.
+  bool start(Bytes scan, std::vector<BlockCode> unit, int restart_interval);
+  // Decodes the next unit into zeroed blocks; with null, skips it, which needs the tables' `build_skips`.
+  bool next_unit(Block* const* blocks);
+
+ private:
+  bool remove_markers(Bytes scan);
+  bool restart();
+
+  std::vector<uint8_t> data_;  // the scan with no markers or stuffed bytes, and then zeros
+  std::vector<size_t> segment_ends_;
+  std::vector<BlockCode> unit_;
+  std::array<uint32_t, kMostComponents> last_dc_;
+  size_t position_;  // in bits
+  size_t segment_;
+  int restart_interval_, units_in_segment_;
+};
+
+}  // namespace feedline

@@ -1,0 +1,59 @@
+"""Our Huffman decoder against libjpeg-turbo's, which Pillow uses."""
+
+import io
+
+import numpy as np
+import PIL.Image
+from hypothesis import assume, given, settings, strategies as st
+
+import feedline as fl
+from feedline.data import affine
+from support.pictures import encode, noise, plan_of, rendered, upright_by_pillow
+
+
+@st.composite
+def jpegs(draw):
+    height, width = draw(st.integers(1, 100)), draw(st.integers(1, 100))
+    # From flat blocks that end at once to full ones with the longest codes and magnitudes.
+    pixels = noise(height, width, draw(st.integers(0, 9)))
+    pixels = draw(st.sampled_from([pixels, pixels // 128 * 255, pixels // 32, np.sort(pixels, axis=1)]))
+    return encode(
+        pixels[..., 0] if draw(st.booleans()) else pixels,
+        quality=draw(st.sampled_from([5, 50, 90, 100])),
+        subsampling=draw(st.integers(0, 2)),
+        optimize=draw(st.booleans()) and height * width < 2000,
+        restart_marker_blocks=draw(st.sampled_from([0, 0, 1, 5])),
+    )
+
+
+@settings(max_examples=150)
+@given(jpegs(), st.data())
+def test_any_region_has_libjpegs_pixels(either_code, jpeg, data):
+    expected = upright_by_pillow(jpeg)
+    np.testing.assert_array_equal(fl.Image(jpeg), expected)
+    top, left = (data.draw(st.integers(0, length - 1)) for length in expected.shape[:2])
+    part = expected[top : top + data.draw(st.integers(1, 100)), left : left + data.draw(st.integers(1, 100))]
+    plan = plan_of(jpeg).moved(affine.scaling(1, shift_x=-left, shift_y=-top), np.array([part.shape[:2]]))
+    np.testing.assert_array_equal(rendered(plan), part)
+
+
+def test_every_photograph_has_libjpegs_pixels(shared):
+    paths = sorted(shared.glob("**/*.jpg"))
+    assert len(paths) > 300
+    for path in paths:
+        np.testing.assert_array_equal(fl.Image(path), upright_by_pillow(path.read_bytes()), err_msg=str(path))
+
+
+@settings(max_examples=150)
+@given(jpegs(), st.floats(0, 1, exclude_max=True), st.integers(0, 254))
+def test_a_changed_scan_is_refused_or_decoded_as_libjpeg_decodes_it(jpeg, place, value):
+    start = jpeg.index(b"\xff\xda") + 14
+    position = start + int(place * (len(jpeg) - 2 - start))
+    assume(jpeg[position - 1] != 0xFF)  # a new marker after the last pixel stops Pillow, and not us
+    changed = jpeg[:position] + bytes([value]) + jpeg[position + 1 :]
+    try:
+        pixels = np.asarray(fl.Image(changed))
+    except fl.DataError as error:
+        assert "damaged" in str(error) or "cut short" in str(error)
+    else:
+        np.testing.assert_array_equal(pixels, PIL.Image.open(io.BytesIO(changed)).convert("RGB"))
