@@ -108,6 +108,16 @@ def test_crops_and_padding(photos, transform):
         np.testing.assert_array_equal(label_map, F.crop(tv_tensors.Mask(photos[row]["segmentation"]), *places[row]))
 
 
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric"])
+@pytest.mark.parametrize("size", [(12, 14), (26, 33)])
+def test_padding_made_of_the_picture(mode, size):
+    image = np.random.default_rng(0).integers(0, 256, (14, 17, 3), np.uint8)
+    batch = run([T.RandomCrop(size, 8, padding_mode=mode)], [{"image": image}] * 12)
+    padded = F.pad(torch.tensor(image).permute(2, 0, 1), [8], padding_mode=mode)
+    for (top, left), ours in zip(corners_of(batch), pixels(batch), strict=True):
+        np.testing.assert_array_equal(ours, F.crop(padded, top + 8, left + 8, *size).permute(1, 2, 0))
+
+
 def test_letterbox_is_a_resize_and_a_pad(photos):
     def letterbox(x):
         sizes = np.array(F.get_size(x))

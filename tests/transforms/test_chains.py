@@ -29,6 +29,8 @@ GEOMETRY = [
     T.CutMix(p=0.8),
 ]
 OTHERS = [
+    T.RandomCrop(60, 9, True, padding_mode="reflect"),
+    T.RandomCrop(70, 5, True, padding_mode="edge"),
     T.MixUp(p=0.8),
     T.ColorJitter((0.6, 1), (0.6, 1), (0.3, 1)),
     T.RandomErasing(value=77),

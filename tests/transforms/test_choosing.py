@@ -111,7 +111,7 @@ def test_steps_that_cannot_work_say_why(chain, error, message):
         "RandomHorizontalFlip(1.5)",
         "RandomVerticalFlip('often')",
         "RandomCrop(8, padding=(1, 2, 3))",
-        "RandomCrop(8, padding_mode='reflect')",
+        "RandomCrop(8, padding_mode='wrap')",
         "RandomAffine(-5)",
         "RandomAffine(0, translate=0.1)",
         "RandomAffine(0, translate=(0, 2))",

@@ -7,9 +7,11 @@ import numpy as np
 
 from feedline.data.batch import Batch, concatenate
 from feedline.data.context import Context
+from feedline.data.ragged import Ragged
 from feedline.data.regions import with_regions
 from feedline.data.schema import Field
 from feedline.errors import UsageError
+from feedline.transforms.objects import holds_only_empty_lists
 from feedline.transforms.soft_labels import with_labels_alike
 
 Edit: TypeAlias = Callable[[Batch, Context], Batch]
@@ -46,15 +48,28 @@ def join(parts: Sequence[Batch]) -> Batch:
             "transforms, and give all pictures one type"
         )
     parts = _with_image_masks_alike(with_labels_alike([with_regions(part) for part in parts]))
-    first = parts[0].schema
-    for other in (part.schema for part in parts[1:]):
-        for name in {**first, **other}:
-            if first.get(name) != other.get(name):
-                raise UsageError(
-                    f'the transforms leave the field "{name}" as {first.get(name, "nothing")} in some samples and as '
-                    f"{other.get(name, 'nothing')} in others; all samples need the same fields"
-                )
+    for name in dict.fromkeys(name for part in parts for name in part.schema):
+        if len({part.schema.get(name) for part in parts}) > 1:
+            parts = _with_field_alike(parts, name)
     return concatenate(parts)
+
+
+def _with_field_alike(parts: list[Batch], name: str) -> list[Batch]:
+    """The type of a user's field is inferred from its values, and samples without any object do not show it."""
+    telling = [part for part in parts if not holds_only_empty_lists(part, name)]
+    telling = telling or [max(parts, key=lambda part: part.schema[name].per_object)]
+    fields, model = {part.schema.get(name) for part in telling}, telling[0]
+    if len(fields) > 1 or not isinstance(model.columns.get(name), Ragged):
+        found = " and as ".join(sorted({str(part.schema.get(name, "nothing")) for part in parts}))
+        raise UsageError(f'the transforms leave the field "{name}" as {found}; all samples need the same fields')
+    return [
+        part
+        if any(part is other for other in telling)
+        else part.with_column(
+            name, Ragged(model[name].values[:0], np.zeros(len(part) + 1, np.int64)), model.schema[name]
+        )
+        for part in parts
+    ]
 
 
 def _with_image_masks_alike(parts: list[Batch]) -> list[Batch]:

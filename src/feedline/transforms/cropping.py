@@ -22,6 +22,7 @@ from feedline.transforms.arguments import (
     resampling_of,
 )
 from feedline.transforms.base import Transform
+from feedline.transforms.borders import BORDER_MODES, border_layers
 from feedline.transforms.branching import sometimes
 from feedline.transforms.moving import crop, resize
 
@@ -46,7 +47,8 @@ class CenterCrop(Transform):
 class RandomCrop(Transform):
     """A random (height, width) of the picture, after `padding`: one number, (x, y) or (left, top, right, bottom).
 
-    A picture that is still too small is an error, unless `pad_if_needed`.
+    A picture that is still too small is an error, unless `pad_if_needed`. Whatever `padding_mode` paints, the padding
+    holds no objects and no labels.
     """
 
     size: Size
@@ -62,10 +64,8 @@ class RandomCrop(Transform):
         self._margins()
         fill_colour(self.fill)
         probability(self.p)
-        if self.padding_mode != "constant":
-            raise UsageError(
-                f'padding_mode is "constant"; for {self.padding_mode!r}, use T.TorchvisionV2(v2.RandomCrop(...))'
-            )
+        if self.padding_mode not in ("constant", *BORDER_MODES):
+            raise UsageError(f"padding_mode is one of constant, {', '.join(BORDER_MODES)}, not {self.padding_mode!r}")
 
     def apply(self, batch: Batch, context: Context) -> Batch:
         return sometimes(self.p, self._crop, batch, context)
@@ -81,8 +81,12 @@ class RandomCrop(Transform):
                 f"{size[1]}x{size[0]}; resize it first, or pass pad_if_needed=True"
             )
         corners = np.floor(context.uniform(2) * (np.abs(excess) + 1)) + np.minimum(excess, 0) - before
-        is_inside = corners.min() >= 0 and (corners + size <= sizes).all()
-        return crop(batch, corners, size, fill=None if is_inside else self.fill)
+        if corners.min() >= 0 and (corners + size <= sizes).all():
+            return crop(batch, corners, size)
+        if self.padding_mode == "constant":
+            return crop(batch, corners, size, self.fill)
+        cropped, border = crop(batch, corners, size), border_layers(batch, corners, size, self.padding_mode)
+        return cropped.with_column("image", cropped["image"].under(border).compacted())
 
     def _margins(self) -> Indices:
         """(top, left) and (bottom, right)."""

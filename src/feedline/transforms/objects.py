@@ -59,13 +59,18 @@ def has_areas(schema: Schema) -> bool:
     return "area" in schema and schema["area"].per_object
 
 
+def holds_only_empty_lists(batch: Batch, name: str) -> bool:
+    column = batch.columns.get(name)
+    if isinstance(column, Ragged):
+        return len(column.values) == 0
+    return isinstance(column, np.ndarray) and all(isinstance(value, list | tuple) and not value for value in column)
+
+
 def has_keypoints(batch: Batch) -> bool:
     """Whether there is any keypoint to move."""
-    if "keypoints" not in batch:
+    if "keypoints" not in batch or holds_only_empty_lists(batch, "keypoints"):
         return False
     column = batch["keypoints"]
-    if isinstance(column, Ragged) and len(column.values) == 0:
-        return False
     if not isinstance(column, Ragged) or column.values.shape[2:] not in ((2,), (3,)):
         raise UsageError(
             f'"keypoints" is {batch.schema["keypoints"]}, which cannot follow the picture; '

@@ -1,7 +1,7 @@
 """Rendering a plan, handing out its samples, and starting a new plan from what comes back."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from feedline.data.masks import Mask
 from feedline.data.plan import Plan
 from feedline.data.regions import PART, mask_fields, parts_of
 from feedline.data.samples import Sample, from_samples, to_samples
-from feedline.data.schema import IMAGE
+from feedline.data.schema import IMAGE, Schema
 from feedline.errors import UsageError
 from feedline.render.flattening import render_pictures
 from feedline.render.masks import render_label_maps, render_masks
@@ -40,7 +40,7 @@ class Adapter(Transform):
             for sample, seed in zip(samples, seeds, strict=True):
                 seed_generators(seed)
                 results.append(self._checked_edit(sample, seed))
-        schema = infer_schema(results, samples[0].schema)
+        schema = _schema_of(results, samples[0].schema)
         if schema["image"] != IMAGE:
             raise UsageError(f'T.{type(self).__name__} returned {schema["image"]} as "image", which is no picture')
         return _replanned(from_samples(results, schema, batch.where), batch)
@@ -89,6 +89,13 @@ def _rendered_samples(batch: Batch) -> list[Sample]:
         for sample, value in zip(samples, values, strict=True):
             sample[name] = value
     return samples
+
+
+def _schema_of(results: Sequence[Mapping[str, Any]], known: Schema) -> Schema:
+    """A field that the collate took as it came stays so."""
+    schema = infer_schema(results, known)
+    untyped = {name: field for name, field in known.items() if field.dtype == "object" and name in schema}
+    return replace(schema, fields={**schema.fields, **untyped})
 
 
 def _replanned(batch: Batch, before: Batch) -> Batch:
