@@ -1,29 +1,38 @@
-"""Training data of any size, from the files you have to the batch a model wants."""
+"""Training data of any size, from the files you have to the batch a model wants.
 
-import importlib
-from typing import TYPE_CHECKING, Any
+The public interface is the names below, and those that `feedline.collate` and `feedline.transforms` list in `__all__`.
+Every other module is private.
+"""
 
+from feedline import collate, transforms
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
+from feedline.data.masks import Mask
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, DataWarning, UsageError
+from feedline.loading import BucketSampler, DataLoader
+from feedline.opening import open
+from feedline.packing import pack
+from feedline.preview import show
+from feedline.records import RecordWriter, read_records
+from feedline.scoring import to_coco
 
-if TYPE_CHECKING:
-    pass
-
-_HOMES = {
-    "open": "opening",
-    "pack": "packing",
-    "show": "preview",
-    "RecordWriter": "records",
-    "read_records": "records",
-    "DataLoader": "loading",
-}
-
-__all__ = ["DataError", "DataWarning", "Dataset", "Image", "Ragged", "UsageError"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'feedline' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"feedline.{_HOMES[name]}"), name)
+__all__ = [
+    "BucketSampler",
+    "DataError",
+    "DataLoader",
+    "DataWarning",
+    "Dataset",
+    "Image",
+    "Mask",
+    "Ragged",
+    "RecordWriter",
+    "UsageError",
+    "collate",
+    "open",
+    "pack",
+    "read_records",
+    "show",
+    "to_coco",
+    "transforms",
+]
