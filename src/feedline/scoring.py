@@ -7,6 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from feedline.checking.reading import samples_per_read
 from feedline.collate.presets.gathering import flattened
 from feedline.collate.presets.own_pictures import stand_in
 from feedline.collate.presets.own_samples import understood
@@ -72,7 +73,20 @@ def _image_ids(data: Dataset, predictions: Sequence[Mapping[str, Any]]) -> list[
                 "score as false; give each picture once"
             )
         rows[image_id] = row
+    if unknown := rows.keys() - _known_ids(data):
+        raise UsageError(
+            f"there is a prediction for image_id {min(unknown)}, which no sample of this data has; pass the dataset "
+            "that the predictions were made on"
+        )
     return list(rows)
+
+
+def _known_ids(data: Dataset) -> set[int]:
+    known: set[int] = set()
+    for start in range(0, len(data), step := samples_per_read(data)):
+        ids = data._read(np.arange(start, min(start + step, len(data))), ["image_id"])["image_id"]
+        known.update(int(each.item()) for each in ids)
+    return known
 
 
 def _results(prediction: Mapping[str, Any], image_id: int, class_ids: list[int] | None) -> list[dict[str, Any]]:

@@ -7,8 +7,7 @@ import torch
 from torchvision import tv_tensors
 
 import feedline as fl
-from feedline import transforms as T
-from feedline.collate import presets as C
+from feedline import collate as C, transforms as T
 from support.detection_data import OwnDataset, picture, same, target
 from support.listed_data import ListedData, encoded, sample
 
@@ -205,6 +204,15 @@ class TestOwnSamples:
         assert C.Detection()(samples)[1][0]["boxes"] is boxes
         assert C.Torchvision(0)(samples)[1][0]["boxes"].tolist() == [[2, 4, 12, 20]]
         assert C.Detection(transforms=FLIP)(samples)[1][0]["boxes"].tolist() == [[20, 4, 30, 20]]
+
+    def test_a_stated_convention_is_converted_in_a_datasets_sample_too(self):
+        edited = with_counts(1)[0]
+        edited["boxes"] = tv_tensors.BoundingBoxes([[2, 4, 10, 16]], format="XYWH", canvas_size=(48, 64))
+        assert C.Torchvision()([edited])[1][0]["boxes"].tolist() == [[2, 4, 12, 20]]
+
+    def test_lists_get_fixed_shapes_too(self):
+        _, found = C.Detection(max_objects=2, to="numpy")([(picture(), target(1, weights=[0.5]))])
+        assert same(found["weights"], np.array([[0.5, 0]]))
 
     def test_other_keys_follow_their_objects(self):
         given = {

@@ -5,8 +5,7 @@ import torch
 import transformers
 
 import feedline as fl
-from feedline import transforms as T
-from feedline.collate import presets as C
+from feedline import collate as C, transforms as T
 from feedline.scoring import to_coco
 from support.detection_data import picture, target
 from support.listed_data import ListedData, sample

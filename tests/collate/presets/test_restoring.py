@@ -3,8 +3,7 @@ import pytest
 import torch
 
 import feedline as fl
-from feedline import transforms as T
-from feedline.collate import presets as C
+from feedline import collate as C, transforms as T
 from support.detection_data import picture, same, target
 
 MOVES = [T.Resize((60, 100)), T.RandomHorizontalFlip(p=1), T.Letterbox(128)]
@@ -31,6 +30,19 @@ def test_targets_come_back_as_they_went(to, count):
     (restored,) = collate.restore(targets, targets)
     assert all(isinstance(value, np.ndarray) == (to == "numpy") for value in restored.values())
     torch.testing.assert_close({name: torch.as_tensor(value) for name, value in restored.items()}, given)
+
+
+def test_keypoints_swap_back_in_the_order_that_the_flip_was_given():
+    points = torch.tensor([[[3.0, 5], [9, 7], [6, 2]]])
+    collate = C.Torchvision(0, transforms=[T.RandomHorizontalFlip(p=1, keypoint_flip=[1, 0, 2])])
+    _, targets = collate([(picture(), target(1, keypoints=points))])
+    assert targets[0]["keypoints"].tolist() == [[[23, 7, 2], [29, 5, 2], [26, 2, 2]]]
+    assert same(collate.restore(targets, targets)[0]["keypoints"][..., :2], points)
+    assert collate([(picture(), target(0, keypoints=[]))])[1][0]["keypoints"].shape == (0, 0, 3)
+
+    collate = C.Detection(transforms=MOVES)
+    with pytest.raises(fl.UsageError, match="keypoint_flip"):
+        collate.restore([{"keypoints": points}], collate([(picture(), target())])[1])
 
 
 def test_probabilities_at_a_lower_resolution_become_masks():

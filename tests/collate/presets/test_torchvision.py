@@ -5,8 +5,8 @@ from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 import feedline as fl
-from feedline import transforms as T
-from feedline.collate import presets as C
+from feedline import collate as C, transforms as T
+from feedline.scoring import to_coco
 from support.detection_data import picture, same, target
 from support.listed_data import ListedData, sample
 
@@ -26,6 +26,27 @@ def test_faster_rcnn_takes_the_batches(voc_root):
     assert {len(found["boxes"]) > 0 for found in targets} == {False, True}
     losses = small(detection.FasterRCNN, len(voc.classes))(images, targets)
     assert len(losses) == 4 and all(loss.isfinite() and loss > 0 for loss in losses.values())
+
+
+@pytest.mark.parametrize(
+    "model, annotations, loss, kind",
+    [
+        (detection.MaskRCNN, "instances", "loss_mask", "segmentation"),
+        (detection.KeypointRCNN, "person_keypoints", "loss_keypoint", "keypoints"),
+    ],
+)
+def test_masks_and_keypoints_go_through_their_models_and_back(shared, model, annotations, loss, kind):
+    data = fl.open(shared / "coco2017" / "annotations" / f"{annotations}_val2017.json").take(2)
+    collate = C.Torchvision(masks=kind == "segmentation", transforms=[T.Resize(64), T.RandomHorizontalFlip(p=1)])
+    images, targets = collate(list(data))
+    detector = small(model, len(data.classes), box_detections_per_img=2)
+    with torch.no_grad():
+        assert 0 < detector(images, targets)[loss] < np.inf
+        restored = collate.restore(detector.eval()(images), targets)
+    results = to_coco(data, restored)
+    assert results and all(kind in result for result in results)
+    if kind == "segmentation":
+        assert restored[0]["masks"].shape[1:] == (data[0]["image"].height, data[0]["image"].width)
 
 
 def test_the_one_class_is_not_the_background_and_comes_back():

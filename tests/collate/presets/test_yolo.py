@@ -8,8 +8,7 @@ import pytest
 import torch
 
 import feedline as fl
-from feedline import transforms as T
-from feedline.collate import presets as C
+from feedline import collate as C, transforms as T
 from support.detection_data import picture, same, target
 
 

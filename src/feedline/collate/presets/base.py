@@ -31,7 +31,13 @@ class Preset(StagedCollate[Planned, Rendered]):
     _stack = True
 
     def __init__(
-        self, transforms: Iterable[Transform], dtype: Any, to: str, channels_last: bool, image: PictureKey
+        self,
+        *,
+        transforms: Iterable[Transform] = (),
+        dtype: Any = "float32",
+        to: str = "torch",
+        channels_last: bool = False,
+        image: PictureKey = None,
     ) -> None:
         super().__init__(transforms, dtype, to, channels_last)
         self._image = image
@@ -45,7 +51,7 @@ class Preset(StagedCollate[Planned, Rendered]):
         """For samples that come from no feedline dataset."""
 
     def _checked(self, batch: Batch) -> Batch:
-        """Before the transforms; also for the samples that they mix in."""
+        """Before the transforms, also for samples that they mix in; and after them, if they run users' code."""
         return batch
 
     def _arranged(self, batch: Batch) -> Batch:
@@ -73,7 +79,8 @@ class Preset(StagedCollate[Planned, Rendered]):
             return self._checked(as_image(read, self._image))
 
         mixing = replace(context, read=lambda indices: checked(context.read(indices)))
-        batch = self._arranged(self._transformed(checked(batch), mixing))
+        batch = self._transformed(checked(batch), mixing)
+        batch = self._arranged(self._checked(batch) if self._runs_user_code else batch)
         if self._stack:
             _check_one_size(batch)
         return batch

@@ -81,7 +81,7 @@ def with_area_and_crowds(batch: Batch) -> Batch:
 
 def to_shares(boxes: Ragged, sizes: Indices) -> Array:
     """float32 [N,4]: centre, width and height, as shares of each sample's height and width in `sizes`."""
-    start, end = np.hsplit(boxes.values, 2)
+    start, end = boxes.values[:, :2], boxes.values[:, 2:]
     extents = np.tile(sizes[owners(boxes.offsets), ::-1], 2)
     return np.asarray(np.hstack([(start + end) / 2, end - start]) / extents, np.float32)
 

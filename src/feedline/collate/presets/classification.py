@@ -1,12 +1,12 @@
 """The collate for classifiers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.collate.presets.base import Preset, Rendered
-from feedline.collate.presets.gathering import PictureKey, flattened, place_in_batch, widened
+from feedline.collate.presets.gathering import flattened, place_in_batch, widened
 from feedline.collate.presets.targets import Pair, described
 from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
@@ -14,7 +14,6 @@ from feedline.data.ragged import Ragged
 from feedline.data.samples import from_samples
 from feedline.data.schema import IMAGE, Field, Schema
 from feedline.errors import DataError
-from feedline.transforms.base import Transform
 
 
 class Classification(Preset):
@@ -22,17 +21,6 @@ class Classification(Preset):
 
     With T.MaskImages, its `image_mask` comes third.
     """
-
-    def __init__(
-        self,
-        *,
-        transforms: Iterable[Transform] = (),
-        dtype: Any = "float32",
-        to: str = "torch",
-        channels_last: bool = False,
-        image: PictureKey = None,
-    ) -> None:
-        super().__init__(transforms, dtype, to, channels_last, image)
 
     def _annotations(self, schema: Schema) -> list[str]:
         if "label" not in schema or not schema["label"].is_number or len(schema["label"].shape) > 1:
@@ -65,4 +53,4 @@ class Classification(Preset):
         batch, pixels = rendered
         assert pixels is not None
         pair = described(Pair(self._deliver_pixels(pixels), self._deliver(batch["label"])), batch)
-        return (*pair, self._deliver(batch["image_mask"])) if "image_mask" in batch else pair
+        return (*pair, self._deliver(np.stack(list(batch["image_mask"])))) if "image_mask" in batch else pair

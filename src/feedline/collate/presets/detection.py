@@ -101,7 +101,7 @@ class Detection(ObjectPreset):
         images = self._given_pixels(batch[_GIVEN_PIXELS]) if pixels is None else self._deliver_pixels(pixels)
         columns = _public_columns(batch)
         if self._transforms:
-            columns[GEOMETRY] = geometry_of(batch)
+            columns[GEOMETRY] = geometry_of(batch, self._keypoint_flip)
         if self._max_objects is not None:
             fixed = at_fixed_shapes(batch, columns, self._max_objects)
             return described(Pair(images, {name: self._handed_on(array) for name, array in fixed.items()}), batch)

@@ -111,7 +111,7 @@ class Detr(ObjectPreset):
             **{name: batch[name] for name in ("area", "iscrowd", "masks", "image_mask") if name in batch},
             "size": sizes.copy(),
             "orig_size": batch["image"].original_sizes.copy(),
-            GEOMETRY: geometry_of(batch, batch[_UNPADDED]),
+            GEOMETRY: geometry_of(batch, None, batch[_UNPADDED]),
         }
         if "image_id" in batch:
             columns["image_id"] = batch["image_id"] if batch["image_id"].dtype == object else batch["image_id"][:, None]

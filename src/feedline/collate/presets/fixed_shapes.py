@@ -26,6 +26,7 @@ def at_fixed_shapes(batch: Batch, columns: Mapping[str, Column], most: int) -> d
     for name, column in columns.items():
         if name == "masks" or (name in batch and batch.schema[name].per_object):
             values = column.values if isinstance(column, Ragged) else np.concatenate(column.tolist())
+            values = np.array(values.tolist()) if values.dtype == object else values
             fill = _NO_LABEL if name == "labels" and values.dtype.kind == "i" else 0
             fixed[name] = np.full((len(batch), most, *values.shape[1:]), fill, values.dtype)
             fixed[name][valid] = values

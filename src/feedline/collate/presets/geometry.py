@@ -1,5 +1,6 @@
 """Where the transforms put a picture, as numbers that travel in its target and so survive a move to a device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,11 +19,11 @@ GEOMETRY = "geometry"
 _MAP, _SIZES = 6, 12
 
 
-def geometry_of(batch: Batch, unpadded: Indices | None = None) -> Array:
+def geometry_of(batch: Batch, keypoint_flip: Sequence[int] | None, unpadded: Indices | None = None) -> Array:
     """float32 [B, 12 + K], since not every device has float64. A mixed sample's map is all zeros."""
     plan: Plan = batch["image"]
     points = batch.schema.keypoints
-    partners = (points.flip or ()) if points is not None and "keypoints" in batch else ()
+    partners = keypoint_flip or (points and points.flip) or ()
     numbers = np.empty((len(plan), _SIZES + len(partners)), np.float32)
     numbers[:, :_MAP] = plan.from_original[:, :2].reshape(-1, _MAP)
     numbers[plan.mixed, :_MAP] = 0

@@ -10,11 +10,12 @@ from feedline.collate.presets.base import Planned, Preset, Rendered
 from feedline.collate.presets.boxes import check_corners, check_in_pixels
 from feedline.collate.presets.gathering import PictureKey, flattened, widened
 from feedline.collate.presets.targets import Target, described
-from feedline.data.arrays import as_array, is_tensor, object_array
+from feedline.data.arrays import as_array, import_torch, is_tensor, object_array
 from feedline.data.batch import Batch, Column
 from feedline.data.inference import infer_schema
 from feedline.data.ragged import Ragged
-from feedline.data.schema import BOXES, DETECTION_FIELDS, MASKS, Schema
+from feedline.data.samples import Sample
+from feedline.data.schema import BOXES, DETECTION_FIELDS, MASKS, Schema, keypoints_field
 from feedline.render.masks import render_label_maps, render_masks
 from feedline.transforms.base import Transform
 from feedline.transforms.normalizing import Normalize
@@ -34,8 +35,10 @@ class ObjectPreset(Preset):
         channels_last: bool,
         image: PictureKey,
     ) -> None:
-        super().__init__(transforms, dtype, to, channels_last, image)
+        super().__init__(transforms=transforms, dtype=dtype, to=to, channels_last=channels_last, image=image)
         self._masks = masks
+        stated = (getattr(step, "keypoint_flip", None) for step in self._steps)
+        self._keypoint_flip = next((tuple(order) for order in stated if order is not None), None)
 
     def _annotations(self, schema: Schema) -> list[str]:
         self._check_schema(schema)
@@ -55,6 +58,15 @@ class ObjectPreset(Preset):
         for name, field in needed.items():
             if schema.get(name) != field:
                 raise self._missing(name, field, schema)
+
+    def _gather(self, samples: Sequence[Any]) -> Batch:
+        # A user's Dataset may have put torchvision's boxes into a feedline sample.
+        return super()._gather(
+            [
+                own_samples.with_corners(sample, row) if isinstance(sample, Sample) and "boxes" in sample else sample
+                for row, sample in enumerate(samples)
+            ]
+        )
 
     def _gather_own(self, samples: Sequence[Any]) -> Batch:
         return self._understood(self._flattened(samples))
@@ -76,7 +88,7 @@ class ObjectPreset(Preset):
 
     def _checked(self, batch: Batch) -> Batch:
         check_corners(batch)
-        return batch
+        return _with_visibility(batch) if self._needs_labels and "keypoints" in batch else batch
 
     def _render(self, planned: Planned) -> Rendered:
         batch, pixels = super()._render(planned)
@@ -94,10 +106,14 @@ class ObjectPreset(Preset):
     def _rows(self, column: Column) -> list[Any]:
         if isinstance(column, Ragged):
             rows = column.to_list()
-            return [row.tolist() for row in rows] if column.values.dtype == object else list(map(self._deliver, rows))
-        if column.dtype == object:
+            if column.values.dtype == object:
+                return [row.tolist() for row in rows]
+        elif column.dtype == object:
             return list(map(self._handed_on, column))
-        return [self._deliver(column[row, ...]) for row in range(len(column))]
+        else:
+            rows = [column[row, ...] for row in range(len(column))]
+        # Unlike splitting one tensor, this keeps the GIL, which is slow to get back while workers are busy.
+        return list(map(import_torch().from_numpy, rows)) if self._to == "torch" else rows
 
     def _handed_on(self, value: Any) -> Any:
         if is_tensor(value):
@@ -105,3 +121,12 @@ class ObjectPreset(Preset):
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             return self._deliver(np.require(value, requirements=["C", "W"]))
         return value
+
+
+def _with_visibility(batch: Batch) -> Batch:
+    """The models take a third number for each keypoint, which torchvision's KeyPoints lack."""
+    points = batch["keypoints"]
+    if not isinstance(points, Ragged) or points.values.shape[2:] != (2,):
+        return batch
+    visible = np.pad(points.values, [(0, 0), (0, 0), (0, 1)], constant_values=2)
+    return batch.with_column("keypoints", Ragged(visible, points.offsets), keypoints_field(visible.shape[1]))

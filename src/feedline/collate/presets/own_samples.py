@@ -13,7 +13,7 @@ from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
 from feedline.data.masks import Mask
 from feedline.data.samples import from_samples
-from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, Field, Schema
+from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, Field, Schema, keypoints_field
 from feedline.errors import DataError, UsageError
 
 ANYTHING = Field("object")
@@ -70,7 +70,7 @@ def _standard(value: Any, field: Field) -> Any:
 
 def understood(samples: Samples, *, keep_label_type: bool, moves: bool) -> Batch:
     """With boxes as corners, and all that has one entry for each object tied to them. `moves`: transforms follow."""
-    samples = [_with_corners(sample, row) for row, sample in enumerate(samples)]
+    samples = [with_corners(sample, row) for row, sample in enumerate(samples)]
     for sample in samples:
         sample.update({name: widened(sample[name]) for name in ("image", "area", *_MOVED) if name in sample})
     inferred, fields = infer_schema(samples), {"image": IMAGE}
@@ -82,6 +82,8 @@ def understood(samples: Samples, *, keep_label_type: bool, moves: bool) -> Batch
             field = DETECTION_FIELDS[name]
         elif name == "labels" and keep_label_type and field.is_number and field.per_object:
             field = replace(field, dtype=_type_of_labels(values))
+        elif name == "keypoints" and all(isinstance(value, list) and not value for value in values):
+            field = keypoints_field(0)
         elif not _is_followed(name, field):
             if moves:
                 _refuse_positions(name, values, samples)
@@ -91,7 +93,8 @@ def understood(samples: Samples, *, keep_label_type: bool, moves: bool) -> Batch
 
 
 def _type_of_labels(values: list[Any]) -> str:
-    telling = [as_array(value) for value in values if len(value)]
+    # Only whole numbers are a deliberate type for no labels.
+    telling = [labels for labels in map(as_array, values) if labels.size or labels.dtype.kind != "f"]
     is_exact = all(map(is_tensor, values)) or any(labels.dtype.kind == "f" for labels in telling)
     return np.result_type(*telling).name if telling and is_exact else "int64"
 
@@ -151,7 +154,7 @@ _TO_CORNERS: dict[str, Callable[[Array, Array], list[Array]]] = {
 }
 
 
-def _with_corners(sample: dict[str, Any], row: int) -> dict[str, Any]:
+def with_corners(sample: dict[str, Any], row: int) -> dict[str, Any]:
     """torchvision's BoundingBoxes state their convention."""
     boxes = sample["boxes"]
     if not isinstance(boxes, list | tuple) and getattr(boxes, "ndim", 0) == 0:
@@ -161,4 +164,6 @@ def _with_corners(sample: dict[str, Any], row: int) -> dict[str, Any]:
         return sample
     if form not in _TO_CORNERS:
         raise DataError(f"{place_in_batch(row)}: its boxes are rotated ({form}), and only upright ones can be moved")
-    return {**sample, "boxes": np.hstack(_TO_CORNERS[form](*np.hsplit(as_array(widened(boxes)), 2)))}
+    converted = sample.copy()
+    converted["boxes"] = np.hstack(_TO_CORNERS[form](*np.hsplit(as_array(widened(boxes)), 2)))
+    return converted

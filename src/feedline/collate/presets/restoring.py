@@ -92,7 +92,12 @@ def _in_original(values: dict[str, Any], geometry: Geometry | None) -> dict[str,
         values["area"] = values["area"] / np.float32(abs(geometry.area_scale))
     if geometry is not None and "keypoints" in values and values["keypoints"].size:
         values["keypoints"] = _keypoints(values["keypoints"], geometry)
-        if geometry.area_scale < 0 and len(geometry.partners):
+        if geometry.area_scale < 0 and (count := values["keypoints"].shape[1]) > 1:
+            if len(geometry.partners) != count:
+                raise UsageError(
+                    f"the picture was mirrored, and nothing says which of the {count} predicted keypoints are left and "
+                    "which right; give the flip keypoint_flip=[...]"
+                )
             for name in values.keys() & {"keypoints", "keypoints_scores"}:
                 values[name] = values[name].take(geometry.partners.argsort(), axis=1)
     return values

@@ -1,19 +1,18 @@
 """The collate for semantic segmentation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from feedline.collate.presets.base import Planned, Preset, Rendered, padded
-from feedline.collate.presets.gathering import PictureKey, flattened, place_in_batch, widened
+from feedline.collate.presets.gathering import flattened, place_in_batch, widened
 from feedline.collate.presets.targets import Pair, described
 from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
 from feedline.data.samples import from_samples
 from feedline.data.schema import IMAGE, SEGMENTATION, Field, Schema
 from feedline.render.masks import render_label_maps
-from feedline.transforms.base import Transform
 
 _IGNORED = 255
 _KEYS = ("segmentation", "mask", "label", "labels", "annotation")
@@ -24,17 +23,6 @@ class Segmentation(Preset):
 
     The label is 255 wherever no picture is, so give the loss `ignore_index=255`.
     """
-
-    def __init__(
-        self,
-        *,
-        transforms: Iterable[Transform] = (),
-        dtype: Any = "float32",
-        to: str = "torch",
-        channels_last: bool = False,
-        image: PictureKey = None,
-    ) -> None:
-        super().__init__(transforms, dtype, to, channels_last, image)
 
     def _annotations(self, schema: Schema) -> list[str]:
         if schema.get("segmentation") != SEGMENTATION:

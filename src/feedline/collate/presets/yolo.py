@@ -91,7 +91,7 @@ class Yolo(ObjectPreset):
             "cls": batch["labels"].values.astype(np.float32)[:, None],
             "bboxes": boxes.to_shares(batch["boxes"], plan.sizes),
             **{name: batch[name] for name in ("masks", "sem_masks", "image_id", "image_mask") if name in batch},
-            GEOMETRY: geometry_of(batch),
+            GEOMETRY: geometry_of(batch, self._keypoint_flip),
         }
         if "keypoints" in batch:
             arrays["keypoints"] = batch["keypoints"].values.copy()
