@@ -215,3 +215,20 @@ def test_pictures_and_annotations_are_not_text(shared, voc_root):
     assert not holds_text([voc_root])
     assert not holds_text([shared / "text" / "banking77" / "categories.json"])
     assert not holds_text([next((voc_root / "JPEGImages").iterdir())])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "hello,Pay.\n", '"Pay." and "pay" are different classes'),
+        ("text,label\n" + GOOD + "Total,4\n", "line 11: .*if it is a sum"),
+        ("Report,2024\n" + GOOD, "line 1: .*if this is a title"),
+    ],
+)
+def test_what_is_kept_but_looks_like_a_slip_is_warned_of(opened, content, message):
+    with pytest.warns(fl.DataWarning, match=message):
+        opened(content)
+
+
+def test_an_accent_makes_one_class_however_it_is_stored(opened):
+    assert opened("text,label\na,caf\u00e9\nb,cafe\u0301\n").classes == ["caf\u00e9"]

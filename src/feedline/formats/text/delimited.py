@@ -66,7 +66,19 @@ def read_delimited(text: str, file: Path, usual_delimiter: str, findings: Findin
         if count > 1:
             raise DataError(f'{file}, line {rows[top or 0].line}: {count} columns are called "{name}"; rename them')
     by_name = {name: cells for name, (_, cells) in zip(names, kept, strict=True)}
+    _note_odd_ends(body, by_name.get("label", []) if header is None else [], file, findings)
     return Sheet(file, by_name, [row.line for row in body], holds_cells=True, has_names=header is not None)
+
+
+def _note_odd_ends(body: list[_Row], unnamed_labels: list[str], file: Path, findings: Findings) -> None:
+    """Rows that are kept, since they may be samples, but that more often are a spreadsheet's title or sum."""
+    if len(unnamed_labels) >= 10 and unnamed_labels.count(unnamed_labels[0]) == 1 < unnamed_labels.count(
+        unnamed_labels[1]
+    ):
+        cause = f'no other row has the label "{unnamed_labels[0]:.40}"; if this is a title, remove it'
+        findings.note("odd row", file, f"line {body[0].line}", cause)
+    if len(body) > 1 and len(body[-1].cells) > 1 and body[-1].cells[0].strip(" :").lower() in ("total", "grand total"):
+        findings.note("odd row", file, f"line {body[-1].line}", "it is read as a sample; if it is a sum, remove it")
 
 
 def _delimiter_of(lines: list[str], usual: str) -> str:

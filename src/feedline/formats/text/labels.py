@@ -1,6 +1,7 @@
 """The column of labels: class names become numbers, and numbers stay as they are."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -17,7 +18,7 @@ _SHARE_OF_NUMBERS = 0.8
 
 def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bool = False) -> list[Any]:
     """Names without the space around them, or numbers if that is what they nearly all are."""
-    labels = [value.strip() if isinstance(value, str) else value for value in values]
+    labels = [_cleaned(value) if isinstance(value, str) else value for value in values]
     for row, label in enumerate(labels):
         if label is None or (isinstance(label, str | float) and (label == "" or label != label)):
             faults.setdefault(row, f'it has no label in "{name}"')
@@ -38,30 +39,35 @@ def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bo
     return labels
 
 
+def _cleaned(name: str) -> str:
+    """An accent may be stored with its letter or after it, and looks the same."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
 def names_in(labels: Iterable[Any]) -> Iterator[str]:
     for label in labels:
         if isinstance(label, str):
             yield label
         elif isinstance(label, list):
-            yield from (item.strip() for item in label if isinstance(item, str))
+            yield from (_cleaned(item) for item in label if isinstance(item, str))
 
 
 def spelled_alike(names: Sequence[str]) -> list[list[str]]:
-    """The groups of names that differ only in case or spacing."""
+    """The groups of names that differ only in case, spacing, width or a full stop."""
     groups: dict[str, list[str]] = {}
     for name in names:
-        groups.setdefault("".join(name.casefold().split()), []).append(name)
+        groups.setdefault("".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), []).append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
 def to_indices(labels: list[Any], classes: Classes, faults: Faults) -> list[Any]:
     """A label is matched by name; one that is a number, and no name, by id."""
-    by_name = {name: index for index, name in enumerate(classes.names)}
+    by_name = {_cleaned(name): index for index, name in enumerate(classes.names)}
     by_id = {str(number): index for index, number in enumerate(classes.ids)}
     index_of = by_name if any(map(is_number, by_name)) else by_id | by_name
 
     def translate(row: int, label: Any) -> int:
-        text = str(int(label) if isinstance(label, float | bool) and label % 1 == 0 else label).strip()
+        text = _cleaned(str(int(label) if isinstance(label, float | bool) and label % 1 == 0 else label))
         if text not in index_of:
             by_number = f"label {text} is not among the ids of `classes` ({listed(classes.ids)}); map names to ids"
             is_id = is_number(text) and index_of is not by_name
