@@ -211,6 +211,7 @@ def test_boxes_follow_their_picture(rule):
     [
         (torch.ones(2, 4), torch.ones(2)),
         ([[0, 0, 1, 1]],),
+        (torch.tensor([0.0, 0, 5, 5]),),
         ({"bboxes": [[0, 0, 1, 1]]},),
         ([{"bbox": [0, 0, 1, 1], "category_id": 1}],),
         (np.zeros((10, 20), np.int64),),
@@ -279,3 +280,16 @@ def test_masks_label_maps_and_keypoints_follow_their_picture():
     np.testing.assert_array_equal(batch["segmentation"], labels[None, 1:5])
     np.testing.assert_array_equal(batch["masks"][0], labels[None, 1:5] > 99)
     assert batch["keypoints"][0].tolist() == [[[1, 1, 2]]]
+
+
+def test_mixed_pictures_never_keep_unmixed_labels():
+    collate = C.Collate(transforms=[T.Resize((4, 4)), T.MixUp(num_classes=3)])
+    _, labels = collate([(picture(4, 4), 0), (picture(5, 5), 2)])
+    torch.testing.assert_close(labels.sum(1), torch.ones(2))
+    with pytest.raises(fl.UsageError, match='field "y" is a label to mix'):
+        collate([{"image": picture(4, 4), "y": 0}])
+
+
+def test_a_transform_may_add_a_field_to_a_dict():
+    collate = C.Collate(transforms=[T.Apply(lambda sample: {**sample, "twice": 2 * sample["n"]})])
+    assert collate([{"image": picture(4, 4), "n": n} for n in (1, 2)])["twice"].tolist() == [2, 4]

@@ -111,6 +111,8 @@ class Collate(StagedCollate[_Planned, _Rendered]):
     def _transform(self, before: Batch, layout: Layout, context: Context) -> tuple[Batch, Layout]:
         if "boxes" in before and before.schema["boxes"].per_object:
             check_corners(before)
+        if any(transform._reads_more for transform in self._transforms):
+            _check_mixable(before, layout)
         after = self._transformed(before, context)
         if _has_moved(after["image"]):
             self._refuse_left_behind(before, after, layout)
@@ -243,6 +245,19 @@ def _mask_pixels(batch: Batch, name: str) -> list[Any]:
         np.stack([np.asarray(mask) for mask in masks]) if len(masks) else np.zeros((0, *size), np.uint8)
         for masks, size in zip(column, sizes, strict=True)
     ]
+
+
+def _check_mixable(batch: Batch, layout: Layout) -> None:
+    """Mixed pictures with unmixed labels would train a model on wrong answers."""
+    if "label" in batch or any(map(roles.is_annotation, layout.leaves.values())):
+        return
+    for name, leaf in layout.leaves.items():
+        is_number = batch.schema[name].is_number or (bool(leaf.values) and holds_numbers(leaf.values[0]))
+        if is_number and name not in ("image", "image_id"):
+            raise UsageError(
+                f"the transforms mix pictures, and cannot tell whether {leaf.label} is a label to mix too; "
+                'return (picture, label), or a dict with the key "label"'
+            )
 
 
 def _has_moved(plan: Plan) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from feedline.collate.numbers import holds_numbers
 from feedline.collate.structure import ANNOTATIONS, Branch, Leaf
 from feedline.data.arrays import is_tensor
 from feedline.data.image import Image
@@ -76,7 +77,15 @@ def may_lie_on_picture(leaf: Leaf, sizes: Sequence[Sequence[int]], *, trust_name
         return True
     if trust_name and isinstance(leaf.path[-1], str):
         return False
+    if not isinstance(leaf.path[-1], str) and all(map(_could_be_box, leaf.values)):
+        return True
     return any(_looks_like_geometry(value, tuple(size)) for value, size in zip(leaf.values, sizes, strict=False))
+
+
+def _could_be_box(value: Any) -> bool:
+    """Four numbers, of which the last two are positive: a far corner or a size, but no one-hot label."""
+    is_four = tuple(getattr(value, "shape", ())) == (4,) or (isinstance(value, list) and len(value) == 4)
+    return is_four and holds_numbers(value) and all(np.ndim(number) == 0 and number > 0 for number in value[2:])
 
 
 def _names_geometry(key: Any) -> bool:

@@ -136,7 +136,7 @@ def _parts(
 
 
 def _or_list(path: Path) -> str:
-    return ", or give this field the rule C.List()" if path else ""
+    return ", or give this field a rule of its own, such as C.List()" if path else ", or make it an array"
 
 
 def _container_kind(kind: type) -> str | None:
@@ -161,7 +161,7 @@ def _is_one_field(sequence: Sequence[Any], path: Path, has_own_rule: bool) -> bo
     item: Any = sequence
     while isinstance(item, list | tuple) and item:
         item = item[0]
-    return isinstance(item, (*NUMBER, str, bytes, list, tuple))
+    return isinstance(item, (*NUMBER, str, bytes, list, tuple)) or getattr(item, "ndim", None) == 0
 
 
 def _mapping_parts(values: list[Any], path: Path, where: Where) -> dict[Any, list[Any]]:

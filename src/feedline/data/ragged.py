@@ -13,9 +13,6 @@ from feedline import _native, memory
 from feedline.data.arrays import Array, Indices, as_array, import_torch, is_tensor, offsets_of
 from feedline.errors import UsageError
 
-# Below this, the system's allocator reuses memory as well as the pool does, and sooner.
-_SMALLEST_POOLED = 1 << 20
-
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
@@ -117,8 +114,8 @@ def mark_rows(offsets: Indices, width: int, dtype: np.dtype[Any], left: bool = F
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    return np.empty(shape, dtype) if size < _SMALLEST_POOLED else np.ndarray(shape, dtype, memory.allocate(size))
+    """In pooled memory, if it is large."""
+    return np.ndarray(shape, dtype, memory.allocate(math.prod(shape) * dtype.itemsize))
 
 
 def check_fill(value: float, values: Any) -> None:

@@ -12,6 +12,7 @@ from feedline.data.pictures import Where
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field, Schema
 from feedline.errors import DataError, UsageError, listed
+from feedline.formats.text.sheet import LABEL_NAMES
 
 TEXT = Field("text")
 BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "label", "text_pair")
@@ -27,7 +28,7 @@ def token_field(fields: Mapping[str, Field], has_tokenizer: bool) -> str:
         if name in fields and _holds_ids(fields[name]):
             return name
     own = {name: field for name, field in fields.items() if name not in _NOT_TOKENS}
-    texts = [name for name, field in own.items() if field == TEXT]
+    texts = [name for name, field in own.items() if field == TEXT and name.lower() not in LABEL_NAMES]
     found = [name for name, field in own.items() if _holds_ids(field)]
     if has_tokenizer and texts:
         found = [name for name in texts if name.lower() == "text"] or texts + found
