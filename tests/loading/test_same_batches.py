@@ -35,12 +35,14 @@ def voc(voc_root):
     return fl.open(voc_root, split="train").take(22)
 
 
-@pytest.fixture(params=["columns", "samples", "text"])
+@pytest.fixture(params=["columns", "samples", "mosaic", "text"])
 def case(request, voc, voc_root):
     if request.param == "text":
         return Rows(5000), 64, C.Collate(C.Pad())
     if request.param == "columns":
         return voc, 3, C.Detection(transforms=CROP)
+    if request.param == "mosaic":
+        return list(voc.take(9)), 2, C.Detection(transforms=[T.Mosaic(64)])
     paths = sorted((voc_root / "JPEGImages").iterdir())
     return Computed(14, lambda index: (fl.Image(paths[index]), index)), 4, C.Collate(transforms=CROP)
 

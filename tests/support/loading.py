@@ -72,8 +72,8 @@ def draws(index):
 def plain(value):
     """A batch as values that `==` compares exactly: containers' types, dtypes, shapes and bytes."""
     if isinstance(value, torch.Tensor):
-        raw = value.detach().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes() if value.numel() else b""
-        return type(value), value.dtype, tuple(value.shape), raw
+        raw = torch.empty(value.numel(), dtype=value.dtype).copy_(value.detach().flatten())
+        return type(value), value.dtype, tuple(value.shape), len(raw) and raw.view(torch.uint8).numpy().tobytes()
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.tobytes()
     if isinstance(value, Mapping):

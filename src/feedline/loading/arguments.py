@@ -34,19 +34,6 @@ def is_stream(dataset: Any) -> bool:
     return True
 
 
-def check_sampling(
-    streamed: bool, batch_size: int | None, shuffle: bool, sampler: Any, batch_sampler: Any, drop_last: bool
-) -> None:
-    if streamed and (shuffle or sampler is not None or batch_sampler is not None):
-        raise UsageError("an iterable dataset sets its own order, so it takes no shuffle, sampler or batch_sampler")
-    if sampler is not None and shuffle:
-        raise UsageError("sampler is mutually exclusive with shuffle: the sampler sets the order")
-    if batch_sampler is not None and (batch_size != 1 or shuffle or sampler is not None or drop_last):
-        raise UsageError("batch_sampler is mutually exclusive with batch_size, shuffle, sampler and drop_last")
-    if batch_size is None and drop_last:
-        raise UsageError("batch_size=None makes no batches, so it is mutually exclusive with drop_last")
-
-
 def check_workers(loader: "DataLoader", prefetch_factor: int | None) -> None:
     context = loader.multiprocessing_context
     if loader.timeout < 0:
@@ -69,6 +56,6 @@ def check_workers(loader: "DataLoader", prefetch_factor: int | None) -> None:
         raise UsageError(f"multiprocessing_context is one of {listed(methods)}, not {context!r}")
 
 
-def check_choice(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise UsageError(f"{name} is one of {listed(map(repr, choices))}, not {value!r}")

@@ -13,6 +13,7 @@ from feedline.errors import UsageError
 from feedline.loading.arguments import at_least, is_stream
 from feedline.loading.epochs import Epochs
 from feedline.loading.order import Ticket
+from feedline.loading.ranks import Share
 from feedline.loading.sizes import sizes_by
 
 _BUCKET_RATIO = 1.02
@@ -56,7 +57,7 @@ class BucketSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         # As a generator it takes an epoch only once it is read: torch's loader calls `iter` twice for one pass.
-        for ticket in BucketOrder(self).tickets(self._seed, self._epochs.begin()):
+        for ticket in BucketOrder(self, Share()).tickets(self._seed, self._epochs.begin(counts=True).epoch):
             yield ticket.key_list()
 
     def set_epoch(self, epoch: int) -> None:
@@ -66,16 +67,20 @@ class BucketSampler:
 
 @dataclass(frozen=True)
 class BucketOrder:
+    """The ranks deal out the batches, and the epoch wraps round until each has as many."""
+
     sampler: BucketSampler
+    share: Share
 
     def __len__(self) -> int:
-        return len(self.sampler)
+        return -(-len(self.sampler) // self.share.ranks)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
         buckets, starts, own_seed = self.sampler._buckets, self.sampler._starts.tolist(), self.sampler._seed
         shuffled = hash_words(hash_key(own_seed, epoch, "buckets"), np.arange(len(buckets), dtype=np.uint64)).argsort()
         indices = shuffled[buckets[shuffled].argsort(kind="stable")]
-        batches = Permutation(len(self), hash_key(own_seed, epoch, "batches"))[np.arange(first_step, len(self))]
+        turns = (np.arange(first_step, len(self)) * self.share.ranks + self.share.rank) % len(self.sampler)
+        batches = Permutation(len(self.sampler), hash_key(own_seed, epoch, "batches"))[turns]
         for step, batch in enumerate(batches.tolist(), first_step):
             start, end = starts[batch : batch + 2]
             yield Ticket(seed, epoch, step, np.arange(start, end), indices[start:end])

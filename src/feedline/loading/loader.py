@@ -1,21 +1,24 @@
 """The DataLoader."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from feedline.cores import usable_cores
 from feedline.data.context import draw_seed
 from feedline.data.dataset import Dataset
 from feedline.data.randomness import hash_key
 from feedline.errors import UsageError, listed, warn
-from feedline.loading.arguments import at_least, check_choice, check_sampling, check_workers, is_stream
-from feedline.loading.buckets import BucketOrder, BucketSampler
+from feedline.loading.arguments import at_least, check_choice, check_workers, is_stream
 from feedline.loading.default_collate import default_collate, default_convert, has_torch
 from feedline.loading.epochs import Epochs
-from feedline.loading.order import Batched, ComputedOrder, Order, SampledOrder
-from feedline.loading.passes import Course, Ledger, Pass
+from feedline.loading.order import Batched, ComputedOrder
+from feedline.loading.passes import Course, Pass
+from feedline.loading.ranks import Share, cores_of_rank, given_share
+from feedline.loading.sampling import Sampling
+from feedline.loading.state import State, describe, parse_state
 from feedline.loading.tally import Tally
 from feedline.loading.work import own_collate
 from feedline.loading.workers import is_built_in, starter, workers_iterate
@@ -34,8 +37,10 @@ class DataLoader:
     Args:
         num_workers: None is one thread a core when all the work is feedline's, and otherwise 0.
         collate_fn: None is `C.Collate()` for a feedline dataset, and torch's `default_collate` for any other.
-        seed: fixes the order and every random draw. None draws it from `generator`, or from torch's own.
+        seed: fixes the order and all random draws. None draws it from `generator` or torch's; on several ranks it is 0.
         worker_type: None is "thread" when all the work is feedline's, and "process" when your code runs.
+        shard: whether to take only this rank's part. None does so when shuffling, or when `rank` is given.
+        rank: with `world_size`, this process's place. None takes both from torch.distributed or the launcher.
         on_error: "skip" leaves out samples that fail to load, warns, and lists them in `stats()`.
     """
 
@@ -61,25 +66,25 @@ class DataLoader:
         in_order: bool = True,
         seed: int | None = None,
         worker_type: Literal["thread", "process"] | None = None,
+        shard: bool | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
         on_error: Literal["raise", "skip"] = "raise",
     ) -> None:
-        self._streamed, self._shuffle = is_stream(dataset), bool(shuffle)
-        check_sampling(self._streamed, batch_size, self._shuffle, sampler, batch_sampler, drop_last)
+        streamed, share = is_stream(dataset), given_share(rank, world_size)
         check_choice("worker_type", worker_type, (None, "thread", "process"))
+        check_choice("shard", shard, (None, True, False))
         check_choice("on_error", on_error, ("raise", "skip"))
-        if self._streamed and on_error == "skip":
+        if streamed and on_error == "skip":
             raise UsageError(
                 'an iterator cannot go on after an error, so on_error="skip" needs a dataset with an index'
             )
-        if isinstance(sampler, BucketSampler):
-            raise UsageError("a BucketSampler gives whole batches; pass it as batch_sampler, with no batch_size")
-        if isinstance(batch_sampler, BucketSampler) and len(batch_sampler._buckets) != len(dataset):
-            sizes = f"{len(batch_sampler._buckets)} samples, and this dataset has {len(dataset)}"
-            raise UsageError(f"the BucketSampler was made for {sizes}; make it from the same dataset")
+        batch_size = None if batch_size is None else at_least(1, "batch_size", batch_size)
+        self._sampling = Sampling(
+            dataset, streamed, batch_size, bool(shuffle), sampler, batch_sampler, drop_last, shard, share
+        )
 
-        self.dataset, self._sampler, self._batch_sampler = dataset, sampler, batch_sampler
-        is_sized = batch_size is not None and batch_sampler is None
-        self.batch_size = at_least(1, "batch_size", batch_size) if is_sized else None
+        self.dataset, self.batch_size = dataset, batch_size if batch_sampler is None else None
         self.drop_last, self.in_order, self.on_error = drop_last, in_order, on_error
         self.collate_fn = _default_collate(dataset, batch_size) if collate_fn is None else collate_fn
         self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
@@ -88,27 +93,30 @@ class DataLoader:
 
         built_in = is_built_in(dataset, self.collate_fn) and worker_init_fn is None and multiprocessing_context is None
         self.worker_type = worker_type or ("thread" if built_in or not has_torch() else "process")
-        if num_workers is None:
-            num_workers = usable_cores() if built_in or worker_type else 0
-        self.num_workers = at_least(0, "num_workers", num_workers)
+        self._num_workers: int | None = None
+        if num_workers is not None or not (built_in or worker_type):
+            self.num_workers = 0 if num_workers is None else num_workers
         check_workers(self, prefetch_factor)
         self.prefetch_factor = 2 if self.num_workers else None
         if prefetch_factor is not None:
             self.prefetch_factor = at_least(1, "prefetch_factor", prefetch_factor)
 
-        self.seed = draw_seed(generator) if seed is None else operator.index(seed)
-        self._epochs = batch_sampler._epochs if isinstance(batch_sampler, BucketSampler) else Epochs()
-        self._tally = Tally()
+        self._chosen_seed = None if seed is None else operator.index(seed)
+        self._drawn_seed = draw_seed(generator) if seed is None else 0
+        self._resumed_seed: int | None = None
+        self._epochs: Epochs = self._sampling.batch_sampler._epochs if self._sampling.has_buckets else Epochs()
+        self._followed_epoch: int | None = None
         self._idle_processes: dict[int, list[Processes]] = {}
-        if (shuffle or isinstance(batch_sampler, BucketSampler)) and isinstance(dataset, Dataset):
+        self._tally = Tally()
+        if self._sampling.is_shuffled and isinstance(dataset, Dataset):
             _warn_of_mixed_splits(dataset)
 
     def __len__(self) -> int:
         """Batches in a pass. For an iterable dataset it is an estimate, as in torch."""
-        return len(self._order())
+        return len(self._sampling.order())
 
     def __iter__(self) -> Iterator[Any]:
-        """Each pass is the next epoch."""
+        """Each pass is the next epoch. On several ranks only a finished one is, so a peek cannot part them."""
         return Pass(self._begin, self.__len__)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -124,43 +132,76 @@ class DataLoader:
         return cls
 
     @property
+    def num_workers(self) -> int:
+        return cores_of_rank() if self._num_workers is None else self._num_workers
+
+    @num_workers.setter
+    def num_workers(self, count: int) -> None:
+        self._num_workers = at_least(0, "num_workers", count)
+
+    @property
+    def seed(self) -> int:
+        unchosen = self._drawn_seed if self._sampling.world().ranks == 1 else 0
+        return next(seed for seed in (self._chosen_seed, self._resumed_seed, unchosen) if seed is not None)
+
+    @property
     def sampler(self) -> Any:
-        """The one that was given, or else the indices of the next pass."""
-        return _OwnSampler(self) if self._sampler is None else self._sampler
+        """The one that was given, or else this rank's indices in the next epoch."""
+        return _OwnSampler(self) if self._sampling.sampler is None else self._sampling.sampler
 
     @property
     def batch_sampler(self) -> Any:
         if self.batch_size is None:
-            return self._batch_sampler
+            return self._sampling.batch_sampler
         return Batched(self.sampler, self.batch_size, self.drop_last)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch, also for a sampler or an iterable dataset that has `set_epoch`."""
         self._epochs.choose(epoch)
-        inner = getattr(self._batch_sampler, "sampler", None)
-        for follower in (self._sampler, self._batch_sampler, inner, self.dataset if self._streamed else None):
-            if (set_epoch := getattr(follower, "set_epoch", None)) is not None:
-                set_epoch(epoch)
+        self._tell_followers(self._epochs.next)
 
     def stats(self) -> dict[str, Any]:
         """The latest pass so far: its speed, the share of its time spent waiting, padding, and skipped samples."""
         return self._tally.summary()
 
-    def _order(self) -> Order:
-        if isinstance(self._batch_sampler, BucketSampler):
-            return BucketOrder(self._batch_sampler)
-        if self._batch_sampler is not None:
-            return SampledOrder(self._batch_sampler)
-        if self._streamed or self._sampler is not None:
-            items = self.dataset if self._sampler is None else self._sampler
-            return SampledOrder(Batched(items, self.batch_size or 1, self.drop_last))
-        return ComputedOrder(len(self.dataset), self.batch_size or 1, self._shuffle, self.drop_last)
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was delivered, as a few JSON values. One rank's serves all ranks."""
+        told = (getattr(follower, "epoch", None) for follower in self._sampling.followers())
+        sampler_epoch = next((epoch for epoch in told if type(epoch) is int), self._followed_epoch)
+        return State(self.seed, *self._epochs.position(), sampler_epoch, self._settings()).to_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Make the next pass go on from that place. A state from other data or settings is refused."""
+        state = parse_state(state_dict, self._settings(), self._chosen_seed)
+        self._resumed_seed = state.seed
+        self._epochs.resume(state.epoch, state.step)
+        if state.sampler_epoch is not None:
+            self._tell_followers(state.sampler_epoch)
+
+    def _settings(self) -> dict[str, Any]:
+        return describe(self._sampling, self.num_workers if workers_iterate(self) else 0)
+
+    def _tell_followers(self, epoch: int) -> None:
+        for follower in self._sampling.followers():
+            follower.set_epoch(epoch)
+            self._followed_epoch = epoch
 
     def _begin(self) -> Course:
-        epoch, has_tickets = self._epochs.begin(), not workers_iterate(self)
-        self._tally = Tally()
-        tickets = self._order().tickets(self.seed, epoch) if has_tickets else iter(())
-        return Course(Ledger(tickets), starter(self, hash_key(self.seed, epoch, "workers")), has_tickets, self._tally)
+        sampling, seed, steps = self._sampling, self.seed, None
+        order, is_alone = sampling.order(), sampling.world().ranks == 1
+        if not is_alone and not sampling.streamed:
+            with suppress(TypeError):
+                steps = len(order)
+        progress, self._tally = self._epochs.begin(counts=is_alone), Tally()
+        return Course(
+            None if workers_iterate(self) else partial(order.tickets, seed, progress.epoch),
+            starter(self, hash_key(seed, progress.epoch, "workers", sampling.share().rank)),
+            steps,
+            sampling.needs_equal_steps(),
+            self._epochs,
+            progress,
+            self._tally,
+        )
 
 
 @dataclass(frozen=True)
@@ -170,15 +211,19 @@ class _OwnSampler:
     loader: DataLoader
 
     def __len__(self) -> int:
-        return len(self.loader.dataset)
+        return len(self._order(1))
 
     def __iter__(self) -> Iterator[int]:
-        loader = self.loader
-        order = ComputedOrder(len(self), 1024, loader._shuffle, drop_last=False)
-        return (index for ticket in order.tickets(loader.seed, loader._epochs.next) for index in ticket.key_list())
+        tickets = self._order(1024).tickets(self.loader.seed, self.loader._epochs.next)
+        return (index for ticket in tickets for index in ticket.key_list())
 
     def set_epoch(self, epoch: int) -> None:
         self.loader.set_epoch(epoch)
+
+    def _order(self, batch_size: int) -> ComputedOrder:
+        sampling = self.loader._sampling
+        share = Share() if sampling.is_users else sampling.share()
+        return ComputedOrder(len(sampling.dataset), batch_size, sampling.shuffle, False, share)
 
 
 def _default_collate(dataset: Any, batch_size: int | None) -> Callable[[Any], Any]:

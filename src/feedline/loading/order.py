@@ -1,6 +1,6 @@
 """Which samples make each batch of an epoch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
@@ -9,6 +9,7 @@ import numpy as np
 
 from feedline.data.arrays import Indices
 from feedline.data.randomness import Permutation, hash_key
+from feedline.loading.ranks import Share
 
 _POSITIONS_AT_ONCE = 4096
 
@@ -43,56 +44,68 @@ class Order(Protocol):
 
 @dataclass(frozen=True)
 class ComputedOrder:
-    """Index arithmetic: any part of any epoch takes constant time and memory."""
+    """Index arithmetic: any part of any epoch takes constant time and memory.
+
+    The ranks deal out each global batch between them, so it holds the same samples on any number of ranks. A shuffled
+    epoch wraps round until every rank has as many; an unshuffled one has each sample once.
+    """
 
     size: int
     batch_size: int
     shuffle: bool
     drop_last: bool
+    share: Share
 
     def __len__(self) -> int:
-        return count_batches(self.size, self.batch_size, self.drop_last)
+        return -(-self._own_samples() // self.batch_size)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
         permutation = Permutation(self.size, hash_key(seed, epoch, "order")) if self.shuffle else None
-        end = min(len(self) * self.batch_size, self.size)
-        stretch = self.batch_size * max(_POSITIONS_AT_ONCE // self.batch_size, 1)
+        end, stretch = self._own_samples(), self.batch_size * max(_POSITIONS_AT_ONCE // self.batch_size, 1)
         for first in range(first_step * self.batch_size, end, stretch):
-            positions = np.arange(first, min(first + stretch, end))
-            indices = positions if permutation is None else permutation[positions]
+            positions = np.arange(first, min(first + stretch, end)) * self.share.ranks + self.share.rank
+            indices = positions if permutation is None else permutation[positions % self.size]
             for step, start in enumerate(range(0, len(positions), self.batch_size), first // self.batch_size):
                 rows = slice(start, start + self.batch_size)
                 yield Ticket(seed, epoch, step, positions[rows], indices[rows])
 
+    def _own_samples(self) -> int:
+        rank, ranks = self.share
+        if self.drop_last:
+            return self.size // (self.batch_size * ranks) * self.batch_size
+        return len(range(0 if self.shuffle else rank, self.size, ranks))
+
 
 @dataclass(frozen=True)
 class SampledOrder:
-    """The order of somebody else's batch sampler."""
+    """The order of somebody else's batch sampler, which has already chosen this rank's part."""
 
     batches: Any
+    share: Share
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        end = 0
+        end, ranks = self.share
         for step, batch in enumerate(self.batches):
             keys = list(batch)
-            start, end = end, end + len(keys)
+            start, end = end, end + len(keys) * ranks
             if step >= first_step:
-                yield Ticket(seed, epoch, step, np.arange(start, end), keys)
+                yield Ticket(seed, epoch, step, np.arange(start, end, ranks), keys)
 
 
 @dataclass(frozen=True)
 class Batched:
     """A batch sampler over any iterable, with the attributes of torch's."""
 
-    sampler: Iterable[Any]
+    sampler: Any
     batch_size: int
     drop_last: bool
 
     def __len__(self) -> int:
-        return count_batches(len(self.sampler), self.batch_size, self.drop_last)  # type: ignore[arg-type]
+        size = len(self.sampler)
+        return size // self.batch_size if self.drop_last else -(-size // self.batch_size)
 
     def __iter__(self) -> Iterator[list[Any]]:
         # Some iterators start again whenever `iter` is called on them, and islice calls it.
@@ -101,7 +114,3 @@ class Batched:
             yield batch
         if batch and not self.drop_last:
             yield batch
-
-
-def count_batches(size: int, batch_size: int, drop_last: bool) -> int:
-    return size // batch_size if drop_last else -(-size // batch_size)

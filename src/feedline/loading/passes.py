@@ -3,28 +3,34 @@
 import atexit
 import os
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
+from feedline.errors import DataError
+from feedline.loading.epochs import Epochs, Progress
 from feedline.loading.job import Outcome
 from feedline.loading.order import Ticket
 from feedline.loading.tally import Tally
 from feedline.loading.threads import Outcomes
+
+_MOST_STAND_INS = 100
 
 _inherited: list[Outcomes] = []
 """A forked child must never end the workers that it finds: they are its parent's."""
 _open_passes: "weakref.WeakSet[Pass]" = weakref.WeakSet()
 
 
-class Ledger:
+class _Ledger:
     """Hands out tickets, and remembers those whose batches have not been delivered."""
 
     def __init__(self, tickets: Iterator[Ticket]) -> None:
         self._tickets = tickets
         self.pending: dict[int, Ticket] = {}
+        self.next_step = 0
         self.error: Exception | None = None
         """The sampler's, which waits until the batches before it have arrived."""
 
@@ -42,16 +48,21 @@ class Ledger:
         except BaseException:
             self.error = RuntimeError("the sampler was interrupted, so this pass cannot go on; start another")
             raise
-        self.pending[ticket.step] = ticket
+        self.pending[ticket.step], self.next_step = ticket, ticket.step + 1
         return ticket
 
 
 class Course(NamedTuple):
     """What the loader settles when a pass begins."""
 
-    ledger: Ledger
+    tickets_from: Callable[[int], Iterator[Ticket]] | None
+    """The tickets from a step on. None where the workers iterate the dataset, and so cannot start again."""
     start_workers: Callable[[Iterator[Ticket]], Outcomes]
-    can_restart: bool
+    steps: int | None
+    """How many it has, where other ranks depend on that."""
+    fills_gaps: bool
+    epochs: Epochs
+    progress: Progress
     tally: Tally
 
 
@@ -64,7 +75,9 @@ class Pass:
     def __init__(self, begin: Callable[[], Course], length: Callable[[], int]) -> None:
         self._begin, self._length = begin, length
         self._course: Course | None = None
+        self._ledger = _Ledger(iter(()))
         self._outcomes: Outcomes | None = None
+        self._stand_ins: dict[int, int] = {}
         self._owner, self._began, self._has_ended = os.getpid(), 0.0, False
 
     def __iter__(self) -> Self:
@@ -79,12 +92,14 @@ class Pass:
         asked = perf_counter()
         if self._course is None:
             self._course, self._began = self._begin(), asked
+            if self._course.tickets_from is not None:
+                self._ledger = _Ledger(self._course.tickets_from(self._course.progress.step))
             _open_passes.add(self)
         tally = self._course.tally
         try:
             return self._next_batch(self._course)
         except BaseException:
-            if self._course.can_restart:
+            if self._course.tickets_from is not None:
                 self._stop_workers()
             raise
         finally:
@@ -96,28 +111,61 @@ class Pass:
         self._stop_workers()
 
     def _next_batch(self, course: Course) -> Any:
-        ledger, tally = course.ledger, course.tally
-        if self._outcomes is None or self._owner != os.getpid():
-            self._stop_workers()
-            self._owner = os.getpid()
-            self._outcomes = course.start_workers(chain(list(ledger.pending.values()), ledger))
-        for outcome in self._outcomes:
-            ledger.pending.pop(outcome.step, None)
+        tally = course.tally
+        while (outcome := next(self._running(course), None)) is not None:
+            if outcome.skipped and self._skip(course, outcome):
+                continue
+            self._settle(course, outcome.step)
             if outcome.error is not None:
                 raise _raisable(outcome)
-            tally.samples += outcome.size
-            if outcome.skipped:
-                tally.add_skipped(outcome.skipped)
             if outcome.has_batch:
                 tally.batches += 1
+                tally.samples += outcome.size
                 for name, count in outcome.counts.items():
                     tally.counts[name] = tally.counts.get(name, 0) + int(count)
                 return outcome.batch
         self._has_ended = True
-        if ledger.error is not None:
-            raise ledger.error
+        if self._ledger.error is not None:
+            raise self._ledger.error
+        course.epochs.count(course.progress)
+        course.progress.has_ended = True
         tally.end_pass()
         raise StopIteration
+
+    def _running(self, course: Course) -> Outcomes:
+        if self._outcomes is None or self._owner != os.getpid():
+            self._stop_workers()
+            self._owner = os.getpid()
+            self._outcomes = course.start_workers(chain(list(self._ledger.pending.values()), self._ledger))
+            if course.tickets_from is None:
+                deque(islice(self._outcomes, course.progress.step), maxlen=0)
+        return self._outcomes
+
+    def _settle(self, course: Course, step: int) -> None:
+        progress, ledger = course.progress, self._ledger
+        if course.tickets_from is None:
+            progress.step += 1
+        else:
+            del ledger.pending[step]
+            progress.step = next(iter(ledger.pending), ledger.next_step)
+        course.epochs.latest = progress
+        # A loop that knows the length never asks for the end. Taking the only batch, though, may be a peek.
+        if progress.step == course.steps and progress.step > 1:
+            course.epochs.count(progress)
+
+    def _skip(self, course: Course, outcome: Outcome) -> bool:
+        """Counts the skipped samples. True if none is left and a later batch will stand in, to keep ranks in step."""
+        step, tried = outcome.step, self._stand_ins.get(outcome.step, 0)
+        if not tried:
+            course.tally.add_skipped(outcome.skipped)
+        if outcome.has_batch or not (course.fills_gaps and course.steps and course.tickets_from):
+            return False
+        if tried + 1 >= min(course.steps, _MOST_STAND_INS):
+            raise DataError(f"no sample of this rank's next {tried + 1} batches can be loaded: {outcome.skipped[0]}")
+        self._stand_ins[step] = tried + 1
+        self._ledger.pending[step] = next(course.tickets_from((step + tried + 1) % course.steps))._replace(step=step)
+        self._stop_workers()
+        return True
 
     def _stop_workers(self) -> None:
         outcomes, self._outcomes = self._outcomes, None

@@ -1,0 +1,82 @@
+"""From the loader's arguments to this rank's order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from feedline.errors import UsageError, warn
+from feedline.loading.buckets import BucketOrder, BucketSampler
+from feedline.loading.order import Batched, ComputedOrder, Order, SampledOrder
+from feedline.loading.ranks import Share, launched_share
+
+
+@dataclass(frozen=True)
+class Sampling:
+    dataset: Any
+    streamed: bool
+    batch_size: int | None
+    """As it was given, so 1 beside a batch sampler."""
+    shuffle: bool
+    sampler: Any
+    batch_sampler: Any
+    drop_last: bool
+    shard: bool | None
+    given_share: Share | None
+
+    def __post_init__(self) -> None:
+        has_sampler, has_batch_sampler = self.sampler is not None, self.batch_sampler is not None
+        if self.streamed and (self.shuffle or has_sampler or has_batch_sampler):
+            raise UsageError("an iterable dataset sets its own order, so it takes no shuffle, sampler or batch_sampler")
+        if has_sampler and self.shuffle:
+            raise UsageError("sampler is mutually exclusive with shuffle: the sampler sets the order")
+        if has_batch_sampler and (self.batch_size != 1 or self.shuffle or has_sampler or self.drop_last):
+            raise UsageError("batch_sampler is mutually exclusive with batch_size, shuffle, sampler and drop_last")
+        if self.batch_size is None and self.drop_last:
+            raise UsageError("batch_size=None makes no batches, so it is mutually exclusive with drop_last")
+        if isinstance(self.sampler, BucketSampler):
+            raise UsageError("a BucketSampler gives whole batches; pass it as batch_sampler, with no batch_size")
+        if self.has_buckets and len(self.batch_sampler._buckets) != len(self.dataset):
+            sizes = f"{len(self.batch_sampler._buckets)} samples, and this dataset has {len(self.dataset)}"
+            raise UsageError(f"the BucketSampler was made for {sizes}; make it from the same dataset")
+        if self.shard and self.is_users:
+            warn("shard=True has no effect: a sampler or an iterable dataset chooses each rank's part", UserWarning)
+
+    @property
+    def has_buckets(self) -> bool:
+        return isinstance(self.batch_sampler, BucketSampler)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether the user's sampler or dataset sets the order."""
+        return self.streamed or self.sampler is not None or not (self.batch_sampler is None or self.has_buckets)
+
+    @property
+    def is_shuffled(self) -> bool:
+        return self.shuffle or self.has_buckets
+
+    def world(self) -> Share:
+        return self.given_share or launched_share()
+
+    def share(self) -> Share:
+        """The part that this rank takes. With the user's order, it only keeps the ranks' random draws apart."""
+        by_default = self.is_shuffled or self.is_users or self.given_share is not None
+        return self.world() if (by_default if self.shard is None else self.shard) else Share()
+
+    def needs_equal_steps(self) -> bool:
+        return self.share().ranks > 1 and (self.is_shuffled or self.is_users)
+
+    def order(self) -> Order:
+        share, batch_size = self.share(), self.batch_size or 1
+        if self.has_buckets:
+            return BucketOrder(self.batch_sampler, share)
+        if self.batch_sampler is not None:
+            return SampledOrder(self.batch_sampler, share)
+        if self.is_users:
+            items = self.dataset if self.streamed else self.sampler
+            return SampledOrder(Batched(items, batch_size, self.drop_last), share)
+        return ComputedOrder(len(self.dataset), batch_size, self.shuffle, self.drop_last, share)
+
+    def followers(self) -> list[Any]:
+        """The user's objects that want to be told the epoch."""
+        inner = getattr(self.batch_sampler, "sampler", None)
+        parts = (self.sampler, self.batch_sampler, inner, self.dataset if self.streamed else None)
+        return [part for part in parts if hasattr(part, "set_epoch") and not isinstance(part, BucketSampler)]
