@@ -1,14 +1,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
-#include "bindings/common.h"
+#include "bindings/records.h"
 #include "fault.h"
 #include "records/crc32c.h"
-#include "records/encode.h"
 #include "records/framing.h"
-#include "records/parse.h"
 #include "records/shards.h"
 #include "records/survey.h"
 #include "records/tensor.h"
@@ -17,113 +13,6 @@ namespace feedline {
 namespace {
 
 std::string file_name(nb::bytes path) { return {path.c_str(), path.size()}; }
-
-// A memoryview of `size` bytes from Python's allocator.
-nb::object allocate_view(nb::handle allocate, size_t size) { return allocate(size).attr("data"); }
-
-// A NumPy array of objects, where `make(i)` gives a new reference to each.
-template <typename Make>
-nb::object object_array(size_t size, Make&& make) {
-  nb::object array = nb::module_::import_("numpy").attr("empty")(size, "O");
-  const Buffer slots(array, PyBUF_WRITABLE);
-  auto** items = reinterpret_cast<PyObject**>(slots.data());
-  for (size_t i = 0; i < size; ++i) {
-    PyObject* item = make(i);
-    if (item == nullptr) throw nb::python_error();
-    Py_XSETREF(items[i], item);
-  }
-  return array;
-}
-
-PyObject* new_bytes(Bytes bytes) { return PyBytes_FromStringAndSize(as_text(bytes).data(), bytes.size); }
-
-enum class StringForm { kBytes, kText, kView };
-
-class ColumnParser {
- public:
-  explicit ColumnParser(nb::sequence features) : parser_(requests_of(features)) {
-    for (nb::handle feature : features) forms_.push_back(StringForm(nb::cast<int>(feature[8])));
-  }
-
-  std::vector<Column> parse(const std::vector<Bytes>& records) const { return parser_.parse(records); }
-
-  // The columns' strings lie in `memory`, a memoryview.
-  nb::list to_python(std::vector<Column>&& columns, nb::handle memory) const {
-    nb::list results;
-    for (size_t i = 0; i < columns.size(); ++i) {
-      Column& column = columns[i];
-      const Request& request = parser_.requests()[i];
-      nb::object values = request.kind == Kind::kInt64   ? to_numpy(std::move(column.values.integers))
-                          : request.kind == Kind::kFloat ? to_numpy(std::move(column.values.floats))
-                                                         : strings_of(column, i, memory);
-      nb::object steps = nb::none();
-      if (request.is_sequence) {
-        steps =
-            nb::make_tuple(to_numpy(std::move(column.step_sizes)), to_numpy(std::move(column.step_offsets)));
-      }
-      results.append(nb::make_tuple(values, to_numpy(std::move(column.offsets)), steps));
-    }
-    return results;
-  }
-
-  nb::list parse_frames(nb::handle memory, Vector<int64_t> starts, Vector<int64_t> sizes) const {
-    const Buffer buffer(memory);
-    require(starts.size() == sizes.size(), "one size per start");
-    std::vector<Column> columns;
-    {
-      nb::gil_scoped_release released;
-      std::vector<Bytes> records;
-      for (size_t row = 0; row < starts.size(); ++row) {
-        const size_t start = starts(row), size = sizes(row);
-        require(start <= buffer.size() && size <= buffer.size() - start, "a frame lies outside the memory");
-        if (const char* cause = frame_fault({buffer.data() + start, size})) throw Fault(cause, row);
-        records.push_back(payload_of({buffer.data() + start, size}));
-      }
-      columns = parse(records);
-    }
-    return to_python(std::move(columns), memory);
-  }
-
- private:
-  static std::vector<Request> requests_of(nb::sequence features) {
-    std::vector<Request> requests;
-    for (nb::handle f : features) {
-      const auto number = [&](int i) { return nb::cast<int64_t>(f[i]); };
-      const Request request{nb::cast<std::string>(f[0]),
-                            nb::cast<bool>(f[1]),
-                            Kind(number(2)),
-                            number(3),
-                            nb::cast<bool>(f[4]),
-                            number(5),
-                            number(6),
-                            int(number(7))};
-      require(request.width >= (request.single_row ? 0 : 1), "a row needs a width");
-      require(request.item_size >= 1 && request.item_size <= 8, "an integer takes one to eight bytes");
-      requests.push_back(request);
-    }
-    return requests;
-  }
-
-  nb::object strings_of(const Column& column, size_t request, nb::handle memory) const {
-    const std::vector<Bytes>& strings = column.values.strings;
-    const StringForm form = forms_[request];
-    const uint8_t* base = Buffer(memory).data();
-    return object_array(strings.size(), [&](size_t i) {
-      const Bytes value = strings[i];
-      if (form == StringForm::kBytes) return new_bytes(value);
-      if (form == StringForm::kView) return slice(memory, value.data - base, value.size).release().ptr();
-      PyObject* text = PyUnicode_DecodeUTF8(as_text(value).data(), value.size, "surrogatepass");
-      if (text != nullptr || !PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) return text;
-      PyErr_Clear();
-      const int64_t position = i / parser_.requests()[request].width;
-      const auto after = std::upper_bound(column.offsets.begin(), column.offsets.end(), position);
-      throw Misfit(after - column.offsets.begin() - 1, request, {Kind::kBytes, 1}, true);
-    });
-  }
-
-  const Parser parser_;
-  std::vector<StringForm> forms_;
-};
 
 // The GIL guards the list of shards. A shard, once loaded, never changes, so reads use it without the GIL.
 class ShardTable {
@@ -255,71 +144,6 @@ nb::tuple join_tensors(nb::iterable messages, int dtype, size_t rank) {
   return nb::make_tuple(to_numpy(std::move(numbers)), strings, to_numpy(std::move(shapes), {count, rank}));
 }
 
-// What the encoder points into, kept alive and in place until it is done.
-struct Borrowed {
-  std::deque<Buffer> buffers;
-  std::vector<nb::object> objects;
-
-  Bytes string(nb::handle value) {
-    if (PyUnicode_Check(value.ptr()) && PyUnicode_IS_ASCII(value.ptr())) {
-      objects.push_back(nb::borrow(value));
-      return {PyUnicode_1BYTE_DATA(value.ptr()), size_t(PyUnicode_GET_LENGTH(value.ptr()))};
-    }
-    if (!PyUnicode_Check(value.ptr())) return buffers.emplace_back(value).bytes();
-    // File names that are not UTF-8 reach Python with lone surrogates.
-    const nb::object encoded = nb::steal(PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogatepass"));
-    if (!encoded.is_valid()) throw nb::python_error();
-    return buffers.emplace_back(encoded).bytes();
-  }
-
-  template <typename T>
-  const T* numbers(nb::handle array, size_t& count) {
-    count = nb::cast<Vector<T>>(array, false).size();
-    return reinterpret_cast<const T*>(buffers.emplace_back(array).data());
-  }
-};
-
-nb::tuple encode(nb::sequence given, size_t rows, nb::handle allocate) {
-  Borrowed borrowed;
-  std::vector<StoredColumn> columns;
-  for (nb::handle item : given) {
-    StoredColumn& column = columns.emplace_back();
-    column.key = nb::cast<std::string>(item[0]);
-    column.kind = Kind(nb::cast<int>(item[1]));
-    size_t count = 0, offset_count = 0;
-    if (column.kind == Kind::kInt64) {
-      column.integers = borrowed.numbers<int64_t>(item[2], count);
-    } else if (column.kind == Kind::kFloat) {
-      column.floats = borrowed.numbers<float>(item[2], count);
-    } else {
-      require(column.kind == Kind::kBytes, "a column needs a kind");
-      for (nb::handle value : nb::object(item[2])) column.strings.push_back(borrowed.string(value));
-      count = column.strings.size();
-    }
-    const int64_t* offsets = column.offsets = borrowed.numbers<int64_t>(item[3], offset_count);
-    require(offset_count == rows + 1 && offsets[0] >= 0 && std::is_sorted(offsets, offsets + rows + 1) &&
-                size_t(offsets[rows]) <= count,
-            "the offsets do not fit the values");
-  }
-  const Encoder encoder(columns, rows);
-  const nb::object memory = allocate_view(allocate, encoder.total_size());
-  const Buffer buffer(memory, PyBUF_WRITABLE);
-  require(buffer.size() == encoder.total_size(), "the buffer has the wrong size");
-  {
-    nb::gil_scoped_release released;
-    encoder.write(buffer.data());
-  }
-  return nb::make_tuple(memory, to_numpy(std::vector<uint32_t>(encoder.frame_sizes())));
-}
-
-nb::bytes frame(nb::handle payload) {
-  const Buffer content(payload);
-  std::vector<uint8_t> framed(content.size() + kFramingBytes);
-  std::copy_n(content.data(), content.size(), framed.data() + kHeaderBytes);
-  seal_frame(framed.data(), content.size());
-  return nb::bytes(framed.data(), framed.size());
-}
-
 }  // namespace
 
 void bind_records(nb::module_ module) {
@@ -354,8 +178,7 @@ void bind_records(nb::module_ module) {
   });
   module.def("scan", &scan);
   module.def("join_tensors", &join_tensors);
-  module.def("encode", &encode);
-  module.def("frame", &frame);
+  bind_record_writing(module);
 }
 
 }  // namespace feedline

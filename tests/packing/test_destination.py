@@ -140,7 +140,10 @@ def test_a_missing_or_cut_shard_is_named(tmp_path):
     [
         ({"version": 2, "shards": None}, "format version 2"),
         ({"extra_files": ["../outside"]}, "not a file in its folder"),
-        ({"shards": [{"file": "/abs", "records": 1, "bytes": 1, "index_checksum": 0}]}, "not a file in its folder"),
+        (
+            {"shards": [{"file": "/abs", "records": 1, "bytes": 1, "inflated_bytes": 1, "index_checksum": 0}]},
+            "not a file in its folder",
+        ),
         ({"order": [[0, 5]]}, "order does not fit"),
         ({"splits": {"train": [[1, 5]]}}, 'split "train"'),
         ({"fields": [{"name": "n"}]}, "lacks 'type'"),

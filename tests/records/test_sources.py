@@ -149,11 +149,12 @@ def test_a_record_that_contradicts_a_sampled_schema_names_the_override(tmp_path,
     monkeypatch.setattr("feedline.records.survey.MOST_BYTES_SURVEYED", 0)
     monkeypatch.setattr("feedline.records.survey._MOST_SAMPLED", 0)
     usual = {"x": "a" if override == "bytes" else 1, "n": 0}
-    path = write(tmp_path / "file", [usual, {"x": odd, "n": 1}, *[usual] * 99])
+    path = write(tmp_path / "file", [usual, {"x": odd, "n": 1, "rare": 0.5}, *[usual] * 99])
     with pytest.raises(fl.DataError, match=r'record 1 at byte .*feature "x"') as error:
         opened(path)[1]
     assert f'schema={{"x": "{override}"}}' in str(error.value)
     assert list(opened(path, schema={"x": override})[1]["x"]) == list(odd)
+    assert opened(path, schema={"x": override, "rare": "float32[?]"})[1]["rare"].tolist() == [0.5]
     assert opened(path)._read(np.arange(3), ["n"])["n"].tolist() == [0, 1, 0]
 
 
@@ -191,3 +192,9 @@ def test_any_order_of_records_reads_in_threads_and_in_a_spawned_process(tmp_path
         assert [batch["n"].tolist() for batch in pool.map(data._read, orders)] == [order.tolist() for order in orders]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(getitem, data, 7001).result()["n"] == 7001
+
+
+def test_reads_are_sized_by_the_inflated_records(tmp_path):
+    records = [{"blank": bytes(100_000)}] * 3
+    for data in (opened(write(tmp_path / "file.gz", records)), fl.pack(records, tmp_path / "pack", compression="gzip")):
+        assert data._bytes_per_sample > 100_000

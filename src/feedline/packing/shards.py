@@ -164,4 +164,4 @@ class ShardWriter:
     def _named(self, shard: _Shard, name: str) -> ShardEntry:
         path = shard.path.rename(self.folder / name)
         shard.path.with_suffix(SUFFIX).rename(path.with_suffix(SUFFIX))
-        return ShardEntry(name, shard.count, path.stat().st_size, shard.index_checksum)
+        return ShardEntry(name, shard.count, path.stat().st_size, shard.size, shard.index_checksum)

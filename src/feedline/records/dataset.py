@@ -16,7 +16,7 @@ from feedline.data.schema import Field, Schema, select_fields
 from feedline.errors import DataError
 from feedline.records.features import Feature, FeatureParser, Kind, Parsed
 from feedline.records.readers import Plain, Reader
-from feedline.records.table import Table
+from feedline.records.table import Table, narrowest
 
 Spans: TypeAlias = Indices
 """[R,2]: ascending stretches of positions, each a start and a count."""
@@ -34,7 +34,8 @@ class RecordDataset(Dataset):
         self._parsers: dict[tuple[str, ...] | None, tuple[Schema, FeatureParser]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_parsers": {}}
+        splits = {name: narrowest(spans) for name, spans in self._splits.items()}
+        return {**self.__dict__, "_parsers": {}, "_splits": splits}
 
     @property
     def schema(self) -> Schema:

@@ -19,6 +19,8 @@ VERSION = 1
 MANIFEST_NAME = "feedline.json"
 MARKER_NAME = "feedline.incomplete"
 
+_SHARD_NUMBERS = ("records", "bytes", "inflated_bytes", "index_checksum")
+
 
 @dataclass(frozen=True)
 class Home:
@@ -48,6 +50,7 @@ class ShardEntry:
     file: str
     records: int
     bytes: int
+    inflated_bytes: int
     index_checksum: int
 
 
@@ -128,7 +131,7 @@ def _manifest_of(content: Mapping[str, Any]) -> Manifest:
     return Manifest(
         Schema({str(field["name"]): Field.parse(field["type"]) for field in content["fields"]}, classes, keypoints),
         {str(field["name"]): str(field["key"]) for field in content["fields"]},
-        [ShardEntry(s["file"], int(s["records"]), int(s["bytes"]), s["index_checksum"]) for s in content["shards"]],
+        [ShardEntry(shard["file"], *(int(shard[key]) for key in _SHARD_NUMBERS)) for shard in content["shards"]],
         {name: _pairs(spans) for name, spans in content["splits"].items()},
         None if content["order"] is None else _pairs(content["order"]),
         content["layout"],

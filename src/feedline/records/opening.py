@@ -22,7 +22,7 @@ from feedline.records.passes import read_through
 from feedline.records.shard import Shard, counted, salvaged
 from feedline.records.sources import Found, find_records
 from feedline.records.splits import find_splits
-from feedline.records.survey import first_keys, survey
+from feedline.records.survey import first_keys, is_surveyed_whole, survey, unseen
 from feedline.records.table import Table, tell_of_inflating
 
 _INDEXING_THREADS = 8
@@ -83,6 +83,8 @@ def _note_strangers(table: Table, findings: Findings) -> None:
 def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choices: Choices) -> Dataset:
     damaged = _damaged(table, choices.findings)
     facts = named_facts(survey(table))
+    if not is_surveyed_whole(table):
+        facts |= {key: unseen(key) for key in choices.overrides if key not in facts}
     if raw:
         draft = Draft(table, choices, {}, raw_readers(facts, choices.overrides))
     else:

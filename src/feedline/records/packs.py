@@ -34,7 +34,12 @@ def open_pack(
 def _shard_of(folder: Path, entry: ShardEntry, compressed: bool, skip: bool) -> Shard:
     path = folder / entry.file
     try:
-        shard = replace(Shard.at(path, compressed), count=entry.records, index_checksum=entry.index_checksum)
+        shard = replace(
+            Shard.at(path, compressed),
+            count=entry.records,
+            inflated_size=entry.inflated_bytes,
+            index_checksum=entry.index_checksum,
+        )
     except MissingFileError:
         raise MissingFileError(
             f"{path}: this shard of the pack is missing; copy it again, or open the others by a pattern"

@@ -27,6 +27,7 @@ class Shard:
     modified_ns: int
     compressed: bool
     count: int = 0
+    inflated_size: int | None = None
     index_checksum: int | None = None
     """That of a pack's own index, which lies beside the shard."""
     salvaged: bool = False
@@ -71,14 +72,14 @@ class Shard:
 def counted(shard: Shard) -> Shard:
     """Builds the index, unless the cache has it."""
     index = open_index(shard.cached_index_path())
-    return replace(shard, count=index.count if index else len(_find_sizes(shard)))
+    return replace(shard, count=index.count if index else len(_find_sizes(shard)), inflated_size=readable(shard).size)
 
 
 def salvaged(shard: Shard, expected: int | None = None) -> Shard:
     """Checks every record. With `expected`, lost records are counted as damaged so that the others keep their place."""
     shard = replace(shard, salvaged=True, count=expected or 0)
     sizes, damage = _salvage(shard)
-    return replace(shard, count=len(sizes), damage=damage)
+    return replace(shard, count=len(sizes), inflated_size=int(sizes.sum()), damage=damage)
 
 
 def load_sizes(shard: Shard) -> Sizes:

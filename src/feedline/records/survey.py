@@ -84,8 +84,17 @@ def remembered(table: Table, question: object, answer: Callable[[], Any]) -> Any
     return result
 
 
+def is_surveyed_whole(table: Table) -> bool:
+    return table.size <= MOST_BYTES_SURVEYED
+
+
+def unseen(key: str) -> Facts:
+    """Of a feature that no surveyed record has."""
+    return Facts(key, False, Kind.BYTES, 0, 0, 0, 0, Strings(0, 0, 0, 0, 0, 0, []))
+
+
 def positions_to_survey(table: Table) -> Indices:
-    if table.size <= MOST_BYTES_SURVEYED:
+    if is_surveyed_whole(table):
         return np.arange(table.count)
     wanted = max(_LEAST_SAMPLED, min(_MOST_SAMPLED, table.count * _SAMPLE_BYTES // table.size))
     runs = _spread_runs(table, min(_MOST_SHARDS_SAMPLED, wanted))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _native, memory
-from feedline.data.arrays import Indices, offsets_of
+from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.errors import DataError, warn
 from feedline.records.cache import cache_folder
 from feedline.records.features import Feature, FeatureParser, Values
@@ -33,7 +33,7 @@ class Table:
         self._told_of_inflating = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.shards, self._order)
+        return Table, (self.shards, None if self._order is None else narrowest(self._order))
 
     def runs(self) -> Indices:
         """[R,4]: first position, shard, first record, count."""
@@ -41,8 +41,8 @@ class Table:
 
     @property
     def size(self) -> int:
-        """The files' bytes on disk."""
-        return sum(shard.size for shard in self.shards)
+        """The records' bytes, before any compression."""
+        return sum(shard.inflated_size or shard.size for shard in self.shards)
 
     def place(self, position: int) -> tuple[str, str]:
         """The file, and the record's place in it. A compressed file's offsets count inflated bytes."""
@@ -109,6 +109,11 @@ class Table:
             sizes, file = load_sizes(shard), readable(shard)
             self._native.load(number, os.fsencode(file.path), file.size, file.modified_ns, sizes)
             self._loaded.add(number)
+
+
+def narrowest(counts: Indices) -> Array:
+    """Splits that interleave make long tables of small numbers, and a dataset should pickle small."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
 
 def runs_of(counts: Sequence[int], order: Indices | None) -> Indices:

@@ -1,0 +1,79 @@
+#include "bindings/records.h"
+#include "records/encode.h"
+
+namespace feedline {
+namespace {
+
+// What the encoder points into, kept alive and in place until it is done.
+struct Borrowed {
+  std::deque<Buffer> buffers;
+  std::vector<nb::object> objects;
+
+  Bytes string(nb::handle value) {
+    if (PyUnicode_Check(value.ptr()) && PyUnicode_IS_ASCII(value.ptr())) {
+      objects.push_back(nb::borrow(value));
+      return {PyUnicode_1BYTE_DATA(value.ptr()), size_t(PyUnicode_GET_LENGTH(value.ptr()))};
+    }
+    if (!PyUnicode_Check(value.ptr())) return buffers.emplace_back(value).bytes();
+    // File names that are not UTF-8 reach Python with lone surrogates.
+    const nb::object encoded = nb::steal(PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogatepass"));
+    if (!encoded.is_valid()) throw nb::python_error();
+    return buffers.emplace_back(encoded).bytes();
+  }
+
+  template <typename T>
+  const T* numbers(nb::handle array, size_t& count) {
+    count = nb::cast<Vector<T>>(array, false).size();
+    return reinterpret_cast<const T*>(buffers.emplace_back(array).data());
+  }
+};
+
+nb::tuple encode(nb::sequence given, size_t rows, nb::handle allocate) {
+  Borrowed borrowed;
+  std::vector<StoredColumn> columns;
+  for (nb::handle item : given) {
+    StoredColumn& column = columns.emplace_back();
+    column.key = nb::cast<std::string>(item[0]);
+    column.kind = Kind(nb::cast<int>(item[1]));
+    size_t count = 0, offset_count = 0;
+    if (column.kind == Kind::kInt64) {
+      column.integers = borrowed.numbers<int64_t>(item[2], count);
+    } else if (column.kind == Kind::kFloat) {
+      column.floats = borrowed.numbers<float>(item[2], count);
+    } else {
+      require(column.kind == Kind::kBytes, "a column needs a kind");
+      for (nb::handle value : nb::object(item[2])) column.strings.push_back(borrowed.string(value));
+      count = column.strings.size();
+    }
+    const int64_t* offsets = column.offsets = borrowed.numbers<int64_t>(item[3], offset_count);
+    require(offset_count == rows + 1 && offsets[0] >= 0 && std::is_sorted(offsets, offsets + rows + 1) &&
+                size_t(offsets[rows]) <= count,
+            "the offsets do not fit the values");
+  }
+  const Encoder encoder(columns, rows);
+  const nb::object memory = allocate_view(allocate, encoder.total_size());
+  const Buffer buffer(memory, PyBUF_WRITABLE);
+  require(buffer.size() == encoder.total_size(), "the buffer has the wrong size");
+  {
+    nb::gil_scoped_release released;
+    encoder.write(buffer.data());
+  }
+  return nb::make_tuple(memory, to_numpy(std::vector<uint32_t>(encoder.frame_sizes())));
+}
+
+nb::bytes frame(nb::handle payload) {
+  const Buffer content(payload);
+  std::vector<uint8_t> framed(content.size() + kFramingBytes);
+  std::copy_n(content.data(), content.size(), framed.data() + kHeaderBytes);
+  seal_frame(framed.data(), content.size());
+  return nb::bytes(framed.data(), framed.size());
+}
+
+}  // namespace
+
+void bind_record_writing(nb::module_ module) {
+  module.def("encode", &encode);
+  module.def("frame", &frame);
+}
+
+}  // namespace feedline
