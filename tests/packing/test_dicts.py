@@ -151,3 +151,17 @@ def test_a_wrong_call_is_explained_and_leaves_nothing(tmp_path, data, options, m
     with pytest.raises(fl.UsageError, match=message):
         fl.pack(data, tmp_path / "pack", **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [1, 600])
+def test_large_whole_numbers_are_never_rounded(tmp_path, count):
+    data = fl.pack([{"hash": 2**62 + 1}] * count + [{"hash": 2**63 + 1}], tmp_path / "hashes")
+    assert (data[0]["hash"], data[-1]["hash"]) == (2**62 + 1, 2**63 + 1)
+    assert fl.pack([{"x": [1, 2**63 + 1]}], tmp_path / "list")[0]["x"].tolist() == [1, 2**63 + 1]
+    with pytest.raises(fl.DataError, match=f"cannot hold {2**62 + 1}"):
+        fl.pack([{"x": 2**62 + 1}] * count + [{"x": 0.5}] * 600, tmp_path / "mixed")
+
+
+def test_an_empty_array_says_nothing_of_type_or_shape(tmp_path):
+    data = fl.pack([{"x": np.array([])}, {"x": np.ones((2, 3), np.int8)}], tmp_path)
+    assert_same(data[0]["x"], np.empty((0, 3), np.int8))

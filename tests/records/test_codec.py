@@ -144,6 +144,7 @@ def test_records_that_are_no_examples_are_bytes(tmp_path):
         ({"y": [1, "a"]}, "is not int64s"),
         ({"y": [1, b""]}, "is not int64s"),
         ({"y": 2**64}, "is not int64s"),
+        ({"y": [2**63, 1]}, "is not int64s"),
         ({"y": 1e300}, "too large for float32"),
     ],
 )

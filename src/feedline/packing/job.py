@@ -14,11 +14,11 @@ from feedline import _native, memory
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
-from feedline.data.samples import from_samples, to_samples
+from feedline.data.samples import to_samples
 from feedline.data.schema import Schema
 from feedline.errors import DataError
 from feedline.packing.groups import Groups, group_by_splits
-from feedline.packing.settling import Settler
+from feedline.packing.settling import Settler, exact_batch
 from feedline.packing.shards import Encoded, ShardWriter
 from feedline.packing.sources import Dicts, Task, dataset_tasks
 from feedline.records import layout as default_layout
@@ -125,7 +125,7 @@ def _widening_tasks(folder: Path, manifest: Manifest, parts: list[tuple[Schema, 
             samples: list[dict[str, Any]] = [
                 {name: [] if _is_empty(value) else value for name, value in s.items()} for s in to_samples(batch)
             ]
-            return from_samples(samples, manifest.schema, batch.where)
+            return exact_batch(samples, manifest.schema, batch.where)
 
         return Task(task.positions + start, read)
 

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from feedline.data.arrays import as_array
 from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
 from feedline.data.pictures import Where
 from feedline.data.ragged import Ragged
+from feedline.data.samples import from_samples
 from feedline.data.schema import IMAGE, Field, Schema
 from feedline.errors import DataError, UsageError
+
+_LARGEST_EXACT = np.int64(1 << 53)
 
 
 def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where: Where) -> Schema:
@@ -29,7 +33,28 @@ def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where:
                 raise DataError(f'{where(row)}, field "{name}": None cannot be packed; give a value or an empty list')
         if field == IMAGE and not all(map(_is_picture, values)):
             fields[name] = infer_schema([{"": value} for value in values])[""]
+        elif field.dtype == "float64" and _are_whole_numbers(values):
+            # NumPy's common type for int64 and uint64 is a float, which would round 64-bit hashes.
+            fields[name] = replace(field, dtype="uint64")
     return replace(schema, fields=fields)
+
+
+def exact_batch(samples: Sequence[Mapping[str, Any]], schema: Schema, where: Where) -> Batch:
+    """Refuses a whole number that would be rounded because the other samples hold floats."""
+    batch = from_samples(samples, schema, where)
+    for name in [name for name, field in schema.items() if field.dtype == "float64"]:
+        for row, sample in enumerate(samples):
+            if not isinstance(sample[name], float) and (given := as_array(sample[name])).dtype.kind in "iu":
+                for number in given[(given > _LARGEST_EXACT) | (given < -_LARGEST_EXACT)][:1]:
+                    raise DataError(
+                        f'{where(row)}, field "{name}": other samples hold floats, which cannot hold {number}'
+                    )
+    return batch
+
+
+def _are_whole_numbers(values: Sequence[Any]) -> bool:
+    kinds = {numbers.dtype.kind for numbers in map(as_array, values) if numbers.size}
+    return "u" in kinds and "f" not in kinds
 
 
 def _is_picture(value: Any) -> bool:
@@ -99,6 +124,8 @@ class Settler:
                 f'{where(0)} or one soon after, field "{name}": it is {new}, but earlier samples have {old}'
             )
         dtype = old.dtype if old.dtype == new.dtype else np.result_type(old.dtype, new.dtype).name
+        if dtype == "float64" and "float" not in old.dtype + new.dtype:
+            dtype = "uint64"
         return Field(dtype, tuple(a if a == b else None for a, b in zip(old.shape, new.shape, strict=True)), per_object)
 
     def _note_lengths(self, name: str, field: Field, column: Any) -> None:

@@ -1,6 +1,6 @@
 """What is being packed, as a stream of batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,10 +10,10 @@ from feedline.data.arrays import Indices, is_tensor
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
-from feedline.data.samples import Sample, from_samples
+from feedline.data.samples import Sample
 from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
-from feedline.packing.settling import schema_of
+from feedline.packing.settling import exact_batch, schema_of
 
 _BYTES_PER_TASK = 4 << 20
 _MOST_SAMPLES_PER_TASK = 4096
@@ -93,7 +93,7 @@ class Dicts:
 
         def read(rows: Indices) -> Batch:
             chosen, where = [samples[row] for row in rows], [places[row] for row in rows].__getitem__
-            return from_samples(chosen, schema_of(chosen, known, where), where)
+            return exact_batch(chosen, schema_of(chosen, known, where), where)
 
         return Task(np.array(positions), read)
 
@@ -105,7 +105,10 @@ def _is_indexed(source: Any) -> bool:
 def _snapshot(value: Any) -> Any:
     """A generator may fill the same array or list again for its next sample."""
     if isinstance(value, np.ndarray):
-        return value.copy()
+        # np.array([]) is float64 only for want of anything better.
+        return [] if value.shape == (0,) and value.dtype == np.float64 else value.copy()
+    if isinstance(value, list | tuple) and value and type(value[0]) is int and _needs_uint64(value):
+        return np.array(value, np.uint64)
     if isinstance(value, list):
         return [_snapshot(item) for item in value] if value and isinstance(value[0], list | np.ndarray) else value[:]
     if isinstance(value, bytearray | memoryview):
@@ -113,6 +116,11 @@ def _snapshot(value: Any) -> Any:
     if isinstance(value, Image) and isinstance(value._content, np.ndarray):
         return Image(value._content.copy())
     return value.detach().clone() if is_tensor(value) else value
+
+
+def _needs_uint64(items: Sequence[Any]) -> bool:
+    """NumPy would round such a list to floats."""
+    return set(map(type, items)) == {int} and 1 << 63 <= max(items) < 1 << 64 and min(items) >= 0
 
 
 def _weight(value: Any) -> int:

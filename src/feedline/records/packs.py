@@ -50,7 +50,10 @@ def _shard_of(folder: Path, entry: ShardEntry, compressed: bool, skip: bool) -> 
             raise DataError(f"{path}: it has more records than the manifest says; delete the manifest to read them")
         return checked if checked.damage else shard
     if shard.size < entry.bytes:
-        raise DataError(f"{path}: it is cut short, at {shard.size} of {entry.bytes} bytes; {SKIP_HINT}")
+        raise DataError(
+            f"{path}: it is cut short, at {shard.size} of {entry.bytes} bytes; {SKIP_HINT} (if it was replaced on "
+            "purpose, delete the manifest)"
+        )
     if shard.size > entry.bytes:
         raise DataError(
             f"{path}: it has {shard.size} bytes, and the manifest says {entry.bytes}; if it was replaced on purpose, "

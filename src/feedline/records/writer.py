@@ -119,7 +119,8 @@ def _values_of(value: Any) -> tuple[Kind, Any]:
     if None not in strings:
         return Kind.BYTES, strings
     numbers = as_array(value).ravel() if not any(strings) else np.array([None])
-    if numbers.dtype.kind == "f":
+    # NumPy makes floats of a list in which some whole number passes int64.
+    if numbers.dtype.kind == "f" and not all(isinstance(item, int) for item in items):
         with np.errstate(over="ignore"):
             narrowed = numbers.astype(np.float32)
         if (np.isinf(narrowed) != np.isinf(numbers)).any():
