@@ -8,7 +8,6 @@ import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from feedline.scoring import to_coco
 from support.detection_data import average_precision, picture, target
 from support.listed_data import ListedData, sample
 
@@ -39,7 +38,7 @@ def there_and_back(data, collate):
         else:
             targets = batch["labels"] if isinstance(collate, C.Detr) else batch[1]
             predictions += collate.restore(as_predictions(targets), targets)
-    return json.loads(json.dumps(to_coco(data, predictions)))
+    return json.loads(json.dumps(fl.to_coco(data, predictions)))
 
 
 @pytest.mark.parametrize(
@@ -56,16 +55,16 @@ def test_boxes_score_one(instances, collate):
     data, truth = instances
     results = there_and_back(data, collate)
     assert average_precision(truth, results) == pytest.approx(1)
-    assert average_precision(to_coco(data), results) == pytest.approx(1)
+    assert average_precision(fl.to_coco(data), results) == pytest.approx(1)
 
 
 def test_masks_score_nearly_one(instances):
     """They are rasterised at another size on the way, which can move an edge by a pixel."""
     data = instances[0].take(8)
     collate = C.Torchvision(masks=True, transforms=[T.Resize(800), T.RandomHorizontalFlip(), T.Letterbox(1024)])
-    assert average_precision(to_coco(data), there_and_back(data, collate), "segm") > 0.9
+    assert average_precision(fl.to_coco(data), there_and_back(data, collate), "segm") > 0.9
     unmoved = there_and_back(data, C.Torchvision(masks=True))
-    assert average_precision(to_coco(data), unmoved, "segm") == pytest.approx(1)
+    assert average_precision(fl.to_coco(data), unmoved, "segm") == pytest.approx(1)
 
 
 def test_keypoints_score_one_with_left_and_right_swapped_back(shared):
@@ -80,7 +79,7 @@ def test_a_users_own_dataset_is_scored(with_ids):
     own = [(picture(channels=5), target(count, **{"image_id": 70 + count} if with_ids else {})) for count in (0, 2, 3)]
     collate = C.Torchvision(label_offset=1)
     _, targets = collate(own)
-    truth, results = to_coco(own), to_coco(own, collate.restore(as_predictions(targets), targets))
+    truth, results = fl.to_coco(own), fl.to_coco(own, collate.restore(as_predictions(targets), targets))
     assert [image["id"] for image in truth["images"]] == ([70, 72, 73] if with_ids else [0, 1, 2])
     assert (truth["images"][0]["height"], truth["images"][0]["width"]) == (24, 32)
     assert average_precision(truth, results) == pytest.approx(1)
@@ -91,8 +90,8 @@ GAPPED = ListedData([sample(image_id=5)], names="ab", ids=[3, 17])
 
 
 def test_results_have_the_sources_ids():
-    assert to_coco(GAPPED, [FOUND]) == [{"image_id": 5, "category_id": 17, "score": 0.5, "bbox": [1, 2, 3, 6]}]
-    assert to_coco(GAPPED, [FOUND | {"boxes": [], "labels": [], "scores": []}]) == []
+    assert fl.to_coco(GAPPED, [FOUND]) == [{"image_id": 5, "category_id": 17, "score": 0.5, "bbox": [1, 2, 3, 6]}]
+    assert fl.to_coco(GAPPED, [FOUND | {"boxes": [], "labels": [], "scores": []}]) == []
 
 
 @pytest.mark.parametrize(
@@ -110,4 +109,4 @@ def test_results_have_the_sources_ids():
 )
 def test_predictions_that_would_score_wrongly_are_refused(predictions, cause):
     with pytest.raises(ValueError, match=cause):
-        to_coco(GAPPED, predictions)
+        fl.to_coco(GAPPED, predictions)

@@ -6,7 +6,6 @@ import transformers
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from feedline.scoring import to_coco
 from support.detection_data import picture, target
 from support.listed_data import ListedData, sample
 
@@ -20,7 +19,7 @@ def voc(voc_root):
 
 
 def processed(processor, data):
-    truth = to_coco(data)
+    truth = fl.to_coco(data)
     annotations = [
         {"image_id": image["id"], "annotations": [a for a in truth["annotations"] if a["image_id"] == image["id"]]}
         for image in truth["images"]

@@ -6,7 +6,6 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from feedline.scoring import to_coco
 from support.detection_data import picture, same, target
 from support.listed_data import ListedData, sample
 
@@ -43,7 +42,7 @@ def test_masks_and_keypoints_go_through_their_models_and_back(shared, model, ann
     with torch.no_grad():
         assert 0 < detector(images, targets)[loss] < np.inf
         restored = collate.restore(detector.eval()(images), targets)
-    results = to_coco(data, restored)
+    results = fl.to_coco(data, restored)
     assert results and all(kind in result for result in results)
     if kind == "segmentation":
         assert restored[0]["masks"].shape[1:] == (data[0]["image"].height, data[0]["image"].width)
