@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from feedline import transforms as T
 from feedline.render.masks import render_label_maps, render_masks
@@ -112,7 +112,17 @@ def test_painted_objects_sit_in_their_boxes_and_masks(chain, seed, count):
             assert (points[points[:, 2] == 0] == 0).all()
 
 
+class Enlarge(T.Transform):
+    """A user's transform, which names no filter."""
+
+    def apply(self, batch, context):
+        return T.move(batch, np.tile(np.diag([3.0, 3, 1]), (len(batch), 1, 1)), 3 * batch["image"].sizes)
+
+
 @settings(max_examples=40)
+@example([Enlarge()], 0)
+@example([T.CenterCrop((60, 100)), T.Resize((60, 75))], 0)  # a pixel's centre falls exactly on the crop's edge
+@example([T.RandomHorizontalFlip(1), T.CenterCrop((60, 100)), T.Resize((60, 75))], 0)
 @given(chains(GEOMETRY), SEEDS)
 def test_cropped_pixels_never_come_back(chain, seed):
     image = np.full((100, 120, 3), (255, 0, 0), np.uint8)

@@ -40,6 +40,12 @@ def keeps_rectangles(maps: Floats) -> bool:
     return not (maps[:, 0, :2] * maps[:, 0, 1::-1]).any() and not (maps[:, 1, :2] * maps[:, 1, 1::-1]).any()
 
 
+def moves_whole_pixels(maps: Floats) -> bool:
+    """Whether all are shifts by whole pixels, mirrors or quarter turns."""
+    # Whole numbers in an invertible matrix: each row has at least one, so the sum shows whether there is any more.
+    return bool((maps == np.rint(maps)).all() and np.abs(maps[:, :2, :2]).sum() == 2 * len(maps))
+
+
 def map_boxes(maps: Floats, boxes: Array) -> Floats:
     """The smallest boxes [N,4] around each box's image under its own map."""
     # terms[n, i, corner, j] is what coordinate j of that corner adds to coordinate i.

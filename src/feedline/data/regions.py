@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from feedline.data.batch import Batch
-from feedline.data.layers import Filter, Layers
+from feedline.data.layers import Layers
 from feedline.data.plan import Plan
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field, Schema
@@ -42,6 +42,5 @@ def with_regions(batch: Batch) -> Batch:
             batch = batch.with_column(PART, parts, Field("int64", (None,), per_object=True))
         elif not field.shape:
             batch = batch.with_column(parts_of(name), Ragged(column, np.arange(len(batch) + 1)), Field("mask", (None,)))
-    whole = Layers.covering(plan.sizes, np.zeros(len(batch), np.int64))
-    regions = replace(whole, filter=np.full(len(batch), Filter.NEAREST, np.int64))
+    regions = Layers.covering(plan.sizes, np.zeros(len(batch), np.int64))
     return batch.with_column("image", replace(plan, regions=regions))

@@ -8,7 +8,7 @@ import numpy as np
 from feedline.data import affine
 from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.batch import Batch
-from feedline.data.layers import Layers
+from feedline.data.layers import Filter, Layers, Resampling
 from feedline.data.masks import Mask, fill_polygons
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
@@ -108,5 +108,7 @@ def _picked(masks: Sequence[Mask], regions: Layers, size: Indices, fill: int) ->
         return np.asarray(masks[0])
     headers = np.array([[mask.height, mask.width, 1, Encoding.PIXELS] for mask in masks], np.int32)
     sources = Pictures(object_array([np.asarray(mask)[..., None] for mask in masks]), headers, lambda _: "a mask")
+    # A centre that lies exactly on the edge of a crop must pick from the side that was kept.
+    regions = regions.resampled(Resampling(Filter.NEAREST))
     plan = replace(Plan.of(sources)[:1], layers=regions, sizes=size[None]).over_fill(fill)
     return Rendering(plan, "uint8", stacked=False).run()[0][0]  # type: ignore[no-any-return]

@@ -30,8 +30,8 @@ def move(
     """Send sample `i` through `maps[i]`, a 3x3 matrix that acts on (x, y, 1), onto a new canvas.
 
     `sizes` is one height and width for all, which lets the pictures stack; or [B,2]; or None to keep them.
-    `resampling` changes the filter, which is at first bilinear. With `crops`, boxes are cut to the canvas, an object
-    with nothing left is dropped, and keypoints outside become invisible. `fill` colours what no picture covers.
+    `resampling` is bilinear unless given. With `crops`, boxes are cut to the canvas, an object with nothing left is
+    dropped, and keypoints outside become invisible. `fill` colours what no picture covers.
     """
     if "image_mask" in batch and batch.schema["image_mask"].shape and (crops or (maps != np.eye(3)).any()):
         raise UsageError('the patches of "image_mask" cannot move with the picture; put T.MaskImages after this step')
@@ -42,6 +42,8 @@ def move(
     else:
         plan = replace(plan, size_is_fixed=isinstance(sizes, tuple))
         new_sizes = np.full((len(batch), 2), sizes, np.int64)
+    if resampling is None and not affine.moves_whole_pixels(maps):
+        resampling = Resampling()
     plan = plan.moved(maps, new_sizes, resampling)
     batch = batch.with_column("image", plan if fill is None else plan.over_fill(fill))
     batch = move_objects(batch, maps, keypoint_flip)
