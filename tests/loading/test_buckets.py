@@ -9,7 +9,6 @@ from hypothesis import given, strategies as st
 
 import feedline as fl
 from feedline import collate as C
-from feedline.loading import BucketSampler
 from support.listed_data import ListedData
 from support.loading import Rows, indices
 
@@ -20,7 +19,7 @@ from support.loading import Rows, indices
     st.integers(300, 2000),
 )
 def test_every_epoch_has_each_sample_once_within_the_limits_and_len_is_exact(lengths, batch_size, budget):
-    sampler = BucketSampler([[0] * length for length in lengths], batch_size, max_tokens=budget)
+    sampler = fl.BucketSampler([[0] * length for length in lengths], batch_size, max_tokens=budget)
     for _ in range(3):
         batches = list(sampler)
         assert len(batches) == len(sampler) and all(batches)
@@ -38,7 +37,7 @@ def banking(shared):
 
 @pytest.mark.parametrize("limit", [{"batch_size": 32}, {"batch_size": 64}, {"max_tokens": 1024}])
 def test_padding_on_banking77_is_under_a_twentieth(banking, limit):
-    loader = fl.DataLoader(banking, batch_sampler=BucketSampler(banking, **limit), collate_fn=C.Collate(C.Pad()))
+    loader = fl.DataLoader(banking, batch_sampler=fl.BucketSampler(banking, **limit), collate_fn=C.Collate(C.Pad()))
     ids = torch.cat([batch["input_ids"].flatten() for batch in loader])
     assert loader.stats()["samples"] == 10_003
     assert loader.stats()["padding_share"] == pytest.approx(float((ids == 0).float().mean()))
@@ -46,26 +45,26 @@ def test_padding_on_banking77_is_under_a_twentieth(banking, limit):
 
 
 def test_a_budget_is_nearly_filled(banking):
-    assert sum(len(row["input_ids"]) for row in banking) / len(BucketSampler(banking, max_tokens=1024)) > 0.93 * 1024
+    assert sum(len(row["input_ids"]) for row in banking) / len(fl.BucketSampler(banking, max_tokens=1024)) > 0.93 * 1024
 
 
 def test_epochs_differ_in_order_and_in_companions_and_can_be_repeated():
     lengths = np.random.default_rng(0).permutation(2000) + 2000
-    sampler = BucketSampler(range(2000), 16, by=lengths)
+    sampler = fl.BucketSampler(range(2000), 16, by=lengths)
     first, second = list(sampler), list(sampler)
     assert len(set(map(frozenset, first)) & set(map(frozenset, second))) < 5
     assert abs(np.corrcoef([lengths[batch[0]] for batch in first], range(len(first)))[0, 1]) < 0.3
     sampler.set_epoch(1)
     assert list(sampler) == second
-    assert list(BucketSampler(range(2000), 16, by=lengths)) == first
-    assert list(BucketSampler(range(2000), 16, by=lengths, seed=1)) != first
+    assert list(fl.BucketSampler(range(2000), 16, by=lengths)) == first
+    assert list(fl.BucketSampler(range(2000), 16, by=lengths, seed=1)) != first
 
 
 @pytest.mark.parametrize("kind", [fl.DataLoader, torch.utils.data.DataLoader])
 @pytest.mark.parametrize("workers", [0, 1])
 def test_it_gives_the_same_epochs_in_any_loader(kind, workers):
     data = Rows(50)
-    alone, sampler = BucketSampler(data, 4), BucketSampler(data, 4)
+    alone, sampler = fl.BucketSampler(data, 4), fl.BucketSampler(data, 4)
     loader = kind(data, batch_sampler=sampler, collate_fn=C.Collate(C.Pad()), num_workers=workers)
     epochs = [list(alone), list(alone)]
     assert [indices(loader), indices(loader)] == epochs and len(loader) == 13
@@ -75,7 +74,7 @@ def test_it_gives_the_same_epochs_in_any_loader(kind, workers):
 
 def test_known_lengths_spare_reading_the_data():
     read = []
-    BucketSampler(Rows(1000, read.extend)[::2], 4)
+    fl.BucketSampler(Rows(1000, read.extend)[::2], 4)
     assert not read
 
 
@@ -93,7 +92,7 @@ def test_known_lengths_spare_reading_the_data():
     ],
 )
 def test_sizes_are_found_in_dicts(kind, make, by):
-    batches = BucketSampler(kind([make(n) for n in [2, 9, 5] * 3]), 3, by=by)
+    batches = fl.BucketSampler(kind([make(n) for n in [2, 9, 5] * 3]), 3, by=by)
     assert sorted(map(sorted, batches)) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
@@ -108,29 +107,29 @@ def test_sizes_are_found_in_dicts(kind, make, by):
     ],
 )
 def test_sizes_are_found_in_other_samples(make, by):
-    batches = BucketSampler([make(n) for n in [2, 9, 5] * 3], 3, by=by)
+    batches = fl.BucketSampler([make(n) for n in [2, 9, 5] * 3], 3, by=by)
     assert sorted(map(sorted, batches)) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
 def test_real_pictures_group_by_shape(voc_root):
     data = fl.open(voc_root, split="all")
     is_wide = [sample["image"].width > sample["image"].height for sample in data]
-    mixed = [batch for batch in BucketSampler(data, 8, by="aspect_ratio") if len({is_wide[i] for i in batch}) > 1]
+    mixed = [batch for batch in fl.BucketSampler(data, 8, by="aspect_ratio") if len({is_wide[i] for i in batch}) > 1]
     assert len(mixed) <= 1
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: BucketSampler([[1]]), "batch_size, max_tokens or both"),
-        (lambda: BucketSampler([[1], [1] * 9], max_tokens=8), "sample 1 has 9 tokens"),
-        (lambda: BucketSampler(["words"], max_tokens=8), "tokenise"),
-        (lambda: BucketSampler([{"q": "a", "a": "b"}], 2), "which field"),
-        (lambda: BucketSampler(Rows(3), 2, by="aspect"), 'did you mean "aspect_ratio"'),
-        (lambda: BucketSampler(Rows(3), 2, by=[1, 2]), "each of the 3 samples"),
-        (lambda: BucketSampler(iter([]), 2), "with a length and an index"),
-        (lambda: fl.DataLoader(Rows(3), sampler=BucketSampler(Rows(3), 2)), "as batch_sampler"),
-        (lambda: fl.DataLoader(Rows(4), batch_sampler=BucketSampler(Rows(3), 2)), "the same dataset"),
+        (lambda: fl.BucketSampler([[1]]), "batch_size, max_tokens or both"),
+        (lambda: fl.BucketSampler([[1], [1] * 9], max_tokens=8), "sample 1 has 9 tokens"),
+        (lambda: fl.BucketSampler(["words"], max_tokens=8), "tokenise"),
+        (lambda: fl.BucketSampler([{"q": "a", "a": "b"}], 2), "which field"),
+        (lambda: fl.BucketSampler(Rows(3), 2, by="aspect"), 'did you mean "aspect_ratio"'),
+        (lambda: fl.BucketSampler(Rows(3), 2, by=[1, 2]), "each of the 3 samples"),
+        (lambda: fl.BucketSampler(iter([]), 2), "with a length and an index"),
+        (lambda: fl.DataLoader(Rows(3), sampler=fl.BucketSampler(Rows(3), 2)), "as batch_sampler"),
+        (lambda: fl.DataLoader(Rows(4), batch_sampler=fl.BucketSampler(Rows(3), 2)), "the same dataset"),
     ],
 )
 def test_a_wrong_call_says_what_to_change(call, message):

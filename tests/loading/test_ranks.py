@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 
 import feedline as fl
 from feedline import collate as C
-from feedline.loading import BucketSampler, ranks
+from feedline.loading import ranks
 from support.loading import Computed, Rows, Stream, draws, indices, many_workers, output_of, start_python
 
 pytestmark = many_workers
@@ -51,7 +51,7 @@ def test_drop_last_leaves_whole_global_batches_and_repeats_nothing(size, batch_s
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_token_budgets_have_equal_steps(count):
     def part(rank):
-        sampler = BucketSampler(Rows(101), max_tokens=60)
+        sampler = fl.BucketSampler(Rows(101), max_tokens=60)
         loader = fl.DataLoader(Rows(101), batch_sampler=sampler, collate_fn=PAD, rank=rank, world_size=count)
         batches = indices(loader)
         assert len(batches) == len(loader) == -(-len(sampler) // count)

@@ -6,7 +6,6 @@ import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from feedline.loading import BucketSampler
 from support.loading import Computed, Rows, Stream, draws, indices, many_workers, plain
 
 pytestmark = many_workers
@@ -28,7 +27,9 @@ def make(request, voc_root):
         if request.param == "own dataset":
             return fl.DataLoader(Computed(9, draws), 2, True, num_workers=workers)
         if request.param == "buckets":
-            return fl.DataLoader(Rows(9), batch_sampler=BucketSampler(Rows(9), 2), collate_fn=PAD, num_workers=workers)
+            return fl.DataLoader(
+                Rows(9), batch_sampler=fl.BucketSampler(Rows(9), 2), collate_fn=PAD, num_workers=workers
+            )
         if request.param == "own sampler":
             sampler = torch.utils.data.DistributedSampler(range(18), num_replicas=2, rank=1)
             return fl.DataLoader(Computed(18, draws), 2, sampler=sampler, num_workers=workers)
