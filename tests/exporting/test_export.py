@@ -17,18 +17,19 @@ from feedline.exporting.coco import ground_truth
 from feedline.exporting.export import export
 from feedline.exporting.names import Names
 from feedline.exporting.outlines import single_outline
+from support.annotated import write, write_voc
 from support.listed_data import ListedData, encoded, sample
 
 FORMATS = pytest.mark.parametrize("to", ["coco", "voc", "yolo"])
 BOX = [8, 8, 40, 32]
 
 
-def round_trip(data, dest, to, classes=None, **options):
+def round_trip(data, dest, to, **options):
     """The export, opened again, and what exporting warned of."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         export(data, dest, to, **options)
-    return fl.open(dest, classes=classes), "\n".join(str(warning.message) for warning in caught)
+    return fl.open(dest), "\n".join(str(warning.message) for warning in caught)
 
 
 def pairs(first, second):
@@ -51,7 +52,7 @@ def test_voc_comes_back_the_same(voc_root, tmp_path, to):
     for before, after in pairs(data, again):
         assert after["image"].encoded == before["image"].encoded
         np.testing.assert_allclose(after["boxes"], before["boxes"], rtol=0, atol=1e-4 * (to == "yolo"))
-        for key in ("labels", *{"voc": ["difficult", "truncated"], "coco": ["image_id"], "yolo": []}[to]):
+        for key in ("labels", "image_id", *["difficult", "truncated"] * (to == "voc")):
             np.testing.assert_array_equal(after[key], before[key])
 
 
@@ -59,9 +60,36 @@ def test_voc_comes_back_the_same(voc_root, tmp_path, to):
 def test_class_order_ids_and_unused_classes_come_back(tmp_path, to):
     names = ["no", "007", "<b>&猫", "unused"]
     data = ListedData([sample([BOX] * 3, [2, 0, 1]), sample([], name="b.png")], names, [3, 7, 20, 90])
-    again, warned = round_trip(data, tmp_path / "out", to, None if to == "coco" else tmp_path / "out/classes.json")
+    again, warned = round_trip(data, tmp_path / "out", to)
     assert (again.classes, again.class_ids, warned) == (names, [3, 7, 20, 90], "")
     assert [item["labels"].tolist() for item in again] == [[2, 0, 1], []]
+
+
+@FORMATS
+@pytest.mark.parametrize("splits", [{"train": [0]}, {"fold1": [0, 1], "fold2": [2]}, {}])
+def test_every_sample_comes_back_with_its_id(tmp_path, to, splits):
+    ids = {"test.png": 139, "license_1.png": 7, "classes.png": 40}
+    samples = [sample([BOX], [0], name=name, image_id=number) for name, number in ids.items()]
+    again, _ = round_trip(ListedData(samples, ["a"], splits=splits), tmp_path / "out", to)
+    assert {item["name"]: item["image_id"] for item in again if len(item["boxes"])} == ids
+
+
+def test_an_export_that_was_edited_keeps_its_ids_and_gains_new_ones(tmp_path):
+    export(ListedData([sample([BOX], [1], image_id=9)], ["z", "b"], [4, 8]), tmp_path / "out", "voc")
+    write_voc(tmp_path / "out", "new")
+    with pytest.warns(fl.DataWarning, match="it lacks cat"):
+        again = fl.open(tmp_path / "out")
+    assert (again.classes, again.class_ids) == (["z", "b", "cat"], [4, 8, 9])
+    assert [(item["image_id"], *item["labels"]) for item in again] == [(9, 1), (11, 2)]
+    assert fl.open(tmp_path / "out", classes=["cat", "b"]).class_ids == [9, 8]
+
+
+@pytest.mark.parametrize("content", ['["dog", "cat"]', '{"version": 2}', "{"])
+def test_another_tools_classes_json_changes_nothing(tmp_path, content):
+    write_voc(tmp_path)
+    write(tmp_path / "classes.json", content)
+    data = fl.open(tmp_path)
+    assert (data.classes, data.class_ids, data[0]["image_id"]) == (["cat"], [0], 0)
 
 
 @pytest.mark.parametrize("to", ["coco", "voc"])

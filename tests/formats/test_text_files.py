@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 import feedline as fl
@@ -42,3 +44,46 @@ def test_a_dataset_in_a_regional_encoding(tmp_path, encoding):
         write_picture(tmp_path / f"{number}.jpg")
         write(tmp_path / f"{number}.xml", voc_xml(voc_object(name)), encoding)
     assert fl.open(tmp_path).classes == sorted(NAMES[encoding])
+
+
+def classes_and_warnings(root, names, encoding, **options):
+    for number, name in enumerate(names):
+        write_picture(root / f"{number}.jpg")
+        write(root / f"{number}.xml", voc_xml(voc_object(name)), encoding)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return fl.open(root, **options).classes, [str(warning.message) for warning in caught]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [("gbk", names) for names in ("狗", "人", "车", "牛", "小猫", "口罩", "猫 狗", "人 车", "烟 火")]
+    + [("cp949", names) for names in ("개", "소", "꽃", "헬멧", "치킨", "개 고양이", "책 컵")],
+)
+def test_one_or_two_short_names_are_read_right_with_one_warning(tmp_path, encoding, names):
+    classes, warned = classes_and_warnings(tmp_path, names.split(), encoding)
+    assert (classes, len(warned)) == (sorted(names.split()), 1)
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("gbk", "猫"), ("gbk", "鹿"), ("gbk", "火"), ("cp949", "책")])
+def test_a_name_with_two_readings_shows_both_until_something_settles_it(tmp_path, encoding, name):
+    assert f'"{name}"' in classes_and_warnings(tmp_path, [name], encoding)[1][0]
+    assert classes_and_warnings(tmp_path, [name], encoding, classes=[name]) == ([name], [])
+    assert classes_and_warnings(tmp_path / name, [name], encoding) == ([name], [])
+
+
+def test_one_files_declaration_speaks_for_the_others(tmp_path):
+    write_picture(tmp_path / "a.jpg")
+    write(tmp_path / "a.xml", '<?xml version="1.0" encoding="gb2312"?>' + voc_xml(voc_object("猫")), "gbk")
+    assert classes_and_warnings(tmp_path, ["猫"], "gbk") == (["猫"], [])
+
+
+def test_files_that_others_saved_keep_their_own_encoding(tmp_path):
+    for name, encoding in (("vélo", "cp1252"), ("café", "utf-8")):
+        write_picture(tmp_path / f"{encoding}.jpg")
+        write(tmp_path / f"{encoding}.xml", voc_xml(voc_object(name)), encoding)
+    assert classes_and_warnings(tmp_path, NAMES["gbk"], "gbk") == (sorted(["vélo", "café", *NAMES["gbk"]]), [])
+
+
+@pytest.mark.parametrize("text", ["café", "кот", "猫", "£5", "questo è vero"])
+def test_ordinary_utf8_is_never_in_doubt(tmp_path, text):
+    assert read_text(write(tmp_path / "a.txt", text)) == text

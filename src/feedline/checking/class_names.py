@@ -16,19 +16,22 @@ _RARITY_OF_TYPO = 10
 _CLASS_LIST = "the class list"
 
 
-def class_flaws(data: Dataset, counts: Counter[int], first_with_label: Mapping[int, int]) -> Iterator[Flaw]:
+def class_flaws(
+    data: Dataset, counts: Counter[int], first_with_label: Mapping[int, tuple[int, int | None]]
+) -> Iterator[Flaw]:
     names = data.classes or []
     for pair, is_same_word in _alike(names).items():
         rare, common = sorted(pair, key=counts.__getitem__)
         is_problem = is_same_word or 0 < counts[rare] * _RARITY_OF_TYPO <= counts[common]
-        sample = first_with_label.get(rare)
+        sample, item = first_with_label.get(rare, (None, None))
         yield Flaw(
             "near-duplicate class" if is_problem else "similar classes",
             _CLASS_LIST if sample is None else data._where(sample),
-            "",
+            "" if item is None else f"object {item + 1}",
             f'class "{names[rare]}" ({counts[rare]:,} in all) is much like "{names[common]}" ({counts[common]:,})',
             is_problem,
             sample,
+            item,
         )
     if counts and (unused := [name for label, name in enumerate(names) if not counts[label]]):
         message = f"{len(unused)} of {len(names)} have no example: {listed(unused)}"

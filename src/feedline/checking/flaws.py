@@ -1,25 +1,32 @@
 """One thing that a check found."""
 
-import re
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from feedline.checking.wording import in_flags
-from feedline.data.findings import Finding
+from feedline.data.dataset import Dataset, View
+from feedline.data.findings import Finding, locate
+from feedline.formats.dataset import AnnotatedPictures
 
 # Data opens in spite of these, but is likely to be incomplete or wrongly labelled.
 _NOTED_PROBLEMS = ("wrong size", "doubtful box format", "unannotated split", "missing shards", "wrong count")
-# How Findings words a fault that was skipped.
-_LOSS = re.compile(r"; [^;]+ is left out$")
 
 
 @dataclass(frozen=True, slots=True)
-class Flaw(Finding):
+class Flaw:
+    kind: str
+    file: str
+    place: str
+    message: str
     is_problem: bool = True
     """A problem would stop or mislead training, and fails the check. Anything else is a note."""
     sample: int | None = None
     """The position of a sample that shows it."""
     object: int | None = None
     """That sample's object, from 0."""
+
+    def __str__(self) -> str:
+        return f"{locate(self.file, self.place)}: {self.message}"
 
 
 def with_bare_file(flaw: Flaw) -> Flaw:
@@ -30,6 +37,18 @@ def with_bare_file(flaw: Flaw) -> Flaw:
     return replace(flaw, file=file, place=", ".join(filter(None, (f"record {record}", flaw.place))))
 
 
+def in_annotation_file(flaw: Flaw, data: Dataset) -> Flaw:
+    """An object is mended in its annotation file, not in its picture."""
+    while isinstance(data, View):
+        data = data._parent
+    if flaw.object is None or not isinstance(data, AnnotatedPictures):
+        return flaw
+    file, place = data._where_annotated(flaw.file, flaw.object)
+    picture = PurePath(flaw.file)
+    message = flaw.message if PurePath(file).stem == picture.stem else f"{flaw.message} ({picture.name})"
+    return replace(flaw, file=file, place=place, message=message)
+
+
 def from_finding(finding: Finding) -> Flaw:
-    is_problem = finding.kind in _NOTED_PROBLEMS or _LOSS.search(finding.message) is not None
+    is_problem = finding.is_fault or finding.kind in _NOTED_PROBLEMS
     return Flaw(finding.kind, finding.file, finding.place, in_flags(finding.message), is_problem)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from feedline.checking.class_names import class_flaws
-from feedline.checking.flaws import Flaw, from_finding, with_bare_file
+from feedline.checking.flaws import Flaw, from_finding, in_annotation_file, with_bare_file
 from feedline.checking.scan import scan
 from feedline.checking.splits import repeated_pictures, shared_samples
 from feedline.checking.summary import Tally, describe
@@ -65,6 +65,6 @@ def check(data: Dataset, findings: Iterable[Finding] = (), advance: Callable[[in
         *repeated_pictures(data, scanned.digests),
     ]
     groups: dict[tuple[str, bool], Group] = {}
-    for flaw in map(with_bare_file, flaws):
+    for flaw in (with_bare_file(in_annotation_file(flaw, data)) for flaw in flaws):
         groups.setdefault((flaw.kind, flaw.is_problem), Group(flaw.kind, flaw.is_problem, [])).flaws.append(flaw)
     return Report(data, scanned.tally, sorted(groups.values(), key=lambda g: (not g.is_problem, -len(g.flaws))))

@@ -30,7 +30,8 @@ class Scan:
     """A hash of each sample's pixels, or 0 where there are none."""
     flaws: list[Flaw] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
-    first_with_label: dict[int, int] = field(default_factory=dict)
+    first_with_label: dict[int, tuple[int, int | None]] = field(default_factory=dict)
+    """A sample that has each label, and which of its objects does."""
 
 
 _Part = tuple[list[tuple[Indices, Batch]], list[Flaw]]
@@ -106,7 +107,7 @@ def _from_error(kind: str, where: str, error: DataError) -> Flaw:
     return Flaw(kind, where, "", cause_of(error, where))
 
 
-def _note_labels(batch: Batch, indices: Indices, first_with_label: dict[int, int]) -> None:
+def _note_labels(batch: Batch, indices: Indices, first_with_label: dict[int, tuple[int, int | None]]) -> None:
     if batch.schema.classes is None or (key := label_key(batch.schema)) is None:
         return
     column = batch[key]
@@ -115,4 +116,5 @@ def _note_labels(batch: Batch, indices: Indices, first_with_label: dict[int, int
     )
     if values.ndim == 1:
         for label, first in zip(*np.unique(values, return_index=True), strict=True):
-            first_with_label.setdefault(int(label), int(indices[rows[first]]))
+            item = int(first - column.offsets[rows[first]]) if batch.schema[key].per_object else None
+            first_with_label.setdefault(int(label), (int(indices[rows[first]]), item))

@@ -17,6 +17,8 @@ class Finding:
     file: str
     place: str
     message: str
+    is_fault: bool = False
+    """Whether it would have stopped the data from opening, had faults not been skipped."""
 
     def __str__(self) -> str:
         return f"{locate(self.file, self.place)}: {self.message}"
@@ -46,7 +48,7 @@ class Findings:
         if self.on_error == "raise":
             error = MissingFileError if kind.startswith("missing") else DataError
             raise error(f'{locate(file, place)}: {message}; on_error="skip" leaves {loses} out') from None
-        self.note(kind, file, place, f"{message}; {loses} is left out")
+        self.found.append(Finding(kind, str(file), place, f"{message}; {loses} is left out", is_fault=True))
 
 
 def warn_of(findings: Iterable[Finding]) -> None:

@@ -22,6 +22,7 @@ from feedline.exporting.items import LEFT_OUT, Categories, Item, categories_of, 
 from feedline.exporting.names import Names
 from feedline.exporting.voc import VocWriter
 from feedline.exporting.yolo import YoloWriter
+from feedline.formats.exported import CLASSES_FILE, IMAGE_IDS_FILE, key_of
 from feedline.opening.options import check_choice
 
 # Every format states these, or lets them be worked out.
@@ -75,17 +76,20 @@ def export(
             findings.note("fields not exported", dest, "", f"{to} files have no place for {listed(lost, 20)}")
         splits = _safely_named(data)
         names: dict[Path, Names] = {}
+        image_ids: dict[str, int] = {}
         for split, rows in _partition(data, splits, findings, report=to != "voc"):
             folder = writer.picture_folder(split)
             folder.mkdir(parents=True, exist_ok=True)
             for item in read_items(data, rows, fields, findings):
-                writer.add(_save_picture(item, folder, names.setdefault(folder, Names()), findings), split)
+                saved = _save_picture(item, folder, names.setdefault(folder, Names()), findings)
+                writer.add(saved, split)
+                image_ids[key_of((folder / saved.name).relative_to(root).as_posix())] = item.image_id
                 counts["samples"] += 1
                 counts["objects"] += len(item.boxes)
                 advance(1)
         writer.finish({safe: np.asarray(data._split_rows[name]) for name, safe in splits.items()})
         if to != "coco":
-            _save_classes(categories, root)
+            _save_ids(categories, image_ids, root, findings)
     _warn_of(findings.found)
     return counts
 
@@ -153,7 +157,11 @@ def _save_picture(item: Item, folder: Path, names: Names, findings: Findings) ->
     return replace(item, name=name)
 
 
-def _save_classes(categories: Categories, root: Path) -> None:
-    """For formats with no class ids of their own. `fl.open` takes the file as `classes`."""
-    ids = {name: number for number, name in categories.values()}
-    (root / "classes.json").write_text(json.dumps(ids, indent=2) + "\n")
+def _save_ids(categories: Categories, image_ids: Mapping[str, int], root: Path, findings: Findings) -> None:
+    """For formats with no ids of their own."""
+    class_ids = {name: number for number, name in categories.values()}
+    if shared := [name for number, name in categories.values() if class_ids[name] != number]:
+        message = f"{listed(shared)}: classes that share a name cannot keep their own ids; COCO keeps them"
+        findings.note("classes of one name", CLASSES_FILE, "", message)
+    for name, ids in ((CLASSES_FILE, class_ids), (IMAGE_IDS_FILE, image_ids)):
+        (root / name).write_text(json.dumps(ids, indent=2) + "\n")

@@ -87,7 +87,7 @@ class VocWriter:
 
     def _save_map(self, folder: str, stem: str, values: Array) -> None:
         image = PIL.Image.fromarray(values)
-        image.putpalette([value for colour in voc_masks._palette() for value in colour])
+        image.putpalette([value for colour in voc_masks.palette() for value in colour])
         (self._root / folder).mkdir(exist_ok=True)
         image.save(self._root / folder / f"{stem}.png")
 

@@ -61,6 +61,8 @@ class Entry(NamedTuple):
     named_alike: bool = False
     """Whether the format names the picture as it names the annotation file. That then outranks `picture`."""
     embeds_picture: bool = False
+    split: str | None = None
+    """Where one file holds several splits, whose pictures may share names."""
 
 
 @dataclass(frozen=True)

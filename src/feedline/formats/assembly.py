@@ -49,13 +49,15 @@ def assemble(annotations: Annotations, request: Request) -> Dataset:
     columns = _picture_columns(annotations, rows, pictures, frames)
     if labels is not None:
         columns["label"] = Field("int64"), labels[keep]
+    origins = None
     if annotations.objects is not None:
-        columns |= object_columns(annotations, annotations.objects, positions, frames, request)
+        per_object, origins = object_columns(annotations, annotations.objects, positions, frames, request)
+        columns |= per_object
     positions[list(twins)] = positions[list(twins.values())]
     splits = {name: _kept(members, positions) for name, members in annotations.splits.items()}
     fields = {"image": IMAGE} | {name: field for name, (field, _) in columns.items()}
     schema = Schema(fields, classes_of(annotations, request), annotations.keypoints)
-    return AnnotatedPictures(schema, {name: column for name, (_, column) in columns.items()}, pictures, splits)
+    return AnnotatedPictures(schema, {name: column for name, (_, column) in columns.items()}, pictures, splits, origins)
 
 
 def _entries(annotations: Annotations, rows: Indices) -> list[Entry]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from feedline.data.schema import Classes
 from feedline.errors import DataError, UsageError
-from feedline.formats.text_files import read_text
+from feedline.formats.text_files import Texts
 
 _LABEL_MAP_TOKEN = re.compile(r"""#.*|([{}])|(\w+)\s*:\s*(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|(-?\d+))""")
 _ID_THEN_NAME = re.compile(r"(?P<id>\d+)\s*[\s,;:=]\s*(?P<name>\S.*)")
@@ -39,20 +39,20 @@ class ClassList:
         return Classes(self.names, tuple(ids[name] if name in ids else next(unused) for name in self.names))
 
 
-def parse_classes(given: Any) -> ClassList:
+def parse_classes(given: Any, texts: Texts | None = None) -> ClassList:
     if isinstance(given, str | os.PathLike):
         if not Path(given).is_file():
             raise UsageError(f'`classes` is a list, a mapping of names to ids or a file; "{given}" is not a file')
-        return read_classes(Path(given))
+        return read_classes(Path(given), texts)
     try:
         return class_list_of(given)
     except (TypeError, ValueError) as error:
         raise UsageError(f"`classes` is a list, a mapping of names to ids or a file: {error}") from None
 
 
-def read_classes(path: Path) -> ClassList:
+def read_classes(path: Path, texts: Texts | None = None) -> ClassList:
     """One name a line, JSON, YAML with `names`, or a label map of the Object Detection API."""
-    text = read_text(path)
+    text = (texts or Texts()).read(path)
     try:
         return class_list_of(_parse(text, path.suffix.lower()))
     except (TypeError, ValueError, KeyError) as error:
@@ -107,11 +107,14 @@ def _parse(text: str, suffix: str) -> Any:
     lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("# ")]
     if text.startswith("# label:color"):
         return [line.partition(":")[0] for line in lines]
+    if len(lines) == 1 and re.search(r"[,;]", lines[0]) and not _NAME_THEN_ID.fullmatch(lines[0]):
+        return [name for part in re.split(r"[,;]", lines[0]) if (name := part.strip(" \t\"'"))]
     for pattern in (_ID_THEN_NAME, _NAME_THEN_ID):
         matches = [match for line in lines if (match := pattern.fullmatch(line))]
         numbered = {int(match["id"]): match["name"] for match in matches}
-        # "30 km/h" is a name, so numbers are ids only when they count from the start.
-        if len(numbered) == len(lines) > 1 and min(numbered) <= 1:
+        # "30 km/h" and "1 cent" are names, so numbers are ids only when they count from the start, with few gaps.
+        is_marked = all(re.search(r"[\t,;:=]", line) for line in lines)
+        if len(numbered) == len(lines) > 1 and min(numbered) <= 1 and (is_marked or max(numbered) < 1.5 * len(lines)):
             return numbered
     return lines
 

@@ -16,7 +16,7 @@ from feedline.formats.coco_objects import Id, ObjectColumns, id_key
 from feedline.formats.json_files import read_json
 from feedline.formats.parsing import Malformed, parse_size
 from feedline.formats.text_files import read_ends
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, splits_of_files
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, split_in_name, splits_of_files, usual_split_name
 
 _SECTION = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _MEMBER = re.compile(r'"(file_name|image_id|category_id|coco_url|supercategory)"\s*:')
@@ -58,7 +58,16 @@ class Coco:
         tasks = {file: _task_of(file) for file in _not_beside_a_picture(tree)}
         files = [file for file, task in tasks.items() if task == self.task]
         # The official folder also has files for stuff, and lists of test pictures.
-        return [file for file in files if Path(file).name.startswith("instances")] or files
+        main = {file for file in files if Path(file).name.startswith("instances")}
+        splits = splits_of_files(files, tree)
+        others = {file for file in files if not Path(file).name.startswith(("stuff", "image_info", "panoptic"))}
+        covered = {usual_split_name(splits[file] or "") for file in main}
+        further = {
+            file
+            for file in others
+            if split_in_name(splits[file] or "") and usual_split_name(splits[file] or "") not in covered
+        }
+        return [file for file in files if file in main | further] if main else files
 
     def read(self, files: list[str], request: Request) -> Annotations:
         return _read(files, request)

@@ -46,10 +46,12 @@ def read(files: list[str], request: Request) -> Annotations:
             name, number = image.get("name", "").strip(), image.get("id", "").strip()
             size = parse_size(image.get("height"), image.get("width"))
             image_id = int(number) if number.isdecimal() and len(number) < 19 else position
-            entry = Entry(file, name, image_id, size, f'image "{name}"')
             subset = image.get("subset", "").strip().lower()
+            entry = Entry(
+                file, name, image_id, size, f'image "{name}"', split=None if subset == "default" else subset or None
+            )
             with request.reading(file, entry.place):
-                collector.add(entry, _objects(image, entry, request), split if subset in ("", "default") else subset)
+                collector.add(entry, _objects(image, entry, request), entry.split or split)
     return replace(collector.finish(), has_class_ids=True)
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feedline.data.arrays import Array, Indices, offsets_of
+from feedline.data.arrays import Array, Indices, object_array, offsets_of
 from feedline.data.batch import Column
 from feedline.data.ragged import Ragged
 from feedline.data.schema import DETECTION_FIELDS, MASKS, Field, keypoints_field
 from feedline.formats.annotations import Annotations, Entry, Objects, Request
 from feedline.formats.box_formats import check_convention, to_corners
+from feedline.formats.dataset import Origins
 from feedline.formats.frames import Frames, map_boxes, map_keypoints
 from feedline.formats.labelling import to_labels
 from feedline.formats.mask_columns import MaskColumn, Shapes
@@ -42,7 +43,7 @@ class _Chosen:
 
 def object_columns(
     annotations: Annotations, objects: Objects, positions: Indices, frames: Frames, request: Request
-) -> dict[str, tuple[Field, Column]]:
+) -> tuple[dict[str, tuple[Field, Column]], Origins]:
     """`positions` gives each entry's row in the dataset, or -1."""
     owners = positions[objects.owners]
     items = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
@@ -76,7 +77,9 @@ def object_columns(
         keypoints[moved] = map_keypoints(keypoints[moved], maps, annotations.keypoints)
         values["keypoints"] = keypoints_field(keypoints.shape[1]), keypoints.astype(np.float32)
     offsets = offsets_of(np.bincount(chosen.owners, minlength=len(frames.entries)))
-    return {name: (field, Ragged(column, offsets)) for name, (field, column) in values.items()}
+    numbers = Ragged(objects.numbers[chosen.items].astype(np.int32), offsets)
+    origins = Origins(object_array([entry.file for entry in frames.entries]), numbers, objects.unit)
+    return {name: (field, Ragged(column, offsets)) for name, (field, column) in values.items()}, origins
 
 
 def _finite(chosen: _Chosen, request: Request) -> Array:

@@ -1,6 +1,7 @@
 """Numbers, flags and XML, as annotation files write them."""
 
 import math
+import re
 from typing import Any
 from xml.etree import ElementTree
 
@@ -8,6 +9,8 @@ import defusedxml.ElementTree
 
 from feedline.errors import DataError
 
+_CAPITAL_IN_TAG = re.compile(r"<[a-z_]*+[A-Z]")
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 _FLAGS = {"0": False, "false": False, "no": False, "": False, "unspecified": False}
 _FLAGS |= {"1": True, "true": True, "yes": True}
 
@@ -59,11 +62,16 @@ def parse_xml(text: str) -> ElementTree.Element:
     try:
         root = parse(text.lstrip())
     except ElementTree.ParseError as error:
-        cause = f"not well-formed XML ({str(error).partition(':')[0]})" if text.strip() else "the file is empty"
+        detail = 'write "&" as "&amp;"' if _BARE_AMPERSAND.search(text) else str(error).partition(":")[0]
+        cause = (
+            f"not well-formed XML ({detail.removeprefix('not well-formed (').rstrip(')')})"
+            if text.strip()
+            else "the file is empty"
+        )
         raise Malformed(cause, f"line {error.position[0]}") from None
     except defusedxml.DefusedXmlException:
         raise Malformed("XML entities are not expanded; remove the DOCTYPE") from None
-    if not root.tag.islower() or "{" in root.tag:
+    if "xmlns" in text or _CAPITAL_IN_TAG.search(text):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
     return root

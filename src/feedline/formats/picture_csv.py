@@ -13,13 +13,14 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.delimited import find_header, read_rows
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size
 from feedline.formats.text_files import read_start, read_text
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, splits_of_files
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, picture_stem, splits_of_files
 
 NAME = "csv"
 
 # Headers in lower case and without punctuation, the likeliest first.
 _ROLES = {
-    "picture": "filename file filepath imagepath imagename imagefile imageuri imgpath image img path imageid frame",
+    "picture": "filename file filepath imagepath imagename imagefile imageuri imgpath image img path imageid frame id",
+    "folder": "folder directory dir",
     "label": "class classname labelname label categoryname category name classid categoryid labelid",
     "height": "imageheight imgheight height",
     "width": "imagewidth imgwidth width",
@@ -35,11 +36,15 @@ _BOXES = {
         "bboxx bboxy bboxwidth bboxheight",
         "x y w h",
         "xmin ymin w h",
+        "xmin ymin width height",
+        "x1 y1 w h",
         "x y width height",
         "left top width height",
     ),
 }
 _FLAGS = ("difficult", "truncated", "iscrowd")
+_ROW_NUMBERS = ("", "id", "index", "unnamed0")
+_ABSENT = ("", "nan", "na", "null", "none")
 _THOUSANDS = re.compile(r"[1-9]\d?[,.]\d{3}")
 
 
@@ -61,24 +66,39 @@ class _Picture:
 
 
 def find(tree: Tree) -> list[str]:
-    layouts = {file: _sniff(file) for file in tree.files(".csv", ".tsv")}
+    layouts = {file: _sniff(file, tree) for file in tree.files(".csv", ".tsv")}
     found = {file: layout for file, layout in layouts.items() if layout is not None}
     return [file for file, layout in found.items() if layout.box] or list(found)
 
 
-def _sniff(file: str) -> _Layout | None:
+def _sniff(file: str, tree: Tree) -> _Layout | None:
     text = read_start(file, 16 << 10)
     if (header := find_header(text, _layout_of)) is None:
         return None
-    names_pictures = any(suffix in text.lower() for suffix in PICTURE_SUFFIXES)
-    return header[0] if header[0].box or names_pictures else None
+    if header[0].box or any(suffix in text.lower() for suffix in PICTURE_SUFFIXES):
+        return header[0]
+    # Competitions give the pictures' names without their extension.
+    column, stems = header[0].roles["picture"], set(map(picture_stem, tree.files(*PICTURE_SUFFIXES)))
+    cells = [line.split(header[1])[column : column + 1] for line in text.splitlines()]
+    return header[0] if any(cell.strip(' "') in stems for row in cells for cell in row) else None
 
 
 def _layout_of(cells: list[str]) -> _Layout | None:
     names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
-    if len(cells) == 6 and cells[0].lower().endswith(PICTURE_SUFFIXES) and all(map(str.isdigit, names[1:5])):
+    if (
+        len(cells) == 6
+        and cells[0].lower().endswith(PICTURE_SUFFIXES)
+        and (all(map(str.isdigit, names[1:5])) or not any(cells[1:]))
+    ):
         # Keras RetinaNet's layout has no header.
         return _Layout({"picture": 0, "label": 5}, (1, 2, 3, 4), has_header=False)
+    if (
+        len(cells) == 8
+        and cells[5].lower().endswith(PICTURE_SUFFIXES)
+        and all(map(str.isdigit, names[1:5] + names[6:]))
+    ):
+        # Nor had makesense.ai's.
+        return _Layout({"label": 0, "picture": 5, "width": 6, "height": 7}, (1, 2, 3, 4), "xywh", has_header=False)
     box, box_format = next(
         (
             (tuple(map(names.index, spelling.split())), box_format)
@@ -94,7 +114,9 @@ def _layout_of(cells: list[str]) -> _Layout | None:
         if columns := [column for column in columns if column not in box]:
             roles[role] = columns[0]
     # Without boxes, a table with further columns is better read as text, which keeps them all.
-    only_labels = "label" in roles and set(np.flatnonzero(names).tolist()) <= set(roles.values())
+    only_labels = "label" in roles and all(
+        name in _ROW_NUMBERS or column in roles.values() for column, name in enumerate(names)
+    )
     return _Layout(roles, box, box_format) if "picture" in roles and (box or only_labels) else None
 
 
@@ -113,6 +135,11 @@ def read(files: list[str], request: Request) -> Annotations:
     if len(kinds) > 1:
         raise DataError(f"{' and '.join(kinds.values())} write boxes in different ways; open them one by one")
     box_format, normalized = next(iter(kinds), ("xyxy", False))
+    if normalized and box_format == "xywh" and request.box_format is None:
+        message = (
+            'x and y are read as the corner; pass box_format="cxcywh" if they are the centre, as in YOLO, or "xywh"'
+        )
+        request.findings.note("assumed box format", files[0], "", message)
     annotations = _collect([picture for picture in pictures if picture.is_sound], files, has_boxes=bool(layout.box))
     return replace(annotations, box_format=box_format, normalized=normalized)
 
@@ -127,17 +154,20 @@ def _read_rows(
     if "label" not in layout.roles:
         message = 'no column is called "class" or "label", so every box has the class "object"'
         request.findings.note("no classes", file, "", message)
-    pictures: dict[str, _Picture] = {}
+    pictures: dict[tuple[str, str | None], _Picture] = {}
     for line, row in rows:
         if row == header or (row[0].startswith("#") and not any(row[1:])):
             continue
         cells = row + [""] * (used - len(row))
         values = {role: cells[column] for role, column in layout.roles.items()}
         name = values["picture"].replace("\\", "/")
-        if name not in pictures:
-            entry = Entry(file, name, 0, parse_size(values.get("height"), values.get("width")), f"line {line}")
-            pictures[name] = _Picture(entry, values.get("split", "").lower() or split)
-        picture, was_sound, picture.is_sound = pictures[name], pictures[name].is_sound, False
+        if name and "/" not in name and values.get("folder"):
+            name = values["folder"].replace("\\", "/").rstrip("/") + f"/{name}"
+        key = name, values.get("split", "").lower() or None
+        if key not in pictures:
+            size = parse_size(values.get("height"), values.get("width"))
+            pictures[key] = _Picture(Entry(file, name, 0, size, f"line {line}", split=key[1]), key[1] or split)
+        picture, was_sound, picture.is_sound = pictures[key], pictures[key].is_sound, False
         with request.reading(file, f"line {line}"):
             if not name:
                 raise Malformed("it names no picture")
@@ -158,7 +188,7 @@ def _doubtful_numbers(cells: set[str]) -> set[str]:
 
 def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[str], doubtful: set[str]) -> None:
     label = values.get("label", "object")
-    if box and not any(box) and not values.get("label"):
+    if box and all(cell.lower() in _ABSENT for cell in (*box, values.get("label", ""))):
         return
     if not label:
         raise Malformed("it has no class")

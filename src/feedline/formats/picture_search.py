@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 from feedline.errors import listed
 from feedline.formats.annotations import Entry, Request
@@ -30,7 +31,7 @@ _DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks?|.*_masks|.*vi
 
 def find_pictures(entries: Sequence[Entry], request: Request) -> list[str | None]:
     """Each entry's picture, or None for one that was left out. An embedded picture is its annotation file."""
-    search = _Search(request)
+    search = _Search(request, set(map(_own_folder, entries)))
     return [search.find(entry) for entry in entries]
 
 
@@ -64,6 +65,12 @@ class _Scope:
         return {_split_of(folder) for folder, names in self._listing.items() if _has_pictures(names)}
 
     @cached_property
+    def picture_folders(self) -> set[tuple[str, str]]:
+        """Each one's parent, and its name in lower case."""
+        parts = (folder.rpartition("/") for folder, names in self._listing.items() if _has_pictures(names))
+        return {(parent, name.lower()) for parent, _, name in parts}
+
+    @cached_property
     def _listing(self) -> Mapping[str, list[str]]:
         if self.tree is None:
             return {str(folder): list_folder(folder)[0] for folder in self.folders}
@@ -76,8 +83,9 @@ class _Scope:
 
 
 class _Search:
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, own_folders: set[str]) -> None:
+        self._request, self._own_folders = request, own_folders
+        self._is_particular = cache(_is_particular)
         self._scope_of = cache(self._make_scope)
         self._scopes_of = cache(self._make_scopes)
         self._split_of_folder, self._split_of_file = cache(_split_of), cache(self._find_split)
@@ -86,6 +94,8 @@ class _Search:
         if entry.picture == entry.file and os.path.isfile(entry.file):  # noqa: PTH113 (once for each picture)
             return entry.file
         stated = entry.picture.replace("\\", "/")
+        if "://" in stated:
+            stated = unquote(stated.partition("?")[0])
         if "/" in stated and not entry.named_alike and (path := self._as_stated(entry, stated)):
             return path
         names = [entry.file.rpartition(".")[0], stated] if entry.named_alike else [stated]
@@ -118,16 +128,27 @@ class _Search:
         folder, _, file_name = entry.file.rpartition("/")
         # A file that is named after its picture says nothing of splits.
         split, is_certain = self._split_of_file(folder, "" if entry.named_alike else file_name)
+        if entry.split:
+            split, is_certain = usual_split_name(entry.split), False
         for scope in self._scopes_of(folder):
             matches = scope.by_stem.get(stem, [])
             if len(matches) > 2:
                 matches = scope.by_folder_and_stem.get((_folder_name(name), stem), matches)
-            if split and (is_certain or split in scope.splits):
+            if split and (is_certain or split in scope.splits) and (len(matches) > 1 or not entry.split):
                 # Splits often number their pictures alike, so another split's folder is no place to look.
                 matches = [path for path in matches if self._split_of_folder(path.rpartition("/")[0]) in (None, split)]
-            if matches:
+            if matches := [path for path in matches if not self._is_anothers(path, entry, scope)]:
                 return matches
         return []
+
+    def _is_anothers(self, path: str, entry: Entry, scope: _Scope) -> bool:
+        """Cameras and videos number their pictures alike, so cam2/1.jpg never stands in for cam1/1.jpg."""
+        own, found = _own_folder(entry), _folder_name(path)
+        if own == found or not (self._is_particular(own) and self._is_particular(found)):
+            return False
+        if own in path.lower().split("/"):
+            return False
+        return found in self._own_folders or (path.rsplit("/", 2)[0], own) in scope.picture_folders
 
     def _find_split(self, folder: str, name: str) -> tuple[str | None, bool]:
         """The annotation file's split, and whether its pictures cannot lie in a folder named for another."""
@@ -188,6 +209,15 @@ def _has_pictures(names: list[str]) -> bool:
 
 def _folder_name(path: str) -> str:
     return path.rpartition("/")[0].rpartition("/")[2].lower()
+
+
+def _own_folder(entry: Entry) -> str:
+    return _folder_name(entry.file if entry.named_alike else entry.picture.replace("\\", "/"))
+
+
+def _is_particular(folder_name: str) -> bool:
+    is_usual = PICTURE_FOLDER.fullmatch(folder_name) or _ANNOTATION_FOLDER.fullmatch(folder_name)
+    return bool(folder_name.strip(".")) and not is_usual and not split_in_path(folder_name)
 
 
 def _split_of(folder: str) -> str | None:

@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element
 from feedline.errors import DataError, UsageError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size, parse_xml
-from feedline.formats.text_files import Texts, read_start, read_text
-from feedline.formats.tree import Tree, by_folder, child, list_folder, picture_stem
+from feedline.formats.text_files import Texts, read_start
+from feedline.formats.tree import Tree, by_folder, child, list_folder, name_key, picture_stem
 
 NAME = "voc"
 
@@ -45,12 +45,17 @@ def read(files: list[str], request: Request) -> Annotations:
             row = None
             with request.reading(file):
                 row = collector.add(*read_file(file, image_ids[file], request.texts), split)
-            rows[id_of(file)] = row
+            rows[_below_annotations(folder, home) + id_of(file)] = row
     refuse_several(list(datasets), request.tree)
     for home, rows in datasets.items():
         for name, members in read_splits(home, ("Main", ".", "Segmentation"), rows, request).items():
             collector.splits.setdefault(name, []).extend(members)
     return replace(collector.finish(), covers_folders=True)
+
+
+def _below_annotations(folder: str, home: Path | None) -> str:
+    """Such as "video1/" for Annotations/video1: frames of videos repeat their names."""
+    return "".join(f"{part}/" for part in Path(folder).relative_to(home).parts[1:]) if home else ""
 
 
 def id_of(file: str) -> str:
@@ -62,7 +67,7 @@ def read_file(file: str, image_id: int, texts: Texts) -> tuple[Entry, list[Objec
     if root.tag != "annotation":
         raise Malformed(f"not a VOC annotation (it holds <{root.tag}>, not <annotation>)")
     objects = []
-    for number, element in enumerate(root.findall("object") or root.findall("objects/object"), 1):
+    for number, element in enumerate(root.findall("object") or root.iter("object"), 1):
         try:
             objects.append(_read_object(element, number))
         except Malformed as error:
@@ -110,21 +115,40 @@ def read_splits(
     return {}
 
 
+def _meant_by(line: str, split: str, by_stem: Mapping[str, list[str]]) -> list[str]:
+    """The ids that a list's line may mean, though it is a path or has another letter case."""
+    folder, _, name = line.replace("\\", "/").removesuffix(".xml").rpartition("/")
+    matches = by_stem.get(name_key(name)) or by_stem.get(name_key(picture_stem(name)), [])
+    for inner in (folder.rpartition("/")[2], split, ""):
+        if exact := [match for match in matches if match == f"{inner}/{picture_stem(name)}".lstrip("/")]:
+            return exact
+    return matches
+
+
 def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> list[int] | None:
     try:
-        lines = [(number, line.strip()) for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip()]
+        lines = [
+            (number, line.strip())
+            for number, line in enumerate(request.texts.read(path).splitlines(), 1)
+            if line.strip()
+        ]
     except DataError as error:
         request.findings.fault("bad annotation", path, "", str(error).removeprefix(f"{path}: "), loses="the split")
         return None
     if not lines or (lines[0][1] not in rows and re.fullmatch(r".+\s(-1|0|1)", lines[0][1])):
         # A second column says whether one class is present: such a list is no split.
         return None
-    folded = {name.casefold(): row for name, row in rows.items()}
+    by_stem: dict[str, list[str]] = {}
+    for name in rows:
+        by_stem.setdefault(name_key(name.rpartition("/")[2]), []).append(name)
     members = []
     for number, line in lines:
-        name = line if line in rows else picture_stem(line.replace("\\", "/").removesuffix(".xml"))
-        if name.casefold() in folded:
-            members.append(rows.get(name, folded[name.casefold()]))
+        matches = [line] if line in rows else _meant_by(line, path.stem, by_stem)
+        if len(matches) == 1:
+            members.append(rows[matches[0]])
+        elif matches:
+            message = f'"{line}" could be any of {listed(matches)}; write its folder too'
+            request.findings.fault("bad annotation", path, f"line {number}", message, loses="the line")
         elif request.wants(path.stem):
             # The official test lists come without annotations, and must not keep the rest from opening.
             report = request.findings.note if request.split is None else request.findings.fault

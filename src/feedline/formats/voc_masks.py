@@ -13,7 +13,7 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.class_lists import read_classes
 from feedline.formats.mask_columns import MaskFile, Shapes
 from feedline.formats.parsing import Malformed, parse_number
-from feedline.formats.text_files import Texts, read_start, read_text
+from feedline.formats.text_files import Texts, read_start
 from feedline.formats.tree import Tree, by_folder, child
 
 _OFFICIAL_CLASSES = (
@@ -40,7 +40,7 @@ class VocMasks:
         homes = {Path(folder).parent: group for folder, group in by_folder(files).items()}
         voc.refuse_several(list(homes), request.tree)
         for home, group in homes.items():
-            colours = _palette() if self.per_object else _class_colours(home)
+            colours = palette() if self.per_object else _class_colours(home, request.texts)
             folder = child(home, "Annotations") or home / "Annotations"
             rows: dict[str, int | None] = {}
             for file in group:
@@ -49,7 +49,9 @@ class VocMasks:
                     png = Mask.from_png(storage.read_bytes(Path(file), 64))
                     mask = MaskFile(file, png.height, png.width, colours)
                     entry = Entry(file, "", len(label_maps), (mask.height, mask.width), named_alike=True)
-                    objects = _objects(mask, folder / f"{voc.id_of(file)}.xml") if self.per_object else []
+                    objects = (
+                        _objects(mask, folder / f"{voc.id_of(file)}.xml", request.texts) if self.per_object else []
+                    )
                     rows[voc.id_of(file)] = collector.add(entry, objects, request.tree.split_of(str(home)))
                     label_maps.append(mask)
             lists = voc.read_splits(home, ("Segmentation", "."), rows, request)
@@ -69,10 +71,10 @@ CLASSES = VocMasks("voc-segmentation", "segmentationclass", per_object=False)
 OBJECTS = VocMasks("voc-instances", "segmentationobject", per_object=True)
 
 
-def _objects(mask: MaskFile, xml: Path) -> list[Object]:
+def _objects(mask: MaskFile, xml: Path, texts: Texts) -> list[Object]:
     """The label map numbers the objects from 1, in the XML file's order."""
     try:
-        objects = voc.read_file(str(xml), 0, Texts())[1]
+        objects = voc.read_file(str(xml), 0, texts)[1]
     except Malformed as error:
         raise Malformed(f"in {xml}, {error.place}: {error}") from None
     return [item._replace(shape=replace(mask, value=item.number)) for item in objects]
@@ -83,7 +85,7 @@ def _class_names(home: Path, request: Request) -> dict[int, str] | None:
     if given and sorted(given.by_id()) != list(range(len(given.names))):
         raise UsageError("a label map's numbers are its labels, so the ids in `classes` must count from 0 with no gap")
     if file := child(home, "labelmap.txt", "class_names.txt", "classes.txt"):
-        names = read_classes(file).names
+        names = read_classes(file, request.texts).names
     else:
         names = _OFFICIAL_CLASSES if not given and _is_official(home) else ()
     if given and names and given.names != names:
@@ -97,19 +99,19 @@ def _is_official(home: Path) -> bool:
     return any("<database>The VOC20" in read_start(file, 64 << 10) for file in files)
 
 
-def _class_colours(home: Path) -> _Colours:
+def _class_colours(home: Path, texts: Texts) -> _Colours:
     """CVAT lists them in labelmap.txt, as name:r,g,b::"""
     file = child(home, "labelmap.txt")
-    lines = [line.split(":") for line in read_text(file).splitlines() if line.strip()] if file else []
+    lines = [line.split(":") for line in texts.read(file).splitlines() if line.strip()] if file else []
     colours = [line[1].split(",") for line in lines if len(line) > 1 and not line[0].startswith("#")]
     if not colours or any(len(colour) != 3 for colour in colours):
-        return _palette()
+        return palette()
     stated = [tuple(int(parse_number(value, f"{file}: a colour")) for value in colour) for colour in colours]
     return {(224, 224, 192): 255} | {colour: number for number, colour in enumerate(stated)}
 
 
 @cache
-def _palette() -> _Colours:
+def palette() -> _Colours:
     """VOC deals a number's bits to red, green and blue in turn, from each one's highest bit down."""
     return {
         tuple(sum((number >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3)): number

@@ -1,6 +1,6 @@
 """YOLO, as Ultralytics and Darknet lay it out: a text file of boxes, segments or poses for each picture."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +12,11 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.drawn_shapes import box_around
 from feedline.formats.parsing import Malformed, parse_number
 from feedline.formats.text_files import read_start
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, split_in_name
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, split_in_name, usual_split_name
 from feedline.formats.yolo_layout import Description
 
 NAME = "yolo"
 
-_ROW = re.compile(r"\s*\d+(\.0*)?([\s,;]+-?[01]?[.,]\d+([eE]-?\d+)?|[\s,;]+\d+([.,]\d+)?([eE]-?\d+)?){4}")
 _FILES_SNIFFED = 200
 # Boxes may reach past the picture's edge, but not this far.
 _LARGEST_FRACTION = 1.5
@@ -28,51 +27,84 @@ def find(tree: Tree) -> list[str]:
     descriptions = list(filter(layout.is_description, tree.files(*layout.DESCRIPTION_SUFFIXES)))
     if descriptions and not tree.is_folders:
         return descriptions
-    labels = [
+    nearest = min((file.count("/") for file in descriptions), default=0)
+    return [file for file in descriptions if file.count("/") == nearest] or _label_files(tree)
+
+
+def _label_files(tree: Tree) -> list[str]:
+    return [
         file
         for folder, files in by_folder(tree.files(".txt")).items()
-        if _are_labels(folder, candidates := [file for file in files if layout.is_label_name(Path(file).name)], tree)
+        if _are_labels(folder, candidates := list(filter(layout.is_label_file, files)), tree)
         for file in candidates
     ]
-    nearest = min((file.count("/") for file in descriptions), default=0)
-    return [file for file in descriptions if file.count("/") == nearest] or labels
 
 
 def _are_labels(folder: str, files: list[str], tree: Tree) -> bool:
     starts = (read_start(file, 256) for file in files[:_FILES_SNIFFED])
     rows = [start for start in starts if start.strip()]
-    matching = [start for start in rows if _ROW.match(start)]
+    matching = [start for start in rows if layout.ROW.match(start)]
     # A lone file of numbers is as likely a table, unless its place says otherwise.
     placed = "label" in folder.lower() or len(files) > 1 or bool(tree.files(*PICTURE_SUFFIXES))
     return placed and 2 * len(matching) >= len(rows) > 0
 
 
 def read(files: list[str], request: Request) -> Annotations:
-    if files[0].lower().endswith(layout.DESCRIPTION_SUFFIXES):
-        if len(files) > 1:
-            raise UsageError(f"{request.tree} has several YOLO descriptions: {listed(files)}; open one of them")
-        description = layout.read_description(Path(files[0]))
-        samples = _described(description, request)
+    is_described = files[0].lower().endswith(layout.DESCRIPTION_SUFFIXES)
+    own_names: dict[str, Mapping[int, str]] = {}
+    if is_described:
+        description = _only_description(files, request)
+        samples = _described(description, request) or _undescribed(_label_files(request.tree), request)
     else:
-        description = layout.describe_folder(Path(files[0]).parent)
+        description, own_names = _description_of_folders(files, request)
         samples = _undescribed(files, request)
     collector = Collector(["keypoints"] if description.keypoints else [], "line")
     collector.splits |= {name: [] for splits in samples.values() for name in splits}
+    collector.declare(name for names in own_names.values() for name in names.values())
     for image_id, ((picture, labels), splits) in enumerate(sorted(samples.items())):
         if request.split is None or any(map(request.wants, splits)):
             with request.reading(labels or picture):
-                entry = Entry(labels or picture, picture, image_id, named_alike=not picture)
-                row = collector.add(entry, _read_labels(request.texts.read(labels), description) if labels else [])
+                objects = _read_labels(request.texts.read(labels), description) if labels else []
+                if own_names:
+                    objects = [_named(item, own_names.get(labels.rpartition("/")[0], {})) for item in objects]
+                row = collector.add(Entry(labels or picture, picture, image_id, named_alike=not picture), objects)
                 for name in splits:
                     collector.splits[name].append(row)
+    annotations = collector.finish()
     return replace(
-        collector.finish(),
-        names=description.names,
+        annotations,
+        names=annotations.names if own_names else description.names,
         has_class_ids=True,
         box_format="cxcywh",
         normalized=True,
         keypoints=description.keypoints,
+        covers_folders=not is_described,
     )
+
+
+def _only_description(files: list[str], request: Request) -> Description:
+    if len(files) > 1:
+        raise UsageError(f"{request.tree} has several YOLO descriptions: {listed(files)}; open one of them")
+    home = Path(files[0]).parent
+    for other in request.tree.files(*layout.DESCRIPTION_SUFFIXES):
+        if not Path(other).is_relative_to(home) and layout.is_description(other):
+            request.findings.note("another reading", other, "", f"this dataset is not read, but {files[0]} is")
+    return layout.read_description(Path(files[0]), request.texts)
+
+
+def _description_of_folders(files: list[str], request: Request) -> tuple[Description, dict[str, Mapping[int, str]]]:
+    """LabelImg leaves a list of classes in every folder. Where they disagree, each folder's names come back too."""
+    described = layout.describe_folders(by_folder(files), request)
+    fullest = max(described.values(), key=lambda description: len(description.names or ()))
+    names = {folder: description.names or {} for folder, description in described.items()}
+    agree = all(own.items() <= (fullest.names or {}).items() for own in names.values())
+    return fullest, {} if agree else names
+
+
+def _named(item: Object, names: Mapping[int, str]) -> Object:
+    if item.label not in names:
+        raise Malformed(f"class {item.label} is not in its own folder's list of classes", f"line {item.number}")
+    return item._replace(label=names[int(item.label)])
 
 
 _Samples = dict[tuple[str, str], list[str]]
@@ -98,6 +130,14 @@ def _described(description: Description, request: Request) -> _Samples:
     used = {labels for _, labels in samples}
     for folder in by_folder(picture for picture, _ in list(samples) if picture):
         samples |= {("", labels): [] for labels in label_files.in_folder(folder).values() if labels not in used}
+    # So are those of a split's folder that the description leaves out, as it often does with test.
+    used, described = {labels for _, labels in samples}, set(map(usual_split_name, description.splits))
+    for folder, pictures in by_folder(request.tree.files(*PICTURE_SUFFIXES)).items():
+        name = request.tree.split_of(folder)
+        is_output = "/runs/" in folder.removeprefix(str(request.tree.root))
+        files = label_files.in_folder(folder).values()
+        if name and usual_split_name(name) not in described and not is_output and files and used.isdisjoint(files):
+            samples |= {pair: [name] for pair in _paired(pictures, [folder], label_files)}
     return samples
 
 
@@ -118,14 +158,15 @@ def _undescribed(files: list[str], request: Request) -> _Samples:
     by_picture = {picture: splits for (picture, _), splits in samples.items()}
     for name in tree.folders.get(str(tree.root), []):
         if (split := split_in_name(name)) and name.lower() == f"{split}.txt":
-            for picture in layout.listed_pictures(tree.root / name, tree.root):
+            for picture in layout.listed_pictures(tree.root / name, tree.root, request.texts):
                 by_picture.get(picture, []).append(split)
     return samples
 
 
 def _paired(pictures: list[str], folders: list[str], label_files: layout.LabelFiles) -> list[tuple[str, str]]:
     """Each picture with its labels, then the labels in `folders` that have no picture there."""
-    pairs = [(picture, label_files.of_picture(picture) or "") for picture in dict.fromkeys(pictures)]
+    pictures = list(dict.fromkeys(pictures))
+    pairs = list(zip(pictures, label_files.of_pictures(pictures), strict=True))
     used = {labels for _, labels in pairs}
     others = {labels for folder in folders for labels in label_files.in_folder(folder).values()}
     return pairs + [("", labels) for labels in sorted(others - used)]

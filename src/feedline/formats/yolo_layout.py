@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,30 @@ from feedline.data.schema import Keypoints
 from feedline.errors import DataError
 from feedline.formats.annotations import Request
 from feedline.formats.class_lists import parse_yaml, read_classes
-from feedline.formats.text_files import read_start, read_text
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, child, list_folder, name_key, picture_stem, split_in_path
+from feedline.formats.text_files import Texts, read_start
+from feedline.formats.tree import (
+    PICTURE_FOLDER,
+    PICTURE_SUFFIXES,
+    Tree,
+    child,
+    list_folder,
+    name_key,
+    picture_stem,
+    split_in_path,
+)
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
 CLASS_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels", "darknet.labels", "labels.txt")
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _CLASSES_KEY = re.compile(r"""(^|[{,])\s*["']?(names|nc)["']?\s*[:=]""", re.MULTILINE)
-_SPLIT_KEY = re.compile(rf"""(^|[{{,])\s*["']?({"|".join(_SPLIT_KEYS)})["']?\s*[:=]""", re.MULTILINE)
+_INNER_FOLDER = re.compile(r"labels?|images?|obj|annotations?", re.IGNORECASE)
+_NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
+_SPLIT_KEY = re.compile(
+    rf"""(^|[{{,])\s*["']?({"|".join(_SPLIT_KEYS)})["']?\s*[:=]|: images/""", re.MULTILINE | re.IGNORECASE
+)
+_NOT_LABELS = re.compile(rf"(readme.*|licen[cs]es?(\..*)?|trainval|{'|'.join(_SPLIT_KEYS)})\.txt")
+ROW = re.compile(r"\s*\d+(\.0*)?([ \t,;]+-?[01]?[.,]\d+([eE]-?\d+)?|[ \t,;]+\d+([.,]\d+)?([eE]-?\d+)?){4}")
 
 
 @dataclass(frozen=True)
@@ -42,11 +57,11 @@ def is_description(file: str | Path) -> bool:
     return bool(_CLASSES_KEY.search(text) and _SPLIT_KEY.search(text))
 
 
-def read_description(file: Path) -> Description:
-    text = read_text(file)
+def read_description(file: Path, texts: Texts) -> Description:
+    text = texts.read(file)
     try:
         if file.suffix.lower() != ".data":
-            return _from_yaml(file, parse_yaml(text))
+            return _from_yaml(file, parse_yaml(text), texts)
     except (ValueError, TypeError, AttributeError) as error:
         raise DataError(f"{file}: not a YOLO description ({error})") from None
     settings = {key.strip(): value.strip() for key, _, value in (line.partition("=") for line in text.splitlines())}
@@ -54,21 +69,23 @@ def read_description(file: Path) -> Description:
     if names is None or not names.is_file():
         names = child(file.parent, *CLASS_FILES)
     splits = {key: [settings[key]] for key in _SPLIT_KEYS if settings.get(key)}
-    return Description(file, read_classes(names).by_id() if names else None, splits)
+    return Description(file, read_classes(names, texts).by_id() if names else None, splits)
 
 
-def _from_yaml(file: Path, content: Any) -> Description:
+def _from_yaml(file: Path, content: Any, texts: Texts) -> Description:
     stated = {key: value for key, value in content.items() if value not in ("", "null", "~", "None", [])}
     names = stated.get("names")
     if isinstance(names, str):
-        names = read_classes(locate(names, file.parent) or file.parent / names).by_id()
+        names = read_classes(locate(names, file.parent) or file.parent / names, texts).by_id()
     elif names is not None:
         names = dict(enumerate(names)) if isinstance(names, list) else names
         names = {int(number): name.strip() for number, name in names.items()}
     if names and int(stated.get("nc", len(names))) != len(names):
         raise ValueError(f"nc is {stated['nc']} but there are {len(names)} names")
     splits = {
-        key: [stated[key]] if isinstance(stated[key], str) else stated[key] for key in _SPLIT_KEYS if key in stated
+        key.lower() if key.lower() in _SPLIT_KEYS else key: [value] if isinstance(value, str) else value
+        for key, value in stated.items()
+        if key.lower() in _SPLIT_KEYS or (key != "path" and str(value).startswith("images/"))
     }
     if not all(isinstance(path, str) for path in (stated.get("path", ""), *chain(*splits.values()))):
         raise ValueError("a split is a path, or a list of paths")
@@ -84,18 +101,29 @@ def _from_yaml(file: Path, content: Any) -> Description:
     return Description(file, names, splits, stated.get("path", ""), keypoints, values)
 
 
-def describe_folder(folder: Path) -> Description:
+def describe_folders(folders: Iterable[str], request: Request) -> dict[str, Description]:
     """For label files that were opened without their description, which may lie a level or two above them."""
-    for place in (folder, *folder.parents):
-        names = list_folder(place)[0] if os.access(place, os.R_OK) else []
-        for name in names:
-            if name.lower().endswith(DESCRIPTION_SUFFIXES) and is_description(place / name):
-                return read_description(place / name)
-        if file := child(place, *CLASS_FILES, *(name for name in names if name.lower().endswith(".names"))):
-            return Description(file, read_classes(file).by_id())
-        if not (split_in_path(place.name) or re.fullmatch(r"labels?|images?|obj|annotations?", place.name.lower())):
-            break
-    return Description(folder)
+
+    @cache
+    def describe(place: Path) -> Description:
+        is_inner = (
+            request.tree.root in place.parents or split_in_path(place.name) or _INNER_FOLDER.fullmatch(place.name)
+        )
+        return _description_in(place, request.texts) or (describe(place.parent) if is_inner else Description(place))
+
+    return {folder: describe(Path(folder)) for folder in folders}
+
+
+def _description_in(folder: Path, texts: Texts) -> Description | None:
+    names = list_folder(folder)[0] if os.access(folder, os.R_OK) else []
+    settings = [folder / name for name in names if name.lower().endswith(DESCRIPTION_SUFFIXES)]
+    if file := next(filter(is_description, settings), None):
+        return read_description(file, texts)
+    if file := child(folder, *CLASS_FILES, *(name for name in names if name.lower().endswith(".names"))):
+        return Description(file, read_classes(file, texts).by_id())
+    # One that names the classes and no split.
+    file = next((file for file in settings if _NAMES_KEY.search(read_start(file, 64 << 10))), None)
+    return None if file is None else read_description(file, texts)
 
 
 def locate(stated: str, folder: Path, base: str = "") -> Path | None:
@@ -105,6 +133,8 @@ def locate(stated: str, folder: Path, base: str = "") -> Path | None:
     # Roboflow writes ../train for a folder beside the description, where another dataset's may well be.
     candidates = [folder.joinpath(*parts)] if stated.startswith("../") and not base and parts else []
     candidates += [folder / base / stated] if stated else []
+    bases = [part for part in base.split("/") if part not in ("", ".", "..")]
+    candidates += [folder.joinpath(*bases[start:], *parts) for start in range(len(bases)) if parts]
     # A bare "images" is too common a name to stand for a longer path.
     tails = [parts[start:] for start in range(len(parts))]
     candidates += [folder.joinpath(*tail) for tail in tails if tail != ["images"] or not split_in_path(stated)]
@@ -128,28 +158,24 @@ def pictures_of_split(name: str, description: Description, request: Request) -> 
             folders += list(Tree([labels]).folders)
         elif path is None:
             if request.wants(name):
-                report = request.findings.note if request.split is None else _fault_of_split(request)
+                report = request.findings.note if request.split is None else partial(request.findings.fault, loses="it")
                 report("missing split", description.file, name, f'"{stated}" is not there')
         elif path.is_dir():
             tree = Tree([path])
             pictures += tree.files(*PICTURE_SUFFIXES)
             folders += list(tree.folders)
         else:
-            pictures += listed_pictures(path, home)
+            pictures += listed_pictures(path, home, request.texts)
     return pictures, folders
 
 
-def _fault_of_split(request: Request) -> Any:
-    return lambda *finding: request.findings.fault(*finding, loses="it")
-
-
-def listed_pictures(file: Path, home: Path) -> Iterator[str]:
+def listed_pictures(file: Path, home: Path, texts: Texts) -> Iterator[str]:
     @cache
     def folder_of(stated: str) -> Path:
         found = (locate(stated, place) for place in (file.parent, home))
         return next(filter(None, found), file.parent / stated)
 
-    for line in read_text(file).splitlines():
+    for line in texts.read(file).splitlines():
         if (line := line.strip().strip('"').replace("\\", "/")) and not line.startswith("#"):
             folder, _, name = line.rpartition("/")
             yield f"{folder_of(folder)}/{name}"
@@ -162,7 +188,11 @@ def label_folders(folder: str) -> list[str]:
     swapped = [
         "/".join([*parts[: levels[-1]], name, *parts[levels[-1] + 1 :]]) for name in ("labels", "Labels") if levels
     ]
-    return [*swapped, folder]
+    # As in imgs/ and annotations/, or pictures at the root and their labels in a folder there.
+    beside = [f"{folder}/labels"]
+    if PICTURE_FOLDER.fullmatch(parts[-1]):
+        beside += ["/".join([*parts[:-1], name]) for name in ("labels", "label", "annotations", "Annotations")]
+    return list(dict.fromkeys([*swapped, folder, *beside]))
 
 
 class LabelFiles:
@@ -170,22 +200,31 @@ class LabelFiles:
 
     def __init__(self) -> None:
         self._folders: dict[str, dict[str, str]] = {}
+        self._folded: dict[str, dict[str, str]] = {}
 
     def in_folder(self, folder: str) -> dict[str, str]:
-        """The label files for a folder of pictures, by their stems in lower case."""
+        """The label files for a folder of pictures, by their stems."""
         if folder not in self._folders:
             found = self._folders[folder] = {}
             for place in reversed(label_folders(folder)):
                 for name in list_folder(place)[0] if Path(place).is_dir() else ():
-                    if is_label_name(name):
-                        found[name_key(picture_stem(name[:-4]))] = f"{place}/{name}"
+                    if is_label_file(f"{place}/{name}"):
+                        found[picture_stem(name[:-4])] = f"{place}/{name}"
+            self._folded[folder] = {name_key(stem): file for stem, file in found.items()}
         return self._folders[folder]
 
-    def of_picture(self, picture: str) -> str | None:
-        return self.in_folder(picture.rpartition("/")[0]).get(name_key(picture_stem(picture)))
+    def of_pictures(self, pictures: Sequence[str]) -> list[str]:
+        """Each one's label file, or "". Another letter case will do, unless that file has a picture of its own."""
+        keys = [(picture.rpartition("/")[0], picture_stem(picture)) for picture in pictures]
+        exact = [self.in_folder(folder).get(stem, "") for folder, stem in keys]
+        taken = set(exact)
+        alike = (self._folded[folder].get(name_key(stem), "") for folder, stem in keys)
+        return [file or ("" if other in taken else other) for file, other in zip(exact, alike, strict=True)]
 
 
-def is_label_name(name: str) -> bool:
-    name = name.lower()
-    is_list = name[:-4] in (*_SPLIT_KEYS, "trainval")
-    return name.endswith(".txt") and not (is_list or name in CLASS_FILES or name.startswith(("readme", "licen")))
+def is_label_file(file: str) -> bool:
+    """test.txt is usually a list of pictures, but may be the labels of test.jpg."""
+    name = file.rpartition("/")[2].lower()
+    if name in CLASS_FILES or _NOT_LABELS.fullmatch(name):
+        return name.endswith(".txt") and bool(ROW.match(read_start(file, 256)))
+    return name.endswith(".txt")

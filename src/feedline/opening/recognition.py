@@ -11,7 +11,7 @@ from feedline.formats.annotations import Format
 from feedline.formats.json_files import read_json
 from feedline.formats.parsing import Malformed, parse_xml
 from feedline.formats.text_files import read_start, read_text
-from feedline.formats.tree import PICTURE_FOLDER, Tree
+from feedline.formats.tree import PICTURE_FOLDER, Tree, child, picture_stem
 
 Reading: TypeAlias = tuple[Format, list[str]]
 
@@ -25,6 +25,7 @@ FORMATS = {reader.NAME: reader for reader in (*_ANNOTATED, *_SECOND_CHOICES, cla
 
 _DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".tsv", ".parquet", ".mat", ".txt")
 _NOTICE = re.compile(r"readme|licen[cs]e|copying|notice|citation|credits", re.IGNORECASE)
+_IMAGE_SET = re.compile(r"(.*)/ImageSets/(?:[^/]+/)?[^/]+\.txt", re.IGNORECASE)
 _MOST_ILLUSTRATIONS = 5
 
 
@@ -41,7 +42,7 @@ def report_other_readings(tree: Tree, chosen: str, others: list[Reading], findin
         findings.note("another reading", str(tree), "", message)
 
 
-def folder_reading(tree: Tree) -> Reading | None:
+def folder_reading(tree: Tree, findings: Findings) -> Reading | None:
     """Pictures alone, unless something suggests annotations that were not understood."""
     if not (pictures := class_folders.find(tree)):
         return None
@@ -54,6 +55,11 @@ def folder_reading(tree: Tree) -> Reading | None:
             return None
         doubt = f"{_named(unread, tree)} is in no known annotation format"
     else:
+        if _annotate(unread, pictures):
+            message = (
+                f'its folders are read as classes, and {_named(unread, tree)} is not read; format="folders" says so'
+            )
+            findings.note("another reading", str(tree), "", message)
         return class_folders, pictures
     _raise_if_damaged(tree)
     raise DataError(f'{tree}: it has pictures, but {doubt}; pass format="folders" to open the pictures alone')
@@ -61,9 +67,30 @@ def folder_reading(tree: Tree) -> Reading | None:
 
 def _annotate(files: list[str], pictures: list[str]) -> bool:
     """Whether any of the files is named after one of the pictures, or mentions one."""
+    if not files:
+        return False
     stems = {Path(file).stem for file in files}
     starts = "".join(map(read_start, files[:10]))
-    return any(Path(picture).stem in stems or Path(picture).name in starts for picture in pictures)
+    mentioned = set(re.findall(r"[\w.-]+", starts))
+    return any(
+        picture_stem(path) in stems or path.rpartition("/")[2].rpartition(" ")[2] in mentioned for path in pictures
+    )
+
+
+def refuse_image_sets(tree: Tree) -> None:
+    """VOC's lists of picture names would pass for text."""
+    files = [file for file in tree.files(*_DATA_SUFFIXES) if not _NOTICE.match(Path(file).name)]
+    lists = [match for file in files if (match := _IMAGE_SET.fullmatch(file))]
+    if lists and 2 * len(lists) > len(files):
+        home = lists[0][1]
+        way_out = (
+            f"open {home} and choose a list with `split`"
+            if child(Path(home), "Annotations", "SegmentationClass") and not Path(home).is_relative_to(tree.root)
+            else f"they need annotations in {home}/Annotations"
+        )
+        raise DataError(
+            f'{tree}: only lists of a VOC dataset\'s pictures; {way_out}, or pass format="txt" for the lines'
+        )
 
 
 def unrecognised(tree: Tree, wanted: str | None = None) -> DataError:

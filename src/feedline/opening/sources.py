@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from feedline.data.dataset import Dataset, choose_split
 from feedline.data.findings import Findings
 from feedline.data.views import Renamed
 from feedline.errors import MissingFileError, UsageError, did_you_mean, listed
-from feedline.formats import text
+from feedline.formats import exported, text
 from feedline.formats.annotations import Request
 from feedline.formats.assembly import assemble
 from feedline.formats.box_formats import BOX_FORMATS
@@ -23,6 +24,7 @@ from feedline.opening.relabelling import with_classes
 from feedline.records import holds_records, open_records
 
 _RECORD_FORMATS = ("tfrecord", "raw")
+_LIST_FILE = re.compile(r"(class|label|names|/train|/val|/test)[^/]*$", re.IGNORECASE)
 
 
 def open_source(source: object, options: Options, findings: Findings) -> Dataset:
@@ -71,6 +73,8 @@ def _open_files(tree: Tree, options: Options, findings: Findings) -> Dataset:
     if reading is not None:
         data = _open_annotations(reading, tree, options, findings)
         return _with_columns(_with_split(data, options, str(tree)), options)
+    if options.format is None:
+        recognition.refuse_image_sets(tree)
     if options.format in text.FORMATS or (options.format is None and _is_text(tree)):
         return _with_split(_open_text(tree, options, findings), options, str(tree))
     raise recognition.unrecognised(tree, options.format)
@@ -104,7 +108,7 @@ def _choose_reading(tree: Tree, wanted: str | None, findings: Findings) -> recog
     if readings := recognition.annotated_readings(tree):
         recognition.report_other_readings(tree, readings[0][0].NAME, readings[1:], findings)
         return readings[0]
-    return recognition.folder_reading(tree)
+    return recognition.folder_reading(tree, findings)
 
 
 def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options, findings: Findings) -> Dataset:
@@ -113,12 +117,33 @@ def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options
         raise UsageError(f"`schema` is for records and text; the fields of {reader.NAME} have fixed types")
     if options.box_format is not None:
         check_choice("box_format", options.box_format, BOX_FORMATS)
-    classes = None if options.classes is None else parse_classes(options.classes)
+    texts = _texts_of(files, tree, options.classes)
+    classes = None if options.classes is None else parse_classes(options.classes, texts)
     images = None if options.images is None else Tree(_existing_paths(_as_strings(options.images)))
-    request = Request(
-        tree, findings, options.chosen_split, classes, images, options.box_format, options.exif, Texts(files)
-    )
-    return assemble(reader.read(files, request), request)
+    request = Request(tree, findings, options.chosen_split, classes, images, options.box_format, options.exif, texts)
+    annotations = reader.read(files, request)
+    if reader.NAME.startswith(("voc", "yolo")):
+        annotations, request = exported.restore(annotations, request)
+    return assemble(annotations, request)
+
+
+def _texts_of(files: list[str], tree: Tree, classes: object) -> Texts:
+    """Lists of classes and of splits were saved with the annotations, which mention pictures and classes by name."""
+    is_file = isinstance(classes, str | os.PathLike)
+
+    def all_files() -> list[str]:
+        lists = [file for file in tree.files(".txt", ".names") if _LIST_FILE.search(file)]
+        return list(
+            dict.fromkeys(
+                [*(files if not files[0].lower().endswith(PICTURE_SUFFIXES) else ()), *lists, *[str(classes)] * is_file]
+            )
+        )
+
+    def names() -> list[str]:
+        given = [] if classes is None or is_file else parse_classes(classes).names
+        return [*given, *tree.folders, *(name for names in tree.folders.values() for name in names)]
+
+    return Texts(all_files, names)
 
 
 def _with_split(data: Dataset, options: Options, source: str) -> Dataset:

@@ -1,0 +1,148 @@
+"""Datasets as tools and people leave them. Each once gave wrong samples without a word, or was refused."""
+
+import json
+
+import pytest
+
+import feedline as fl
+from feedline.checking.report import check
+from feedline.opening import _open_with_findings
+from support.annotated import voc_object, voc_xml, write, write_picture
+
+ROW = "0 0.5 0.5 0.5 0.5\n"
+BOXES = "filename,class,xmin,ymin,xmax,ymax"
+
+
+def lay_out(root, pictures, files=None):
+    for name in pictures.split():
+        write_picture(root / name)
+    for name, text in (files or {}).items():
+        write(root / name, text)
+    return root
+
+
+def contents(root, **options):
+    """Each picture's path, and its classes."""
+    data = fl.open(root, **options)
+    return {
+        data._where(row).removeprefix(f"{root}/"): [data.classes[n] for n in item.get("labels", [item.get("label")])]
+        for row, item in enumerate(data)
+    }
+
+
+def voc(name):
+    return voc_xml(voc_object(name))
+
+
+def coco(*names, box=(1, 2, 3, 4)):
+    images = [{"id": number, "file_name": name} for number, name in enumerate(names)]
+    objects = [{"image_id": number, "category_id": 1, "bbox": box} for number in range(len(names))]
+    return json.dumps({"images": images, "annotations": objects, "categories": [{"id": 1, "name": "p"}]})
+
+
+LAYOUTS = {
+    "labels named like notices and lists": (
+        {"images/license_1.jpg": ["p"], "images/test.jpg": ["p"]},
+        {"labels/license_1.txt": ROW, "labels/test.txt": ROW, "data.yaml": "names: [p]"},
+    ),
+    "pictures that differ in letter case": ({"A.jpg": [], "a.jpg": ["p"]}, {"a.txt": ROW, "classes.txt": "p"}),
+    "labels in a neighbouring folder": (
+        {"img/a.jpg": ["p"], "img/b.jpg": []},
+        {"annotations/a.txt": ROW, "classes.txt": "p,q"},
+    ),
+    "a split that the description leaves out": (
+        {"train/images/a.jpg": ["p"], "test/images/b.jpg": ["p"]},
+        {"train/labels/a.txt": ROW, "test/labels/b.txt": ROW, "data.yaml": "Train: train/images\nnames: [p]"},
+    ),
+    "a base path from another machine": (
+        {"ds/images/train/a.jpg": ["p"]},
+        {"ds/labels/train/a.txt": ROW, "data.yaml": "path: /content/ds\ntrain: images/train\nnames: [p]"},
+    ),
+    "a class list in each folder": (
+        {"x/a.jpg": ["cat"], "y/a.jpg": ["dog"]},
+        {"x/a.txt": ROW, "x/classes.txt": "cat", "y/a.txt": ROW, "y/classes.txt": "dog"},
+    ),
+    "classes that start with numbers": ({"a.jpg": ["1 cent"]}, {"a.txt": ROW, "classes.txt": "1 cent\n5 cents"}),
+    "capitals in a tag": ({"a.jpg": ["p"]}, {"a.xml": voc("p").replace("object>", "Object>")}),
+    "COCO files named in two ways": (
+        {"images/a.jpg": ["p"], "images/b.jpg": ["p"]},
+        {"annotations/instances_train.json": coco("a.jpg"), "annotations/val.json": coco("b.jpg")},
+    ),
+    "an address for a name": ({"a+b.jpg": ["p"]}, {"x.json": coco("https://example.com/a%2Bb.jpg?size=2")}),
+    "one name in two splits": (
+        {"train/1.jpg": ["p"], "val/1.jpg": ["q"]},
+        {"x.csv": f"{BOXES},split\n1.jpg,p,1,2,3,4,train\n1.jpg,q,1,2,3,4,val"},
+    ),
+    "a column of folders": (
+        {"v1/1.jpg": ["p"], "v2/1.jpg": ["q"]},
+        {"x.csv": f"folder,{BOXES}\nv1,1.jpg,p,1,2,3,4\nv2,1.jpg,q,1,2,3,4"},
+    ),
+    "NaN for no object": ({"a.jpg": [], "b.jpg": ["p"]}, {"x.csv": f"{BOXES}\na.jpg{',NaN' * 5}\nb.jpg,p,1,2,3,4"}),
+    "no header, and no object first": ({"a.jpg": [], "b.jpg": ["p"]}, {"x.csv": "a.jpg,,,,,\nb.jpg,1,2,3,4,p"}),
+    "makesense.ai": ({"a.jpg": ["p"]}, {"x.csv": "p,1,2,3,4,a.jpg,60,40"}),
+    "ids for names": ({"train/1.jpg": ["p"], "train/2.jpg": ["q"]}, {"train.csv": "id,label\n1,p\n2,q"}),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_picture_gets_its_own_classes(tmp_path, layout):
+    expected, files = LAYOUTS[layout]
+    assert contents(lay_out(tmp_path, " ".join(expected), files)) == expected
+
+
+def test_lists_tell_frames_of_one_name_apart(tmp_path):
+    files = {"Annotations/v1/0.xml": voc("p"), "Annotations/v2/0.xml": voc("q"), "ImageSets/Main/train.txt": "v1/0"}
+    lay_out(tmp_path, "JPEGImages/v1/0.jpg JPEGImages/v2/0.jpg", files)
+    assert contents(tmp_path, split="train") == {"JPEGImages/v1/0.jpg": ["p"]}
+    write(tmp_path / "ImageSets/Main/train.txt", "0")
+    with pytest.raises(fl.DataError, match="could be any of v1/0, v2/0"):
+        fl.open(tmp_path)
+
+
+@pytest.mark.parametrize("files", [{"x.json": coco("v1/0.jpg")}, {"Annotations/v1/0.xml": voc("p")}])
+def test_another_videos_frame_never_stands_in(tmp_path, files):
+    with pytest.raises(FileNotFoundError, match="its picture"):
+        fl.open(lay_out(tmp_path, "images/v1/1.jpg images/v2/0.jpg", files))
+
+
+@pytest.mark.parametrize(
+    ("pictures", "files", "opened", "message"),
+    [
+        ("x/a.jpg y/b.jpg", {"via.json": '{"filename": "a.jpg"}'}, "", "via.json is not read"),
+        ("x/a.jpg y/b.jpg", {"x/c.HEIC": "?"}, "", "convert it"),
+        ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "", '"unknown", is taken for a class'),
+        ("train/a/1.jpg train/b/1.jpg val/b/1.jpg", {}, "val", 'it lacks a.*split="val"'),
+        ("pics/a.jpg pics/b.jpg", {"txt/a.txt": ROW}, "", "b.jpg: it has no annotation file"),
+        ("a.jpg", {"x.csv": "file,class,x,y,w,h\na.jpg,p,.3,.3,.2,.2"}, "", 'box_format="cxcywh"'),
+    ],
+)
+def test_what_is_left_out_or_assumed_is_reported(tmp_path, pictures, files, opened, message):
+    with pytest.warns(fl.DataWarning, match=message):
+        fl.open(lay_out(tmp_path, pictures, files) / opened)
+
+
+@pytest.mark.parametrize("part", ["", "ImageSets", "ImageSets/Main/val.txt"])
+def test_lists_of_pictures_are_not_text(shared, part):
+    with pytest.raises(fl.DataError, match="only lists of a VOC dataset's pictures"):
+        fl.open(shared / "voc2007_imagesets" / part)
+
+
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({"a.xml": voc_xml(voc_object("other") + voc_object("p", (5, 5, 5, 9)))}, "object 2"),
+        ({"a.txt": f"{ROW}\n0 0.5 0.5 0 0.5"}, "line 3"),
+        ({"x.json": coco("a.jpg", box=(5, 5, 0, 4))}, "annotation 1"),
+        ({"x.csv": f"{BOXES}\na.jpg,p,5,5,5,9"}, "line 2"),
+    ],
+)
+def test_a_check_names_the_place_where_a_box_is_stated(tmp_path, files, place):
+    report = check(*_open_with_findings(lay_out(tmp_path, "a.jpg", files), classes=["p"]))
+    (flaw,) = next(group.flaws for group in report.groups if group.kind == "empty box")
+    assert (flaw.file, flaw.place) == (str(tmp_path / next(iter(files))), place)
+
+
+def test_only_a_fault_fails_a_check_however_a_note_is_worded(tmp_path):
+    files = {"a.xml": voc_xml(filename="x; it is left out"), "b.xml": "<annotation>"}
+    _, findings = _open_with_findings(lay_out(tmp_path, "a.jpg", files))
+    assert {item.kind: item.is_fault for item in findings} == {"bad annotation": True, "renamed picture": False}
