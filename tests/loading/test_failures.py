@@ -91,6 +91,18 @@ def test_a_streams_error_arrives(workers):
 
     with pytest.raises(OSError, match="connection lost"):
         list(fl.DataLoader(Broken([]), **workers))
+    assert not running()
+
+
+def test_a_stream_in_processes_does_not_start_again_after_an_error():
+    batches = iter(fl.DataLoader(Stream([1, None, 3]), num_workers=1))
+    assert next(batches).tolist() == [1]
+    with pytest.raises(TypeError, match="NoneType"):
+        next(batches)
+    assert not running()
+    with pytest.raises(RuntimeError, match="start another pass"):
+        next(batches)
+    assert not list(batches)
 
 
 def test_stop_iteration_in_a_dataset_does_not_end_the_epoch_quietly(workers):

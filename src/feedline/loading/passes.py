@@ -32,7 +32,7 @@ class _Ledger:
         self.pending: dict[int, Ticket] = {}
         self.next_step = 0
         self.error: Exception | None = None
-        """The sampler's, which waits until the batches before it have arrived."""
+        """Why the tickets ended early. It waits until the batches before it have arrived."""
 
     def __iter__(self) -> Self:
         return self
@@ -99,8 +99,9 @@ class Pass:
         try:
             return self._next_batch(self._course)
         except BaseException:
-            if self._course.tickets_from is not None:
-                self._stop_workers()
+            self._stop_workers()
+            if self._course.tickets_from is None:
+                self._ledger.error = RuntimeError("an iterable dataset's workers cannot go on; start another pass")
             raise
         finally:
             now = perf_counter()
@@ -132,8 +133,10 @@ class Pass:
         tally.end_pass()
         raise StopIteration
 
-    def _running(self, course: Course) -> Outcomes:
+    def _running(self, course: Course) -> Iterator[Outcome]:
         if self._outcomes is None or self._owner != os.getpid():
+            if course.tickets_from is None and self._ledger.error is not None:
+                return iter(())
             self._stop_workers()
             self._owner = os.getpid()
             self._outcomes = course.start_workers(chain(list(self._ledger.pending.values()), self._ledger))

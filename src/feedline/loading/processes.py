@@ -60,8 +60,8 @@ class Processes:
         is_sound = True
         try:
             parcels.append(iter(self.loader))
-            while (outcome := self._receive(parcels)) is not None:
-                yield outcome
+            while (parcel := next(parcels[0], None)) is not None:
+                yield parcel.open()
         except BaseException as error:
             is_sound = isinstance(error, GeneratorExit)
             traceback.clear_frames(error.__traceback__)
@@ -70,16 +70,6 @@ class Processes:
             parcels.clear()
             if is_sound and self.loader.persistent_workers and not idle:
                 idle.append(self)
-
-    def _receive(self, parcels: list[Any]) -> Outcome | None:
-        try:
-            parcel: Parcel | None = next(parcels[0], None)
-        except Exception as error:
-            if self.feed is not None:
-                raise
-            # A stream cannot start again where it failed, so its other workers go on, as in torch.
-            return Outcome(0, error=error)
-        return None if parcel is None else parcel.open()
 
     def _render_step(self, outcome: Outcome) -> Callable[[], Any] | None:
         planned, render = outcome.batch, self.job.work.render
