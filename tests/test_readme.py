@@ -1,0 +1,40 @@
+"""The README's commands and programs, on real photographs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import PIL.Image
+import torch
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text()
+
+
+def test_a_voc_folder_becomes_shards_and_trains_a_detector(voc_root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("VOCdevkit").symlink_to(voc_root.parent)
+    for command in re.search(r"^feedline pack .*", README, re.MULTILINE)[0].split(" && "):
+        subprocess.run([sys.executable, "-m", *command.split()], check=True, capture_output=True)
+    assert PIL.Image.open("boxes.png").width > 1000
+
+    names = {}
+    with torch.no_grad():
+        for program in re.findall(r"```python\n(.*?)```", README, re.DOTALL):
+            exec(program, names)
+    assert len(names["images"]) == 51 % 8
+    assert len(names["losses"]) == 4
+    assert all(loss.isfinite() for loss in names["losses"].values())
+    assert names["tokens"].tolist() == [[5, 8, 2], [7, 0, 0]]
+
+
+def test_importing_feedline_imports_no_framework():
+    program = "import feedline, sys; print(*{'torch', 'tensorflow', 'transformers'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout.strip() == b""
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
