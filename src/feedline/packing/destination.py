@@ -112,7 +112,7 @@ def _files_to_replace(home: Home, overwrite: bool) -> list[str]:
     if present and not overwrite:
         held = "a pack" if home.manifest.exists() else "data" if home.file else listed(present, 3)
         raise DestinationExistsError(
-            f"{home.path} already holds {held}; pack elsewhere, or pass overwrite=True (--overwrite), which replaces "
+            f"{home.path} already holds {held}; pack elsewhere, or pass overwrite=True, which replaces "
             "an earlier pack and keeps all other files"
         )
     own = [home.file] if home.file and home.file in present else []

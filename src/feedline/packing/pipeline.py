@@ -1,7 +1,6 @@
 """`fl.pack`: check the call, claim the destination, write the shards and commit them."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import ThreadPoolExecutor
@@ -20,10 +19,10 @@ from feedline.packing.sources import Dicts
 from feedline.records.conventions import label_maps, object_detection
 from feedline.records.manifest import Manifest
 from feedline.records.packs import open_pack
+from feedline.sizes import parse_byte_size
 
 _LAYOUTS = ("feedline", "tf-od")
 _MOST_THREADS = 16
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 def pack(
@@ -47,7 +46,9 @@ def pack(
     _check_choice("layout", layout, _LAYOUTS)
     _check_choice("compression", compression, (None, "gzip"))
     _check_choice("on_error", on_error, ("raise", "skip"))
-    size, threads = _parse_size(shard_size), thread_count()
+    size, threads = parse_byte_size(shard_size, "shard_size"), thread_count()
+    if size == 0:
+        raise UsageError("shard_size cannot be 0")
     with ThreadPoolExecutor(threads, "feedline-pack") as pool:
         job = Job(pool, threads, size, home.file, layout, compression, on_error == "skip")
         source = data if isinstance(data, Dataset) and not data._runs_user_code else Dicts(data, job.leave_out)
@@ -103,10 +104,3 @@ def _check_choice(name: str, value: str | None, choices: tuple[str | None, ...])
     if value not in choices:
         near = did_you_mean(str(value), filter(None, choices))
         raise UsageError(f"{name} is {' or '.join(map(repr, choices))}, not {value!r}{near}")
-
-
-def _parse_size(size: int | str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) *([kmgt]i?)?b?", str(size).strip().lower())
-    if match is None or (count := int(float(match[1]) * _UNITS[match[2] or ""])) < 1:
-        raise UsageError(f'shard_size is a number of bytes or a size such as "256MB", not {size!r}')
-    return count
