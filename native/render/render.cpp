@@ -49,7 +49,7 @@ struct Painter {
     const auto& colour = layer->colour;
     if (!sampler) return fill_row(out, right - left, {colour[3], colour[7], colour[11]});
     sampler->sample(y, left, right, out);
-    if (recolours) recolour_row(out, right - left, colour);
+    if (recolours) return recolour_row(out, right - left, colour, clamps);
     if (clamps) clamp_row(out, right - left);
   }
 

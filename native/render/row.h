@@ -33,7 +33,7 @@ inline float clamped(float value) {
 
 void fill_row(Planes row, int count, const std::array<float, 3>& colour);
 // `matrix` is 3x4, by rows.
-void recolour_row(Planes row, int count, const std::array<float, 12>& matrix);
+void recolour_row(Planes row, int count, const std::array<float, 12>& matrix, bool clamps);
 void clamp_row(Planes row, int count);
 // row = (1 - weight) * row + weight * over
 void blend_row(Planes row, Planes over, int count, float weight);
