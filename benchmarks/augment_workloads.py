@@ -1,11 +1,11 @@
-"""The workloads of `benchmarks.augment`. Importing this adds them to the table, in a contender's process alone."""
+"""The workloads of `benchmarks.augment`."""
 
 from typing import Any
 
 import numpy as np
 
 from benchmarks.checks import require
-from benchmarks.workloads import CROP_SIDE, WORKLOADS, Batches, Workload
+from benchmarks.workloads import CROP_SIDE, Batches, Workload
 
 MOSAIC_SIDE = 640
 # The mean step in blue between neighbouring pixels: the card's stripes leave about 4.8 if aliased, and 1.7 if not.
@@ -39,7 +39,5 @@ def _check_crops(photos: Batches, cards: Batches, batch_size: int) -> bool:
     return True
 
 
-WORKLOADS.update(
-    mosaic=Workload("mosaic", "four-picture mosaic, random scale and shift, colour jitter, flip", 16, _check_mosaics),
-    augmented_crop=Workload("augmented_crop", "crop, with or without more augmentation", 64, _check_crops),
-)
+MOSAIC = Workload("mosaic", "four-picture mosaic, random scale and shift, colour jitter, flip", 16, _check_mosaics)
+AUGMENTED_CROP = Workload("augmented_crop", "crop, with or without more augmentation", 64, _check_crops)

@@ -117,7 +117,7 @@ def build(folder: Path, photos: Sequence[Photo], records: int, *, tfrecords: boo
         with fl.RecordWriter(path) as writer:
             for photo in repeated[shard::_SHARDS]:
                 writer.write({"image": photo.encoded, "boxes": photo.boxes.ravel(), "labels": photo.labels})
-        _write_index(path)
+        write_index(path)
     return corpus
 
 
@@ -144,7 +144,7 @@ def _write_voc(corpus: Corpus, photos: Sequence[Photo], distinct: int) -> None:
         )
 
 
-def _write_index(shard: Path) -> None:
+def write_index(shard: Path) -> None:
     with shard.open("rb") as records, Path(f"{shard}.index").open("w") as index:
         offset = 0
         while header := os.pread(records.fileno(), 8, offset):

@@ -13,11 +13,14 @@ from typing import Any
 
 import psutil
 
+from benchmarks.augment_workloads import AUGMENTED_CROP, MOSAIC
 from benchmarks.checks import WrongBatchError
 from benchmarks.corpus import Corpus
 from benchmarks.machine import family
+from benchmarks.tokens import TEXT
 from benchmarks.workloads import WORKLOADS, Batches, Workload
 
+_WORKLOADS = WORKLOADS | {each.name: each for each in (MOSAIC, AUGMENTED_CROP, TEXT)}
 _WARM_UP_SECONDS = 0.4
 _QUIET_SECONDS = 0.1
 _LONGEST_SETTLING_SECONDS = 10
@@ -88,7 +91,7 @@ def main(module: str, workload: str, corpus: str, settings: str) -> None:
     if load is None:
         answer(absent=True)
         return
-    lane = Lane(WORKLOADS[workload], partial(load, **json.loads(settings)), Corpus(Path(corpus)))
+    lane = Lane(_WORKLOADS[workload], partial(load, **json.loads(settings)), Corpus(Path(corpus)))
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         try:

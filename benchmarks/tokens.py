@@ -8,7 +8,7 @@ import numpy as np
 
 import feedline as fl
 from benchmarks.checks import WrongBatchError
-from benchmarks.corpus import Corpus, _write_index
+from benchmarks.corpus import Corpus, write_index
 from benchmarks.workloads import Batches, Workload
 
 _MEDIAN_LENGTH = 67
@@ -34,7 +34,7 @@ def build(folder: Path, records: int) -> Corpus:
     fl.pack(rows, folder, shard_size="10MB")
     corpus = Corpus(folder)
     for shard in corpus.tfrecords:
-        _write_index(Path(shard))
+        write_index(Path(shard))
     return corpus
 
 
