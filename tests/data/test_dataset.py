@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from torchvision import tv_tensors
 
 import feedline as fl
 
@@ -73,3 +74,11 @@ def test_an_error_in_a_mapped_function_names_the_sample(data):
 
 def test_a_pickled_sample_remembers_its_schema(data):
     assert pickle.loads(pickle.dumps(data[0])).schema.classes == data.schema.classes
+
+
+def test_mapped_boxes_in_another_convention_are_not_taken_for_corners(data):
+    def as_xywh(sample):
+        return {**sample, "boxes": tv_tensors.BoundingBoxes(sample["boxes"], format="XYWH", canvas_size=(500, 500))}
+
+    with pytest.raises(fl.DataError, match=r"2007_000027.*XYWH"):
+        next(iter(fl.DataLoader(data.map(as_xywh), collate_fn=fl.collate.Detection())))

@@ -43,7 +43,8 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
             raise UsageError("there are no samples to collate")
         batch = self._gather(samples)
         rows = np.arange(len(batch))
-        context = Context(draw_seed() if self._transforms else 0, 0, rows, rows, len(batch), batch.take)
+        seed = draw_seed() if self._is_random else 0
+        context = Context(seed, 0, rows, rows, len(batch), batch.take, knows_epoch=False)
         return self._finish(self._render(self._plan(batch, context)))
 
     @abstractmethod
@@ -66,6 +67,11 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     def _counts(self, rendered: Rendered) -> Mapping[str, int]:
         """What the loader adds up in `stats()`: "real_values", "padded_values" and "truncated_samples"."""
         return {}
+
+    @property
+    def _is_random(self) -> bool:
+        """A collate that is not leaves the global generators alone."""
+        return bool(self._transforms)
 
     @property
     def _runs_user_code(self) -> bool:

@@ -25,6 +25,8 @@ class Context:
     read: Callable[[Indices], Batch]
     """More samples to mix in, by an index below `population`. A transform gets them after the steps before it."""
     stream: tuple[int | str, ...] = ()
+    knows_epoch: bool = True
+    """False in another loader, which tells a collate nothing but the samples."""
 
     def within(self, name: int | str) -> "Context":
         """For one step of the work, whose draws are independent of every other step's."""

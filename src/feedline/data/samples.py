@@ -11,7 +11,7 @@ from feedline.data.image import Image
 from feedline.data.masks import Mask
 from feedline.data.pictures import Pictures, Where
 from feedline.data.ragged import Ragged, ragged_of
-from feedline.data.schema import Field, Schema
+from feedline.data.schema import BOXES, Field, Schema
 from feedline.errors import DataError, MissingFileError, UsageError
 
 
@@ -87,6 +87,9 @@ def check_object_counts(batch: Batch) -> None:
 
 def _checked(value: Any, field: Field) -> Any:
     if field.is_number:
+        # torchvision's BoundingBoxes state their convention, which an array would forget.
+        if field == BOXES and (form := getattr(getattr(value, "format", None), "name", "XYXY")) != "XYXY":
+            raise UsageError(f"the boxes are {form}; convert them with v2.ConvertBoundingBoxFormat('XYXY')")
         return _shaped(_numbers(value, field), field)
     if not field.shape:
         return _single(value, field)

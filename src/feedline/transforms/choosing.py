@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.errors import UsageError
+from feedline.errors import UsageError, warn
 from feedline.transforms.arguments import probability
 from feedline.transforms.base import Transform, apply_all, checked_transforms
 from feedline.transforms.branching import branch, sometimes
@@ -81,5 +81,7 @@ class Schedule(Transform):
         return self.transforms + self.otherwise
 
     def apply(self, batch: Batch, context: Context) -> Batch:
+        if not context.knows_epoch:
+            warn("only fl.DataLoader tells a collate the epoch, so here T.Schedule stays at epoch 0", UserWarning)
         is_on = self.start <= context.epoch and (self.stop is None or context.epoch < self.stop)
         return apply_all(self.transforms if is_on else self.otherwise, batch, context)

@@ -1,6 +1,6 @@
 """Text for models that fill in hidden tokens."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens
 from feedline.data.batch import Batch
-from feedline.data.context import Context, draw_seed
+from feedline.data.context import Context
 from feedline.data.ragged import length_range, owners
 from feedline.errors import UsageError
 from feedline.transforms.base import Transform
@@ -46,11 +46,9 @@ class MaskedLM(TokenCollate):
         self._probability, self._mask_id, self._vocabulary = probability, tokenizer.mask_token_id, len(tokenizer)
         self._special_ids = np.array(tokenizer.all_special_ids, np.int64)
 
-    def __call__(self, samples: Sequence[Any]) -> Any:
-        if len(samples) == 0:
-            raise UsageError("there are no samples to collate")
-        batch, rows = self._gather(samples), np.arange(len(samples))
-        return self._finish(self._render((batch, Context(draw_seed(), 0, rows, rows, len(batch), batch.take))))
+    @property
+    def _is_random(self) -> bool:
+        return True
 
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
         ids = tokens.columns["input_ids"]
