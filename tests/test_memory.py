@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
 import torch
@@ -33,3 +35,8 @@ def test_a_forked_child_cannot_change_its_parents_memory():
         os._exit(0)
     os.waitpid(child, 0)
     assert (array == 1).all()
+
+
+def test_memory_that_is_still_held_at_exit_prints_nothing():
+    program = "import sys, feedline.memory as memory; sys.kept = memory.allocate(1 << 20); sys.module = memory"
+    assert subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stderr == b""

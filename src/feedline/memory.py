@@ -2,9 +2,11 @@
 
 import mmap
 import os
+import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -36,8 +38,10 @@ class _Lease:
         self._pool, self._block = pool, block
         self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (block.address, False), "version": 3}
 
-    def __del__(self) -> None:
-        self._pool.give_back(self._block)
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At exit, this module's globals may already be gone.
+        if not is_finalizing():
+            self._pool.give_back(self._block)
 
 
 class Pool:
@@ -47,6 +51,7 @@ class Pool:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[_Block] = []
+        self._idle_bytes = 0
         self._returned: deque[_Block] = deque()
 
     def allocate(self, size: int) -> NDArray[np.uint8]:
@@ -59,6 +64,7 @@ class Pool:
             block = next((block for block in reversed(self._idle) if size <= block.size <= 3 * size), None)
             if block is not None:
                 self._idle.remove(block)
+                self._idle_bytes -= block.size
         # Room to spare lets one block serve batches of differing size; pages never written cost nothing.
         return np.asarray(_Lease(self, block or _Block(size + size // 2), size))
 
@@ -77,9 +83,9 @@ class Pool:
             block = self._returned.popleft()
             block.idle_since = now
             self._idle.append(block)
-        idle_bytes = sum(block.size for block in self._idle)
-        while self._idle and (idle_bytes > _MOST_IDLE_BYTES or now - self._idle[0].idle_since > _LONGEST_IDLE_SECONDS):
-            idle_bytes -= self._idle.pop(0).size
+            self._idle_bytes += block.size
+        while self._idle and (self._idle_bytes > _MOST_IDLE_BYTES or now - self._idle[0].idle_since > _LONGEST_IDLE_SECONDS):
+            self._idle_bytes -= self._idle.pop(0).size
 
 
 _pool = Pool()
