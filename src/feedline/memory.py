@@ -84,7 +84,9 @@ class Pool:
             block.idle_since = now
             self._idle.append(block)
             self._idle_bytes += block.size
-        while self._idle and (self._idle_bytes > _MOST_IDLE_BYTES or now - self._idle[0].idle_since > _LONGEST_IDLE_SECONDS):
+        while self._idle and (
+            self._idle_bytes > _MOST_IDLE_BYTES or now - self._idle[0].idle_since > _LONGEST_IDLE_SECONDS
+        ):
             self._idle_bytes -= self._idle.pop(0).size
 
 

@@ -36,9 +36,9 @@ class _Task(NamedTuple):
 def on_threads(job: Job, tickets: Iterator[Ticket], pace: Pace) -> Outcomes:
     with closing(_Pipeline(job, _grouped(tickets, job.work.samples_per_task), pace)) as pipeline:
         while (task := pipeline.take()) is not None:
-            group, rendered = task.tickets, task.future.result()
-            for ticket in group:
-                yield _finished(job, ticket, rendered.popleft())
+            rendered = task.future.result()
+            for ticket in task.tickets:
+                yield _finished(job, ticket, next(rendered))
 
 
 def ahead(outcomes: Outcomes, threads: int, step_for: Callable[[Outcome], Callable[[], Any] | None]) -> Outcomes:
@@ -72,6 +72,12 @@ def _finished(job: Job, ticket: Ticket, rendered: Any) -> Outcome:
         return job.finish(ticket.step, len(ticket.keys), rendered)
     except Exception as error:
         return job.after_failure(ticket, error)
+
+
+def _computed(results: Iterator[Any]) -> Iterator[Any]:
+    """Computes them all now, and lets go of each as it is taken."""
+    done = deque(results)
+    return (done.popleft() for _ in range(len(done)))
 
 
 def _grouped(tickets: Iterator[Ticket], samples_per_task: int) -> Iterator[list[Ticket]]:
@@ -153,10 +159,15 @@ class _Pipeline:
             items = self._job.work.plan(group, read.result())
         except Exception as error:
             if len(group) == 1:
-                return self._renderers.submit(deque, map(self._job.after_failure, group, [error]))
+                return self._renderers.submit(_computed, map(self._job.after_failure, group, [error]))
             # One at a time, so that the batches beside the bad one still arrive.
-            return self._renderers.submit(deque, map(self._job.outcome, group))
-        return self._renderers.submit(deque, map(self._render, group, items))
+            return self._renderers.submit(_computed, map(self._job.outcome, group))
+        rendered = map(self._render, group, items)
+        if not self._job.work.render_is_short(group, read.result()):
+            return self._renderers.submit(_computed, rendered)
+        in_place: Future[Any] = Future()
+        in_place.set_result(rendered)
+        return in_place
 
     def _render(self, ticket: Ticket, item: Any) -> Any:
         try:

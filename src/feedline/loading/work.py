@@ -15,6 +15,7 @@ from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
+from feedline.data.ragged import Ragged
 from feedline.errors import DataError, UsageError, listed
 from feedline.loading.default_collate import default_collate, has_torch
 from feedline.loading.order import Ticket
@@ -23,6 +24,8 @@ from feedline.loading.order import Ticket
 _SAMPLES_PER_TASK = 2048
 _PICTURES_PER_TASK = 8
 _BYTES_PER_TASK = 1 << 20
+# Padding or stacking a batch of so few numbers is mostly Python, which another thread would only slow.
+_BYTES_RENDERED_IN_PLACE = 256 << 10
 
 
 class Planned(NamedTuple):
@@ -55,6 +58,9 @@ class Work(ABC):
     def plan(self, tickets: Sequence[Ticket], read: Any) -> list[Any]:
         """For each ticket what `prepare` gives, or a function that gives it, where that is not short."""
         return [partial(self.prepare, ticket) for ticket in tickets]
+
+    def render_is_short(self, tickets: Sequence[Ticket], read: Any) -> bool:
+        return False
 
     def render(self, item: Any) -> Any:
         prepared = item() if callable(item) else item
@@ -105,6 +111,14 @@ class ColumnWork(Work):
         if self._plan_is_short:
             return list(map(self._plan, tickets, batches))
         return [partial(self._plan, ticket, batch) for ticket, batch in zip(tickets, batches, strict=True)]
+
+    def render_is_short(self, tickets: Sequence[Ticket], read: Batch) -> bool:
+        arrays = [column.values if isinstance(column, Ragged) else column for column in read.columns.values()]
+        if not self._plan_is_short or not all(
+            isinstance(array, np.ndarray) and array.dtype != object for array in arrays
+        ):
+            return False
+        return bool(sum(array.nbytes for array in arrays) <= _BYTES_RENDERED_IN_PLACE * len(tickets))
 
     def _indices(self, ticket: Ticket) -> Indices:
         return self._data._checked(ticket.keys) if isinstance(ticket.keys, list) else ticket.keys
