@@ -77,6 +77,26 @@ def test_one_files_declaration_speaks_for_the_others(tmp_path):
     assert classes_and_warnings(tmp_path, ["猫"], "gbk") == (["猫"], [])
 
 
+@pytest.mark.parametrize("declared", ["utf-8", "ISO-8859-1"])
+def test_a_declaration_written_by_rote_does_not_outweigh_the_bytes(tmp_path, declared):
+    for number, name in enumerate(NAMES["gbk"]):
+        write_picture(tmp_path / f"{number}.jpg")
+        text = f'<?xml version="1.0" encoding="{declared}"?>' + voc_xml(voc_object(name))
+        write(tmp_path / f"{number}.xml", text, "gbk")
+    assert fl.open(tmp_path).classes == sorted(NAMES["gbk"])
+    assert read_text(write(tmp_path / "a.txt", '<?xml encoding="utf-8"?><a>è</a>')).endswith("è</a>")
+
+
+@pytest.mark.parametrize("names", [["行人"], ["猫", "狗"], ["person行人"]])
+def test_a_long_path_in_plain_letters_does_not_make_chinese_western(tmp_path, names):
+    for number, name in enumerate(names):
+        write_picture(tmp_path / f"{number}.jpg")
+        path = f"<path>C:\\Users\\Administrator\\{name}\\{number}.jpg</path>"
+        write(tmp_path / f"{number}.xml", voc_xml(path + voc_object(name)), "gbk")
+    with pytest.warns(fl.DataWarning, match="read as gb18030"):
+        assert fl.open(tmp_path).classes == sorted(names)
+
+
 def test_files_that_others_saved_keep_their_own_encoding(tmp_path):
     for name, encoding in (("vélo", "cp1252"), ("café", "utf-8")):
         write_picture(tmp_path / f"{encoding}.jpg")

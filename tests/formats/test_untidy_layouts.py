@@ -63,6 +63,11 @@ LAYOUTS = {
         {"x/a.txt": ROW, "x/classes.txt": "cat", "y/a.txt": ROW, "y/classes.txt": "dog"},
     ),
     "classes that start with numbers": ({"a.jpg": ["1 cent"]}, {"a.txt": ROW, "classes.txt": "1 cent\n5 cents"}),
+    "a split of background only": (
+        {"train/a.jpg": ["p"], "val/b.jpg": []},
+        {"train/a.txt": f"# by hand\n{ROW}", "val/b.txt": "", "class_names.txt": "p"},
+    ),
+    "no object at all": ({"images/a.jpg": []}, {"labels/a.txt": "", "classes.txt": "p"}),
     "capitals in a tag": ({"a.jpg": ["p"]}, {"a.xml": voc("p").replace("object>", "Object>")}),
     "COCO files named in two ways": (
         {"images/a.jpg": ["p"], "images/b.jpg": ["p"]},
@@ -80,7 +85,10 @@ LAYOUTS = {
     "NaN for no object": ({"a.jpg": [], "b.jpg": ["p"]}, {"x.csv": f"{BOXES}\na.jpg{',NaN' * 5}\nb.jpg,p,1,2,3,4"}),
     "no header, and no object first": ({"a.jpg": [], "b.jpg": ["p"]}, {"x.csv": "a.jpg,,,,,\nb.jpg,1,2,3,4,p"}),
     "makesense.ai": ({"a.jpg": ["p"]}, {"x.csv": "p,1,2,3,4,a.jpg,60,40"}),
-    "ids for names": ({"train/1.jpg": ["p"], "train/2.jpg": ["q"]}, {"train.csv": "id,label\n1,p\n2,q"}),
+    "ids for names": (
+        {"train/1.jpg": ["p"], "train/2.jpg": ["q"]},
+        {"train.csv": "id,label\n1,p\n2,q", "sample_submission.csv": "id,label\n1,0"},
+    ),
 }
 
 
@@ -112,6 +120,14 @@ def test_another_videos_frame_never_stands_in(tmp_path, files):
         ("x/a.jpg y/b.jpg", {"x/c.HEIC": "?"}, "", "convert it"),
         ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "", '"unknown", is taken for a class'),
         ("train/a/1.jpg train/b/1.jpg val/b/1.jpg", {}, "val", 'it lacks a.*split="val"'),
+        ("images/train/a.jpg images/test/b.jpg", {"labels/train/a.txt": ROW}, "", "test: none here has a label"),
+        (
+            "a.jpg b.jpg",
+            {"train.json": coco("a.jpg"), "test.json": '{"images": [{"id": 1, "file_name": "b.jpg"}]}'},
+            "",
+            "background",
+        ),
+        ("images/a.jpg", {"labels/a.txt": ROW, "data.yaml": "val: /x/val/images\nnames: [p]"}, "", "is not there"),
         ("pics/a.jpg pics/b.jpg", {"txt/a.txt": ROW}, "", "b.jpg: it has no annotation file"),
         ("a.jpg", {"x.csv": "file,class,x,y,w,h\na.jpg,p,.3,.3,.2,.2"}, "", 'box_format="cxcywh"'),
     ],
@@ -119,6 +135,24 @@ def test_another_videos_frame_never_stands_in(tmp_path, files):
 def test_what_is_left_out_or_assumed_is_reported(tmp_path, pictures, files, opened, message):
     with pytest.warns(fl.DataWarning, match=message):
         fl.open(lay_out(tmp_path, pictures, files) / opened)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"train/a.txt": ROW, "val/b.txt": "cat 0.5 0.5 0.5 0.5"}, "b.txt, line 1"),
+        ({"train/a.xml": voc_xml(voc_object("p", ("1,030", 2, 1500, 9)), size=(2000, 40))}, "could be 1030 or 1.03"),
+        ({"train/a.xml": voc_xml(filename="a&b.jpg")}, "&amp;"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, files, message):
+    with pytest.raises(fl.DataError, match=message):
+        fl.open(lay_out(tmp_path, "train/a.jpg val/b.jpg", files))
+
+
+def test_a_list_with_numbered_lines_is_a_split(tmp_path):
+    files = {"Annotations/a.xml": voc("p"), "Annotations/b.xml": voc("p"), "ImageSets/train.txt": "a 1\nb 2"}
+    assert fl.open(lay_out(tmp_path, "JPEGImages/a.jpg JPEGImages/b.jpg", files)).splits == {"train": 2}
 
 
 @pytest.mark.parametrize("part", ["", "ImageSets", "ImageSets/Main/val.txt"])

@@ -116,6 +116,9 @@ def _read(files: list[str], request: Request) -> Annotations:
             first = len(entries)
             rows = _add_images(content.images or [], file, entries, request)
             members += range(first, len(entries))
+            if content.images and not content.annotations and len(files) > 1:
+                message = "it has no annotations, so all its pictures are taken as background"
+                request.findings.note("unannotated split", file, "", message)
             objects.add(file, content.annotations or [], rows, labels)
     annotations = Annotations(entries, splits=splits, box_format="xywh")
     if objects.captions:

@@ -45,6 +45,8 @@ _BOXES = {
 _FLAGS = ("difficult", "truncated", "iscrowd")
 _ROW_NUMBERS = ("", "id", "index", "unnamed0")
 _ABSENT = ("", "nan", "na", "null", "none")
+# A competition's example of an answer, whose labels are made up.
+_SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d?[,.]\d{3}")
 
 
@@ -66,7 +68,11 @@ class _Picture:
 
 
 def find(tree: Tree) -> list[str]:
-    layouts = {file: _sniff(file, tree) for file in tree.files(".csv", ".tsv")}
+    layouts = {
+        file: _sniff(file, tree)
+        for file in tree.files(".csv", ".tsv")
+        if not (tree.is_folders and _SUBMISSION.search(file))
+    }
     found = {file: layout for file, layout in layouts.items() if layout is not None}
     return [file for file, layout in found.items() if layout.box] or list(found)
 

@@ -25,7 +25,9 @@ _EVERYDAY_HANGUL = frozenset(
 )
 _WESTERN = frozenset("àáâãäåæçèéêëìíîïñòóôõöøùúûüýÿßœšž’‘“”–—…€£°«»¿¡©®\xa0")  # noqa: RUF001
 _CYRILLIC_WORD = re.compile(r"[\dЁЄІЇҐА-Я_]*[\dёєіїґа-я_]*")  # noqa: RUF001
-_ASCII_LETTER = re.compile(r"[A-Za-z]")
+_LETTERS = re.compile(r"[^\0-@\[-`{-\x7f]+")
+# Three accents in a row, or a capital one after a small letter.
+_UNWESTERN = re.compile(r"[^\0-\x7f]{3}|[a-z][À-Ý]")
 
 
 def ranked(words: Sequence[bytes]) -> list[tuple[str, float]]:
@@ -44,7 +46,11 @@ def likelihood(words: Sequence[bytes], encoding: str) -> float:
 
 
 def is_western_word(word: str) -> bool:
-    return len(_ASCII_LETTER.findall(word)) >= max(2, len(word) / 3)
+    """Whether its accents lie among plain letters. The rest of a path says nothing of one folder's name."""
+    parts = [part for part in _LETTERS.findall(word) if not part.isascii()]
+    return all(
+        len(part) - len(_foreign(part)) >= max(2, len(part) / 3) and not _UNWESTERN.search(part) for part in parts
+    )
 
 
 def scripts_of(word: str) -> set[str]:

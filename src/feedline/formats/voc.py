@@ -17,6 +17,7 @@ NAME = "voc"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 FLAGS = ("difficult", "truncated")
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_THOUSANDS = re.compile(r"\s*[1-9],\d{3}\s*")
 _FILES_SNIFFED = 20
 
 
@@ -66,25 +67,29 @@ def read_file(file: str, image_id: int, texts: Texts) -> tuple[Entry, list[Objec
     root = parse_xml(texts.read(file))
     if root.tag != "annotation":
         raise Malformed(f"not a VOC annotation (it holds <{root.tag}>, not <annotation>)")
+    size = root.find("size")
+    declared = None if size is None else parse_size(size.findtext("height"), size.findtext("width"))
     objects = []
     for number, element in enumerate(root.findall("object") or root.iter("object"), 1):
         try:
-            objects.append(_read_object(element, number))
+            objects.append(_read_object(element, number, declared))
         except Malformed as error:
             raise Malformed(str(error), f"object {number}") from None
-    size = root.find("size")
-    declared = None if size is None else parse_size(size.findtext("height"), size.findtext("width"))
     return Entry(file, (root.findtext("filename") or "").strip(), image_id, declared, named_alike=True), objects
 
 
-def _read_object(element: Element, number: int) -> Object:
+def _read_object(element: Element, number: int, size: tuple[int, int] | None) -> Object:
     # Direct children only: a <part> has a name and a box of its own.
     name, boxes = (element.findtext("name") or "").strip(), element.findall("bndbox")
     if not name:
         raise Malformed("<name> is missing")
     if len(boxes) != 1:
         raise Malformed(f"it has {len(boxes)} boxes" if boxes else "<bndbox> is missing")
-    box = [parse_number(boxes[0].findtext(corner), corner) for corner in _CORNERS]
+    cells = [boxes[0].findtext(corner) or "" for corner in _CORNERS]
+    box = list(map(parse_number, cells, _CORNERS))
+    for cell, value in zip(cells, box, strict=True):
+        if "," in cell and _THOUSANDS.fullmatch(cell) and 1000 * value <= max(size or (0,)):
+            raise Malformed(f'"{cell.strip()}" could be {1000 * value:.0f} or {value:g}; write one of those')
     return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in FLAGS})
 
 
@@ -135,7 +140,7 @@ def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> 
     except DataError as error:
         request.findings.fault("bad annotation", path, "", str(error).removeprefix(f"{path}: "), loses="the split")
         return None
-    if not lines or (lines[0][1] not in rows and re.fullmatch(r".+\s(-1|0|1)", lines[0][1])):
+    if all(line not in rows and re.fullmatch(r".+\s(-1|0|1)", line) for _, line in lines):
         # A second column says whether one class is present: such a list is no split.
         return None
     by_stem: dict[str, list[str]] = {}
@@ -144,6 +149,8 @@ def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> 
     members = []
     for number, line in lines:
         matches = [line] if line in rows else _meant_by(line, path.stem, by_stem)
+        # ImageNet numbers its lines.
+        matches = matches or _meant_by(re.sub(r"\s+\d+$", "", line), path.stem, by_stem)
         if len(matches) == 1:
             members.append(rows[matches[0]])
         elif matches:

@@ -1,5 +1,6 @@
 """YOLO, as Ultralytics and Darknet lay it out: a text file of boxes, segments or poses for each picture."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,12 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.drawn_shapes import box_around
 from feedline.formats.parsing import Malformed, parse_number
 from feedline.formats.text_files import read_start
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, split_in_name, usual_split_name
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, picture_stem, split_in_name, usual_split_name
 from feedline.formats.yolo_layout import Description
 
 NAME = "yolo"
 
+_COMMENT = re.compile(r"#.*")
 _FILES_SNIFFED = 200
 # Boxes may reach past the picture's edge, but not this far.
 _LARGEST_FRACTION = 1.5
@@ -32,21 +34,27 @@ def find(tree: Tree) -> list[str]:
 
 
 def _label_files(tree: Tree) -> list[str]:
-    return [
-        file
-        for folder, files in by_folder(tree.files(".txt")).items()
-        if _are_labels(folder, candidates := list(filter(layout.is_label_file, files)), tree)
-        for file in candidates
-    ]
+    folders = {
+        folder: list(filter(layout.is_label_file, files)) for folder, files in by_folder(tree.files(".txt")).items()
+    }
+    found = {file for folder, files in folders.items() if _are_labels(folder, files, tree) for file in files}
+    if found:
+        # Beside those, files that are all empty or all damaged are labels too, if they are their pictures'.
+        label_files = layout.LabelFiles()
+        for folder, pictures in by_folder(tree.files(*PICTURE_SUFFIXES)).items():
+            if found.isdisjoint(label_files.in_folder(folder).values()):
+                found.update(filter(None, label_files.of_pictures(pictures)))
+    return [file for files in folders.values() for file in files if file in found]
 
 
 def _are_labels(folder: str, files: list[str], tree: Tree) -> bool:
-    starts = (read_start(file, 256) for file in files[:_FILES_SNIFFED])
+    starts = (_COMMENT.sub("", read_start(file, 256)) for file in files[:_FILES_SNIFFED])
     rows = [start for start in starts if start.strip()]
-    matching = [start for start in rows if layout.ROW.match(start)]
+    if not rows:
+        return bool(files) and "/labels/" in f"{folder}/" and bool(tree.files(*PICTURE_SUFFIXES))
     # A lone file of numbers is as likely a table, unless its place says otherwise.
     placed = "label" in folder.lower() or len(files) > 1 or bool(tree.files(*PICTURE_SUFFIXES))
-    return placed and 2 * len(matching) >= len(rows) > 0
+    return placed and 2 * sum(bool(layout.ROW.match(start)) for start in rows) >= len(rows)
 
 
 def read(files: list[str], request: Request) -> Annotations:
@@ -143,12 +151,12 @@ def _described(description: Description, request: Request) -> _Samples:
 
 def _undescribed(files: list[str], request: Request) -> _Samples:
     tree, label_files, wanted = request.tree, layout.LabelFiles(), set(files)
-    pictures = [
-        picture
-        for folder, group in by_folder(tree.files(*PICTURE_SUFFIXES) if request.images is None else []).items()
-        if not wanted.isdisjoint(label_files.in_folder(folder).values())
-        for picture in group
-    ]
+    pictures, stems = [], {Path(file).stem for file in files}
+    for folder, group in by_folder(tree.files(*PICTURE_SUFFIXES) if request.images is None else []).items():
+        if not wanted.isdisjoint(label_files.in_folder(folder).values()):
+            pictures += group
+        elif (split := tree.split_of(folder)) and request.wants(split) and stems.isdisjoint(map(picture_stem, group)):
+            request.findings.note("unannotated picture", folder, "", "none here has a label file, so all are left out")
     pairs = _paired(pictures, [], label_files)
     pairs += [("", file) for file in sorted(wanted - {labels for _, labels in pairs})]
     samples: _Samples = {}

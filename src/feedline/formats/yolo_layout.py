@@ -26,7 +26,17 @@ from feedline.formats.tree import (
 )
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
-CLASS_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels", "darknet.labels", "labels.txt")
+CLASS_FILES = (
+    "classes.txt",
+    "classes.names",
+    "obj.names",
+    "_darknet.labels",
+    "darknet.labels",
+    "labels.txt",
+    "class_names.txt",
+    "_classes.txt",
+    "predefined_classes.txt",
+)
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _CLASSES_KEY = re.compile(r"""(^|[{,])\s*["']?(names|nc)["']?\s*[:=]""", re.MULTILINE)
@@ -79,6 +89,8 @@ def _from_yaml(file: Path, content: Any, texts: Texts) -> Description:
         names = read_classes(locate(names, file.parent) or file.parent / names, texts).by_id()
     elif names is not None:
         names = dict(enumerate(names)) if isinstance(names, list) else names
+        if not all(str(number).isdecimal() and isinstance(name, str) for number, name in names.items()):
+            raise ValueError("names is a list such as [cat, dog], or lines such as 0: cat")
         names = {int(number): name.strip() for number, name in names.items()}
     if names and int(stated.get("nc", len(names))) != len(names):
         raise ValueError(f"nc is {stated['nc']} but there are {len(names)} names")
@@ -135,9 +147,11 @@ def locate(stated: str, folder: Path, base: str = "") -> Path | None:
     candidates += [folder / base / stated] if stated else []
     bases = [part for part in base.split("/") if part not in ("", ".", "..")]
     candidates += [folder.joinpath(*bases[start:], *parts) for start in range(len(bases)) if parts]
-    # A bare "images" is too common a name to stand for a longer path.
+    # A bare "images" or "labels" is too common a name to stand for a longer path.
     tails = [parts[start:] for start in range(len(parts))]
-    candidates += [folder.joinpath(*tail) for tail in tails if tail != ["images"] or not split_in_path(stated)]
+    candidates += [
+        folder.joinpath(*tail) for tail in tails if tail not in (["images"], ["labels"]) or not split_in_path(stated)
+    ]
     return next(filter(None, (_in_any_case(Path(os.path.normpath(path))) for path in candidates)), None)
 
 
