@@ -31,7 +31,7 @@ _DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks?|.*_masks|.*vi
 
 def find_pictures(entries: Sequence[Entry], request: Request) -> list[str | None]:
     """Each entry's picture, or None for one that was left out. An embedded picture is its annotation file."""
-    search = _Search(request, set(map(_own_folder, entries)))
+    search = _Search(request, entries)
     return [search.find(entry) for entry in entries]
 
 
@@ -83,8 +83,9 @@ class _Scope:
 
 
 class _Search:
-    def __init__(self, request: Request, own_folders: set[str]) -> None:
-        self._request, self._own_folders = request, own_folders
+    def __init__(self, request: Request, entries: Sequence[Entry]) -> None:
+        self._request = request
+        self._own_folders = cache(lambda: set(map(_own_folder, entries)))
         self._is_particular = cache(_is_particular)
         self._scope_of = cache(self._make_scope)
         self._scopes_of = cache(self._make_scopes)
@@ -137,18 +138,18 @@ class _Search:
             if split and (is_certain or split in scope.splits) and (len(matches) > 1 or not entry.split):
                 # Splits often number their pictures alike, so another split's folder is no place to look.
                 matches = [path for path in matches if self._split_of_folder(path.rpartition("/")[0]) in (None, split)]
-            if matches := [path for path in matches if not self._is_anothers(path, entry, scope)]:
+            if self._is_particular(own := _own_folder(entry)):
+                matches = [path for path in matches if not self._is_anothers(path, own, scope)]
+            if matches:
                 return matches
         return []
 
-    def _is_anothers(self, path: str, entry: Entry, scope: _Scope) -> bool:
+    def _is_anothers(self, path: str, own: str, scope: _Scope) -> bool:
         """Cameras and videos number their pictures alike, so cam2/1.jpg never stands in for cam1/1.jpg."""
-        own, found = _own_folder(entry), _folder_name(path)
-        if own == found or not (self._is_particular(own) and self._is_particular(found)):
+        found = _folder_name(path)
+        if not self._is_particular(found) or own in path.lower().split("/"):
             return False
-        if own in path.lower().split("/"):
-            return False
-        return found in self._own_folders or (path.rsplit("/", 2)[0], own) in scope.picture_folders
+        return found in self._own_folders() or (path.rsplit("/", 2)[0], own) in scope.picture_folders
 
     def _find_split(self, folder: str, name: str) -> tuple[str | None, bool]:
         """The annotation file's split, and whether its pictures cannot lie in a folder named for another."""
