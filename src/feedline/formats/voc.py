@@ -1,9 +1,11 @@
 """Pascal VOC: one XML file for each picture, and lists of ids for the splits."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from feedline.errors import DataError, UsageError, listed
@@ -85,12 +87,22 @@ def _read_object(element: Element, number: int, size: tuple[int, int] | None) ->
         raise Malformed("<name> is missing")
     if len(boxes) != 1:
         raise Malformed(f"it has {len(boxes)} boxes" if boxes else "<bndbox> is missing")
-    cells = [boxes[0].findtext(corner) or "" for corner in _CORNERS]
+    box = _read_corners(list(map(boxes[0].findtext, _CORNERS)), size)
+    return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in FLAGS})
+
+
+def _read_corners(cells: list[Any], size: tuple[int, int] | None) -> list[float]:
+    # Nearly every box is four plain numbers, and a dataset has millions.
+    try:
+        if math.isfinite(sum(box := list(map(float, cells)))):
+            return box
+    except (TypeError, ValueError):
+        pass
     box = list(map(parse_number, cells, _CORNERS))
     for cell, value in zip(cells, box, strict=True):
         if "," in cell and _THOUSANDS.fullmatch(cell) and 1000 * value <= max(size or (0,)):
             raise Malformed(f'"{cell.strip()}" could be {1000 * value:.0f} or {value:g}; write one of those')
-    return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in FLAGS})
+    return box
 
 
 def _home_of(folder: Path) -> Path | None:
