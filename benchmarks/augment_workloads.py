@@ -1,5 +1,6 @@
 """The workloads of `benchmarks.augment`."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ def _check_mosaics(photos: Batches, cards: Batches, batch_size: int) -> bool:
     require(len(np.unique(objects, axis=0)) < len(objects), "no picture holds the same box of two cards")
     blue = np.asarray(images)[:, 2].astype(np.int16)
     require(np.ptp(np.median(blue, axis=(1, 2))) > 30, "the colours are not jittered")
-    return bool(np.abs(np.diff(blue)).mean() < _MOST_STRIPES_WHEN_ANTIALIASED)
+    # Scales and colours are random, so one batch is too few to judge by.
+    steps = [np.abs(np.diff(np.asarray(images)[:, 2].astype(np.int16))).mean() for images, _ in islice(cards, 8)]
+    return bool(np.mean(steps) < _MOST_STRIPES_WHEN_ANTIALIASED)
 
 
 def _check_crops(photos: Batches, cards: Batches, batch_size: int) -> bool:

@@ -47,7 +47,8 @@ CONTENDERS = {
             "torch DataLoader",
             "torch_pillow",
             needs=["torch", "torchvision", "PIL"],
-            candidates=[{"workers": CORES}, {"workers": CORES + 1}, {"workers": 2 * CORES}],
+            candidates=[{"workers": 2 * CORES}, {"workers": CORES}, {"workers": CORES + 1}],
+            best={"letterbox": {"workers": CORES}},
         ),
         Contender(
             "torch-opencv",
@@ -66,6 +67,7 @@ CONTENDERS = {
             "tf_data",
             needs=["tensorflow"],
             candidates=[{"calls": 2 * CORES}, {"calls": CORES}, {"calls": "autotune"}],
+            best={"ragged": {"calls": "autotune"}},
         ),
         Contender(
             "dali",
@@ -73,7 +75,7 @@ CONTENDERS = {
             "dali_cpu",
             needs=["nvidia.dali"],
             candidates=[
-                {"threads": threads, "dynamic": dynamic} for dynamic in (True, False) for threads in (CORES, CORES + 1)
+                {"threads": threads, "dynamic": dynamic} for dynamic in (False, True) for threads in (CORES + 1, CORES)
             ],
         ),
         Contender(
@@ -87,7 +89,7 @@ CONTENDERS = {
                 {"threads": 2 * CORES, "processes": 0},
                 {"threads": 0, "processes": CORES},
             ],
-            best={"crop": {"threads": CORES + 1, "processes": 0}},
+            best={name: {"threads": CORES + 1, "processes": 0} for name in ("ragged", "letterbox")},
         ),
     )
 }
