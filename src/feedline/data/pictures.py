@@ -21,6 +21,11 @@ def where_among(where: Where, rows: Indices | range) -> Where:
     return lambda row: where(int(rows[row]))
 
 
+def where_of_value(where: Where, offsets: Indices) -> Where:
+    """Names each value of a Ragged by the row that holds it."""
+    return lambda position: where(int(offsets.searchsorted(position, "right")) - 1)
+
+
 def where_joined(wheres: Sequence[Where], lengths: Sequence[int]) -> Where:
     def where(row: int) -> str:
         part = 0

@@ -9,7 +9,7 @@ from feedline.data.arrays import Array, as_array, object_array, offsets_of
 from feedline.data.batch import Batch, Column
 from feedline.data.image import Image
 from feedline.data.masks import Mask
-from feedline.data.pictures import Pictures, Where
+from feedline.data.pictures import Pictures, Where, where_of_value
 from feedline.data.ragged import Ragged, ragged_of
 from feedline.data.schema import BOXES, Field, Schema
 from feedline.errors import DataError, MissingFileError, UsageError
@@ -149,7 +149,7 @@ def _to_column(values: list[Any], field: Field, where: Where) -> Column:
             return Pictures.from_images(values, where)
         offsets = offsets_of([len(value) for value in values])
         images = [image for value in values for image in value]
-        return Ragged(Pictures.from_images(images, lambda i: where(int(offsets.searchsorted(i, "right")) - 1)), offsets)
+        return Ragged(Pictures.from_images(images, where_of_value(where, offsets)), offsets)
     if None in field.shape[1:]:
         if field.per_object:
             return Ragged(object_array([row for value in values for row in value]), offsets_of(list(map(len, values))))

@@ -8,11 +8,12 @@ import numpy as np
 from feedline import _native
 from feedline.data.arrays import Array, Indices, object_array, offsets_of
 from feedline.data.batch import Column
+from feedline.data.pictures import where_of_value
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field
 from feedline.errors import DataError
 from feedline.records.features import Feature, Parsed
-from feedline.records.readers import cast, split_arrays, where_of_value
+from feedline.records.readers import cast, split_arrays
 
 _STRING, _BFLOAT16 = 7, 14
 TENSOR_DTYPES = {

@@ -11,7 +11,7 @@ import numpy as np
 from feedline.data.arrays import Array, Indices, object_array, offsets_of
 from feedline.data.batch import Column
 from feedline.data.masks import Mask
-from feedline.data.pictures import Pictures, Where
+from feedline.data.pictures import Pictures, Where, where_of_value
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field
 from feedline.errors import DataError
@@ -27,11 +27,6 @@ class Reader(Protocol):
         """All that `read` needs."""
 
     def read(self, parsed: Parsed) -> Column: ...
-
-
-def where_of_value(where: Where, offsets: Indices) -> Where:
-    """Names the record that a value of a ragged column lies in."""
-    return lambda position: where(int(offsets.searchsorted(position, "right")) - 1)
 
 
 def feature_of(key: str | None, dtype: str, field: Field, is_sequence: bool = False) -> Feature:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from feedline.data.batch import Column
+from feedline.data.pictures import where_of_value
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import DETECTION_FIELDS, Classes, Field
 from feedline.errors import DataError, did_you_mean, listed
@@ -16,7 +17,7 @@ from feedline.records.conventions.label_maps import LabelMap, maps_beside, maps_
 from feedline.records.features import Feature, Kind, Parsed
 from feedline.records.inference import reader_for
 from feedline.records.passes import read_through
-from feedline.records.readers import Reader, where_of_value
+from feedline.records.readers import Reader
 from feedline.records.survey import Facts, positions_to_survey, remembered
 
 _FIELDS = {"labels": DETECTION_FIELDS["labels"], "label": Field("int64")}
