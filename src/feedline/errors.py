@@ -3,7 +3,7 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import FrameType
 
 
@@ -47,3 +47,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     """'a, b, c and 5 more'."""
     texts = [str(item) for item in items]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuses an argument that is none of its `choices`."""
+    # A list, because an unhashable value cannot be looked up in a mapping or a set.
+    if value not in list(choices):
+        near = did_you_mean(str(value), (choice for choice in choices if isinstance(choice, str)))
+        raise UsageError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}{near}")
