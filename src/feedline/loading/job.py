@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from feedline import timing
 from feedline.data.randomness import hash_key
 from feedline.errors import DataError, UsageError
 from feedline.loading.order import Ticket
@@ -45,7 +46,7 @@ class Job:
             return self.after_failure(ticket, error)
 
     def prepare(self, ticket: Ticket) -> Planned | Finished:
-        with self._seeding(ticket):
+        with self._seeding(ticket), timing.stage("collate"):
             return self.work.prepare(ticket)
 
     def finish(self, step: int, size: int, rendered: Any) -> Outcome:

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
+from feedline import timing
 from feedline.errors import DataError
 from feedline.loading.epochs import Epochs, Progress
 from feedline.loading.job import Outcome
@@ -31,6 +32,8 @@ class _Ledger:
         self._tickets = tickets
         self.pending: dict[int, Ticket] = {}
         self.next_step = 0
+        self._is_users = False
+        """Whether the tickets come from a sampler or an iterable dataset, which shows in the first of them."""
         self.error: Exception | None = None
         """Why the tickets ended early. It waits until the batches before it have arrived."""
 
@@ -39,7 +42,11 @@ class _Ledger:
 
     def __next__(self) -> Ticket:
         try:
-            ticket = next(self._tickets)
+            if self._is_users:
+                with timing.stage("user"):
+                    ticket = next(self._tickets)
+            else:
+                ticket = next(self._tickets)
         except StopIteration:
             raise
         except Exception as error:
@@ -49,6 +56,7 @@ class _Ledger:
             self.error = RuntimeError("the sampler was interrupted, so this pass cannot go on; start another")
             raise
         self.pending[ticket.step], self.next_step = ticket, ticket.step + 1
+        self._is_users = isinstance(ticket.keys, list)
         return ticket
 
 
@@ -96,6 +104,7 @@ class Pass:
                 self._ledger = _Ledger(self._course.tickets_from(self._course.progress.step))
             _open_passes.add(self)
         tally = self._course.tally
+        outer_account = timing.work_for(tally.account)
         try:
             return self._next_batch(self._course)
         except BaseException:
@@ -104,9 +113,11 @@ class Pass:
                 self._ledger.error = RuntimeError("an iterable dataset's workers cannot go on; start another pass")
             raise
         finally:
+            timing.work_for(outer_account)
             now = perf_counter()
             tally.waiting_seconds += now - asked
             tally.seconds = now - self._began
+            tally.first_batch_seconds = tally.first_batch_seconds or tally.seconds
 
     def __del__(self) -> None:
         self._stop_workers()

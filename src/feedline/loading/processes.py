@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from time import thread_time
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
+from feedline import timing
 from feedline.data.pictures import Pictures
 from feedline.data.randomness import hash_key
 from feedline.loading.job import Job, Outcome
@@ -46,6 +48,7 @@ class Processes:
 
     def outcomes(self, tickets: Iterator[Ticket], key: int, idle: list["Processes"]) -> Outcomes:
         """`key` seeds the workers. Persistent workers that are still sound join `idle` afterwards."""
+        timing.note(workers=self.pace.workers, worker_type="process")
         with closing(ahead(self._received(tickets, key, idle), self.pace.workers, self._render_step)) as outcomes:
             for outcome in outcomes:
                 yield self._finished(outcome) if isinstance(outcome.batch, _Rendered) else outcome
@@ -61,7 +64,7 @@ class Processes:
         try:
             parcels.append(iter(self.loader))
             while (parcel := next(parcels[0], None)) is not None:
-                yield parcel.open()
+                yield _opened(parcel)
         except BaseException as error:
             is_sound = isinstance(error, GeneratorExit)
             traceback.clear_frames(error.__traceback__)
@@ -127,7 +130,7 @@ class _TicketServer:
     job: Job
     dataset: Any
 
-    def __getitem__(self, ticket: Ticket) -> Parcel:
+    def __getitem__(self, ticket: Ticket) -> tuple[Parcel, timing.Account]:
         return _serve(self.job, ticket)
 
 
@@ -136,16 +139,37 @@ class _StreamServer:
     job: Job
     batched: bool
     served: int = 0
+    cpu_seconds: float = 0.0
+    """The worker's clock when it last served. In between it iterates the dataset, or sleeps."""
 
-    def __call__(self, fetched: Any) -> Parcel:
+    def __call__(self, fetched: Any) -> tuple[Parcel, timing.Account]:
         info: Any = get_worker_info()
         samples = fetched if self.batched else [fetched]
         positions = np.arange(self.served, self.served + len(samples))
         self.served += len(samples)
-        return _serve(self.job, Ticket(hash_key(info.seed), 0, 0, positions, samples))
+        iterating = thread_time() - self.cpu_seconds if positions[:1].any() else 0.0
+        parcel, account = _serve(self.job, Ticket(hash_key(info.seed), 0, 0, positions, samples))
+        account.add("user", iterating)
+        self.cpu_seconds = thread_time()
+        return parcel, account
 
 
-def _serve(job: Job, ticket: Ticket) -> Parcel:
+def _opened(served: tuple[Parcel, timing.Account]) -> Outcome:
+    parcel, account = served
+    timing.merge(account)
+    with timing.stage("transfer"):
+        outcome: Outcome = parcel.open()
+    return outcome
+
+
+def _serve(job: Job, ticket: Ticket) -> tuple[Parcel, timing.Account]:
+    account = timing.fresh_account()
+    # What no other stage claims is the packing.
+    with timing.stage("transfer"):
+        return _parcel_for(job, ticket), account
+
+
+def _parcel_for(job: Job, ticket: Ticket) -> Parcel:
     step, size = ticket.step, len(ticket.keys)
     try:
         prepared = job.prepare(ticket)

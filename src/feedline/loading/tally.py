@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feedline.errors import DataError, warn
+from feedline.loading.advice import advice
+from feedline.loading.ranks import cores_of_rank
+from feedline.timing import Account
 
 _ALWAYS_SKIPPABLE = 100
 _SKIPPABLE_SHARE = 0.05
@@ -18,6 +21,8 @@ class Tally:
     samples: int = 0
     seconds: float = 0.0
     waiting_seconds: float = 0.0
+    first_batch_seconds: float = 0.0
+    account: Account = field(default_factory=Account)
     counts: dict[str, int] = field(default_factory=dict)
     skipped_samples: int = 0
     causes: list[str] = field(default_factory=list)
@@ -25,12 +30,18 @@ class Tally:
 
     def summary(self) -> dict[str, Any]:
         real, padded = self.counts.get("real_values", 0), self.counts.get("padded_values", 0)
+        later_seconds = self.seconds - self.first_batch_seconds
+        later_waiting = (self.waiting_seconds - self.first_batch_seconds) / later_seconds if later_seconds else 0.0
         return {
             "batches": self.batches,
             "samples": self.samples,
             "seconds": self.seconds,
             "samples_per_second": self.samples / self.seconds if self.seconds else 0.0,
             "waiting_share": self.waiting_seconds / self.seconds if self.seconds else 0.0,
+            "first_batch_seconds": self.first_batch_seconds,
+            "stage_seconds": dict(self.account.seconds),
+            "renderer": self.account.notes.get("renderer"),
+            "advice": advice(self.account, self.batches, later_waiting, cores_of_rank()),
             "real_values": real,
             "padded_values": padded,
             "padding_share": padded / (real + padded) if padded else 0.0,

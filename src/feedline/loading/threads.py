@@ -12,6 +12,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any, NamedTuple, TypeAlias
 
+from feedline import timing
 from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
 
@@ -34,6 +35,7 @@ class _Task(NamedTuple):
 
 
 def on_threads(job: Job, tickets: Iterator[Ticket], pace: Pace) -> Outcomes:
+    timing.note(workers=pace.workers, worker_type="thread")
     with closing(_Pipeline(job, _grouped(tickets, job.work.samples_per_task), pace)) as pipeline:
         while (task := pipeline.take()) is not None:
             rendered = task.future.result()
@@ -43,7 +45,7 @@ def on_threads(job: Job, tickets: Iterator[Ticket], pace: Pace) -> Outcomes:
 
 def ahead(outcomes: Outcomes, threads: int, step_for: Callable[[Outcome], Callable[[], Any] | None]) -> Outcomes:
     """Replaces each batch by the result of its step, which runs early on a thread. One without a step is unchanged."""
-    pool = ThreadPoolExecutor(threads, f"{_THREAD_NAME}-ahead")
+    pool = _pool(threads, "ahead")
     queue: deque[tuple[Outcome, Future[Any] | None]] = deque()
     try:
         for outcome in outcomes:
@@ -93,6 +95,10 @@ def _grouped(tickets: Iterator[Ticket], samples_per_task: int) -> Iterator[list[
         yield group
 
 
+def _pool(threads: int, name: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, f"{_THREAD_NAME}-{name}", timing.inheritance())
+
+
 def _shut_down(pools: list[ThreadPoolExecutor], can_wait: bool) -> None:
     # The garbage collector may get here on one of our own threads, which cannot wait for itself.
     can_wait = can_wait and not threading.current_thread().name.startswith(_THREAD_NAME)
@@ -107,8 +113,8 @@ class _Pipeline:
         self._job, self._groups, self._pace = job, groups, pace
         self._depth = pace.workers * pace.prefetch_factor
         # Reads have threads of their own: they mostly wait, and must not queue behind renders.
-        self._readers = ThreadPoolExecutor(pace.workers, f"{_THREAD_NAME}-read")
-        self._renderers = ThreadPoolExecutor(pace.workers, f"{_THREAD_NAME}-render")
+        self._readers = _pool(pace.workers, "read")
+        self._renderers = _pool(pace.workers, "render")
         self._reading: list[_Task] = []
         self._rendering: list[_Task] = []
         self._is_stuck = False

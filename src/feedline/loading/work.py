@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedline import timing
 from feedline.collate import Collate
 from feedline.collate.base import StagedCollate
 from feedline.data.arrays import Indices, as_array
@@ -17,7 +18,7 @@ from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, UsageError, listed
-from feedline.loading.default_collate import default_collate, has_torch
+from feedline.loading.default_collate import default_collate, default_convert, has_torch
 from feedline.loading.order import Ticket
 
 # Handing a task to a thread costs as much as a small batch does, so one task serves several, up to these sizes.
@@ -63,14 +64,16 @@ class Work(ABC):
         return False
 
     def render(self, item: Any) -> Any:
-        prepared = item() if callable(item) else item
-        return prepared if isinstance(prepared, Finished) else self.stages._render(prepared.plan)
+        with timing.stage("collate"):
+            prepared = item() if callable(item) else item
+            return prepared if isinstance(prepared, Finished) else self.stages._render(prepared.plan)
 
     def finish(self, rendered: Any) -> tuple[Any, Mapping[str, int]]:
         """The batch, and what it adds to the statistics."""
         if isinstance(rendered, Finished):
             return rendered.batch, {}
-        return self.stages._finish(rendered), self.stages._counts(rendered)
+        with timing.stage("collate"):
+            return self.stages._finish(rendered), self.stages._counts(rendered)
 
     def try_alone(self, ticket: Ticket) -> None:
         """Raise if the ticket's one sample cannot be loaded."""
@@ -92,8 +95,7 @@ class ColumnWork(Work):
 
     def __init__(self, data: Dataset, collate: StagedCollate[Any, Any]) -> None:
         self._data, self.stages, self._population = data, collate, len(data)
-        fields = collate._fields(data.schema)
-        self._read = partial(data._read, fields=fields)
+        self._fields = fields = collate._fields(data.schema)
         self._plan_is_short = collate._plan_is_short
         has_pictures = any(data.schema[name].dtype == "image" for name in fields or data.schema)
         most = _PICTURES_PER_TASK if has_pictures else _SAMPLES_PER_TASK
@@ -109,7 +111,8 @@ class ColumnWork(Work):
         ends = accumulate((len(ticket.keys) for ticket in tickets), initial=0)
         batches = [read] if len(tickets) == 1 else [read.slice(start, stop) for start, stop in pairwise(ends)]
         if self._plan_is_short:
-            return list(map(self._plan, tickets, batches))
+            with timing.stage("collate"):
+                return list(map(self._plan, tickets, batches))
         return [partial(self._plan, ticket, batch) for ticket, batch in zip(tickets, batches, strict=True)]
 
     def render_is_short(self, tickets: Sequence[Ticket], read: Batch) -> bool:
@@ -119,6 +122,10 @@ class ColumnWork(Work):
         ):
             return False
         return bool(sum(array.nbytes for array in arrays) <= _BYTES_RENDERED_IN_PLACE * len(tickets))
+
+    def _read(self, indices: Indices) -> Batch:
+        with timing.stage("read"):
+            return self._data._read(indices, self._fields)
 
     def _indices(self, ticket: Ticket) -> Indices:
         return self._data._checked(ticket.keys) if isinstance(ticket.keys, list) else ticket.keys
@@ -149,7 +156,7 @@ class SampleWork(Work):
         keys = ticket.key_list()
         samples = self._fetch(keys)
         if not self._batched:
-            return Finished(self._collate(samples[0]))
+            return self._collated(samples[0])
         if self._collate is default_collate:
             try:
                 return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
@@ -159,7 +166,7 @@ class SampleWork(Work):
                     raise
         try:
             if self._collate is not default_collate and not isinstance(self._collate, StagedCollate):
-                return Finished(self._collate(samples))
+                return self._collated(samples)
             if len(samples) == 0:
                 raise UsageError("there are no samples to collate")
             batch = self.stages._gather(samples)
@@ -176,10 +183,18 @@ class SampleWork(Work):
         else:
             self._fetch(ticket.key_list())
 
+    def _collated(self, samples: Any) -> Finished:
+        with timing.stage("collate" if self._collate is default_convert else "user"):
+            return Finished(self._collate(samples))
+
     def _fetch(self, keys: list[Any]) -> Any:
-        data = self._data
-        if data is None:
+        if self._data is None:
             return keys
+        with timing.stage("read" if isinstance(self._data, Dataset) else "user"):
+            return self._samples(keys)
+
+    def _samples(self, keys: list[Any]) -> Any:
+        data = self._data
         if self._batched and (read_all := getattr(data, "__getitems__", None)):
             return read_all(keys)
         samples = []

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _native
+from feedline import _native, timing
 from feedline.data.ragged import Ragged, ragged_of
 from feedline.errors import UsageError
 
@@ -34,7 +34,7 @@ class Tokenizing:
 
     def __call__(self, texts: list[str], pairs: list[str] | None) -> tuple[dict[str, Ragged], int]:
         """The columns that hold one number a token, and how many texts were cut."""
-        with _lock:
+        with timing.stage(None), _lock, timing.stage("user"):
             if self._is_shared:
                 self._tokenizer, self._is_shared = _private(self._tokenizer), False
             encoded = self._tokenizer(*((texts,) if pairs is None else (texts, pairs)), **self._options)

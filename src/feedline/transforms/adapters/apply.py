@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline import timing
 from feedline.data.arrays import object_array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
@@ -36,7 +37,7 @@ class Adapter(Transform):
         samples = _rendered_samples(batch)
         seeds = (context.uniform()[:, 0] * 2**53).astype(np.int64).tolist()
         results = []
-        with borrowed_generators():
+        with borrowed_generators(), timing.stage("user"):
             for sample, seed in zip(samples, seeds, strict=True):
                 seed_generators(seed)
                 results.append(self._checked_edit(sample, seed))
