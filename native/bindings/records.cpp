@@ -12,6 +12,9 @@
 namespace feedline {
 namespace {
 
+// A few bytes of a tensor can stand for many values.
+constexpr size_t kMostRepeatedBytes = 256 << 20;
+
 std::string file_name(nb::bytes path) { return {path.c_str(), path.size()}; }
 
 // The GIL guards the list of shards. A shard, once loaded, never changes, so reads use it without the GIL.
@@ -129,14 +132,17 @@ nb::tuple join_tensors(nb::iterable messages, int dtype, size_t rank) {
   std::vector<uint8_t> numbers;
   std::vector<int64_t> shapes;
   nb::list strings;
-  size_t count = 0;
+  size_t count = 0, repeated = 0;
   for (nb::handle message : messages) {
     const Buffer buffer(message);
     const std::optional<Tensor> tensor = parse_tensor(buffer.bytes());
     if (!tensor || tensor->dtype != dtype || tensor->shape.size() != rank) {
       throw Fault("it is not a serialized tensor of the others' type and rank", count);
     }
-    numbers.insert(numbers.end(), tensor->numbers.begin(), tensor->numbers.end());
+    if ((repeated += tensor->repeats * tensor->item_size) > kMostRepeatedBytes) {
+      throw Fault("it and the tensors read with it repeat single values to over 256 MiB; read fewer at once", count);
+    }
+    append_numbers(*tensor, numbers);
     shapes.insert(shapes.end(), tensor->shape.begin(), tensor->shape.end());
     for (const Bytes value : tensor->strings) strings.append(nb::bytes(value.data, value.size));
     ++count;

@@ -96,11 +96,11 @@ CRC_TARGET uint32_t extend_hardware(uint32_t state, const uint8_t* data, size_t 
 
 }  // namespace
 
-uint32_t crc32c(Bytes bytes) {
+uint32_t crc32c(Bytes bytes, uint32_t before) {
 #ifdef CRC_TARGET
-  if (use_hardware()) return ~extend_hardware(~0u, bytes.data, bytes.size);
+  if (use_hardware()) return ~extend_hardware(~before, bytes.data, bytes.size);
 #endif
-  return ~extend_portable(~0u, bytes.data, bytes.size);
+  return ~extend_portable(~before, bytes.data, bytes.size);
 }
 
 }  // namespace feedline

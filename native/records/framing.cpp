@@ -13,10 +13,7 @@ constexpr const char* kCutShort = "the file ends in the middle of this record";
 constexpr const char* kBadHeader = "the record's length fails its checksum";
 constexpr const char* kBadPayload = "the record's content fails its checksum";
 
-uint32_t masked_crc(Bytes bytes) {
-  const uint32_t crc = crc32c(bytes);
-  return ((crc >> 15) | (crc << 17)) + 0xA282EAD8;
-}
+uint32_t masked_crc(Bytes bytes) { return masked(crc32c(bytes)); }
 
 bool payload_is_sound(Bytes frame) {
   return masked_crc(payload_of(frame)) == load<uint32_t>(frame.data + frame.size - 4);
@@ -75,7 +72,17 @@ class Scanner {
     if (!header_at(offset)) return kBadHeader;
     size = stated_size(offset);
     if (size == 0) return kCutShort;
-    return thorough_ && !payload_is_sound(view(offset, size)) ? kBadPayload : nullptr;
+    return thorough_ && !sound_payload_at(offset, size) ? kBadPayload : nullptr;
+  }
+
+  // A window at a time, so that a huge record takes no more memory than a small one.
+  bool sound_payload_at(int64_t offset, int64_t size) {
+    const int64_t end = offset + size - 4;
+    uint32_t crc = 0;
+    for (int64_t next = offset + kHeaderBytes; next < end; next += kWindowBytes) {
+      crc = crc32c(view(next, std::min(kWindowBytes, end - next)), crc);
+    }
+    return masked(crc) == load<uint32_t>(view(end, 4).data);
   }
 
   int64_t end_of_damage(int64_t offset) {

@@ -13,6 +13,9 @@ namespace feedline {
 constexpr size_t kHeaderBytes = 12;
 constexpr size_t kFramingBytes = 16;
 
+// A CRC as a frame stores it.
+inline uint32_t masked(uint32_t crc) { return ((crc >> 15) | (crc << 17)) + 0xA282EAD8u; }
+
 // `header` points at kHeaderBytes.
 bool is_header(const uint8_t* header);
 

@@ -86,13 +86,21 @@ Tensor read_tensor(Bytes message) {
     append(numbers, {reinterpret_cast<const uint8_t*>(&value), item_size});
   // In a typed list, the last value stands for all that follow it.
   if (!has_content && !numbers.empty() && numbers.size() % item_size == 0 && count <= kMostRepeatedValues) {
-    while (numbers.size() < wanted) numbers.push_back(uint8_t{numbers[numbers.size() - item_size]});
+    if (numbers.size() < wanted) tensor.repeats = (wanted - numbers.size()) / item_size;
   }
-  if (numbers.size() != wanted) throw Malformed();
+  if (numbers.size() + tensor.repeats * item_size != wanted) throw Malformed();
+  tensor.item_size = item_size;
   return tensor;
 }
 
 }  // namespace
+
+void append_numbers(const Tensor& tensor, std::vector<uint8_t>& to) {
+  append(to, {tensor.numbers.data(), tensor.numbers.size()});
+  const size_t written = to.size();
+  to.resize(written + tensor.repeats * tensor.item_size);
+  for (size_t at = written; at < to.size(); ++at) to[at] = to[at - tensor.item_size];
+}
 
 std::optional<Tensor> parse_tensor(Bytes message) {
   if (message.size == 0 || message.data[0] != tag(kDtype, kVarint)) return std::nullopt;
