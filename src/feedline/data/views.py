@@ -1,18 +1,75 @@
-"""Views that give a dataset other classes or other field names."""
+"""Views with the same samples as another dataset, under other field names or classes."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
 
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset, View
+from feedline.data.blocks import Blocks, Shuffle
+from feedline.data.dataset import Dataset, Rows
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import Classes, Schema, select_fields
 from feedline.errors import DataError, UsageError, did_you_mean, listed
 
 LABEL_FIELDS = ("labels", "label")
+
+
+class View(Dataset):
+    """Another dataset, with everything as it is there. A subclass overrides what it changes."""
+
+    def __init__(self, parent: Dataset) -> None:
+        self._parent = parent
+        self._runs_user_code = parent._runs_user_code
+        self._split_unchosen = parent._split_unchosen
+        self._findings = parent._findings
+
+    @property
+    def schema(self) -> Schema:
+        return self._parent.schema
+
+    def __len__(self) -> int:
+        return len(self._parent)
+
+    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
+        return self._parent._read(indices, fields)
+
+    def _where(self, index: int) -> str:
+        return self._parent._where(index)
+
+    @property
+    def _split_rows(self) -> Mapping[str, Rows]:
+        return self._parent._split_rows
+
+    @property
+    def _bytes_per_sample(self) -> float | None:
+        return self._parent._bytes_per_sample
+
+    def _lengths(self, field: str) -> Indices | None:
+        return self._from_parent(self._parent._lengths(field))
+
+    def _picture_sizes(self, field: str) -> Indices | None:
+        return self._from_parent(self._parent._picture_sizes(field))
+
+    @property
+    def _blocks(self) -> Blocks | None:
+        return self._parent._blocks
+
+    def _shuffled(self, key: int, global_batch_size: int) -> Shuffle:
+        return self._parent._shuffled(key, global_batch_size)
+
+    @property
+    def _shuffle_name(self) -> str | None:
+        return self._parent._shuffle_name
+
+    def _expect(self, indices: Indices) -> list[Future[None]]:
+        return self._parent._expect(indices)
+
+    def _from_parent(self, per_sample: Indices | None) -> Indices | None:
+        """What the parent knows of each of its samples, for this view's samples."""
+        return per_sample
 
 
 class Renamed(View):

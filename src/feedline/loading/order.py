@@ -1,13 +1,15 @@
 """Which samples make each batch of an epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from feedline.data.arrays import Indices
+from feedline.data.blocks import Shuffle
 from feedline.data.randomness import Permutation, hash_key
 from feedline.loading.ranks import Share
 
@@ -55,12 +57,15 @@ class ComputedOrder:
     shuffle: bool
     drop_last: bool
     share: Share
+    shuffled: Callable[[int], Shuffle] | None = None
+    """The dataset's own order for an epoch's key, in place of the plain permutation."""
 
     def __len__(self) -> int:
         return -(-self._own_samples() // self.batch_size)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        permutation = Permutation(self.size, hash_key(seed, epoch, "order")) if self.shuffle else None
+        shuffled = self.shuffled or partial(Permutation, self.size)
+        permutation = shuffled(hash_key(seed, epoch, "order")) if self.shuffle else None
         end, stretch = self._own_samples(), self.batch_size * max(_POSITIONS_AT_ONCE // self.batch_size, 1)
         for first in range(first_step * self.batch_size, end, stretch):
             positions = np.arange(first, min(first + stretch, end)) * self.share.ranks + self.share.rank

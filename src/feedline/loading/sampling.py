@@ -1,9 +1,12 @@
 """From the loader's arguments to this rank's order."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from feedline.data.dataset import Dataset
 from feedline.errors import UsageError, warn
+from feedline.loading.announcing import AnnouncedOrder
 from feedline.loading.buckets import BucketOrder, BucketSampler
 from feedline.loading.order import Batched, ComputedOrder, Order, SampledOrder
 from feedline.loading.ranks import Share, launched_share
@@ -65,6 +68,19 @@ class Sampling:
         return self.share().ranks > 1 and (self.is_shuffled or self.is_users)
 
     def order(self) -> Order:
+        order = self._chosen_order()
+        if not isinstance(self.dataset, Dataset) or (blocks := self.dataset._blocks) is None:
+            return order
+        return AnnouncedOrder(order, self.dataset, blocks, self.share().ranks)
+
+    def computed_order(self, batch_size: int, drop_last: bool) -> ComputedOrder:
+        """The loader's own sequence of this rank's samples, which is the same however it is cut into batches."""
+        share, shuffled = Share() if self.is_users else self.share(), None
+        if isinstance(self.dataset, Dataset):
+            shuffled = partial(self.dataset._shuffled, global_batch_size=(self.batch_size or 1) * share.ranks)
+        return ComputedOrder(len(self.dataset), batch_size, self.shuffle, drop_last, share, shuffled)
+
+    def _chosen_order(self) -> Order:
         share, batch_size = self.share(), self.batch_size or 1
         if self.has_buckets:
             return BucketOrder(self.batch_sampler, share)
@@ -73,7 +89,7 @@ class Sampling:
         if self.is_users:
             items = self.dataset if self.streamed else self.sampler
             return SampledOrder(Batched(items, batch_size, self.drop_last), share)
-        return ComputedOrder(len(self.dataset), batch_size, self.shuffle, self.drop_last, share)
+        return self.computed_order(batch_size, self.drop_last)
 
     def followers(self) -> list[Any]:
         """The user's objects that want to be told the epoch."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from feedline.data.dataset import Dataset, Subset
+from feedline.data.dataset import Dataset
 from feedline.data.findings import Findings
+from feedline.data.subset import Subset
 from feedline.data.views import LABEL_FIELDS, Relabelled
 from feedline.errors import UsageError
 from feedline.formats.class_lists import ClassList

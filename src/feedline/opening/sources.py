@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from feedline.data.dataset import Dataset, choose_split
+from feedline.data.dataset import Dataset
 from feedline.data.findings import Findings
+from feedline.data.subset import choose_split
 from feedline.data.views import Renamed
 from feedline.errors import MissingFileError, UsageError, did_you_mean, listed
 from feedline.formats import exported, text

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from feedline.data.dataset import Dataset, Joined, Subset
+from feedline.data.dataset import Dataset
 from feedline.data.findings import Findings, warn_of
+from feedline.data.joined import Joined
 from feedline.data.schema import BOXES, Field, Schema
+from feedline.data.subset import Subset
 from feedline.data.views import Relabelled
 from feedline.errors import DataError, UsageError, did_you_mean, listed
 from feedline.records.conventions.draft import Choices, Draft

@@ -1,0 +1,74 @@
+"""Telling a dataset which samples an order will ask for, so that they are fetched ahead of the workers."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from feedline.data.blocks import Blocks
+from feedline.data.dataset import Dataset
+from feedline.loading.order import Order, Ticket
+
+_WINDOWS_AHEAD = 2
+
+
+@dataclass(frozen=True)
+class AnnouncedOrder:
+    """Another order, whose tickets are held back until their samples are on this host.
+
+    Workers, which may be other processes, then never fetch what is already on its way. A fetch that fails is no
+    error here: the worker reads those samples itself, and reports what stops it at the batch's turn.
+    """
+
+    order: Order
+    data: Dataset
+    blocks: Blocks
+    ranks: int
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
+        failures: list[Exception] = []
+        windows = self._windows(self.order.tickets(seed, epoch, first_step), failures)
+        announced = ((window, self._announce(window)) for window in windows)
+        coming: deque[tuple[list[Ticket], list[Future[None]]]] = deque()
+        try:
+            coming.extend(islice(announced, _WINDOWS_AHEAD))
+            while coming:
+                wait(coming[0][1])
+                window, _ = coming.popleft()
+                coming.extend(islice(announced, 1))
+                yield from window
+        finally:
+            for _, fetches in coming:
+                for fetch in fetches:
+                    fetch.cancel()
+        if failures:
+            raise failures[0]
+
+    def _windows(self, tickets: Iterator[Ticket], failures: list[Exception]) -> Iterator[list[Ticket]]:
+        """Cut where the block shuffle's windows end. A sampler's error waits for the batches before it."""
+        window: list[Ticket] = []
+        steps = 0
+        try:
+            for ticket in tickets:
+                window.append(ticket)
+                steps = steps or self.blocks.steps_in_window(max(len(ticket.keys), 1) * self.ranks)
+                if (ticket.step + 1) % steps == 0:
+                    yield window
+                    window = []
+        except Exception as error:
+            failures.append(error)
+        if window:
+            yield window
+
+    def _announce(self, window: list[Ticket]) -> list[Future[None]]:
+        # A sampler's key that is no index is reported by the read of its batch.
+        with suppress(IndexError, TypeError, ValueError):
+            return self.data._expect(self.data._checked(np.concatenate([ticket.keys for ticket in window])))
+        return []
