@@ -1,4 +1,4 @@
-"""The workloads of `benchmarks.augment`."""
+"""The workloads with heavier augmentation."""
 
 from itertools import islice
 from typing import Any

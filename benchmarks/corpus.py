@@ -1,9 +1,11 @@
 """The same JPEG bytes and boxes, in each form that a contender reads."""
 
+import io
 import json
 import os
 import shutil
 import struct
+import tarfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +49,11 @@ class Corpus:
     def tfrecords(self) -> list[str]:
         """Shards with the features `image`, `boxes` (flat) and `labels`. Each has a `.index` of offsets and sizes."""
         return sorted(map(str, self.folder.glob("*.tfrecord")))
+
+    @property
+    def tars(self) -> list[str]:
+        """WebDataset shards with the members `jpg` and `objects`: float32 [N,5], each a box and its label."""
+        return sorted(map(str, self.folder.glob("*.tar")))
 
     @property
     def annotations(self) -> Path:
@@ -101,7 +108,7 @@ def card_photo() -> Photo:
 
 
 def build(folder: Path, photos: Sequence[Photo], records: int, *, tfrecords: bool = True) -> Corpus:
-    """Repeats `photos` to `records` records in a new folder."""
+    """Repeats `photos` to `records` records in a new folder. Without `tfrecords` it has no shards for the peers."""
     corpus, repeated = Corpus(folder), [photos[index % len(photos)] for index in range(records)]
     _write_voc(corpus, repeated, len(photos))
     np.savez(
@@ -118,7 +125,19 @@ def build(folder: Path, photos: Sequence[Photo], records: int, *, tfrecords: boo
             for photo in repeated[shard::_SHARDS]:
                 writer.write({"image": photo.encoded, "boxes": photo.boxes.ravel(), "labels": photo.labels})
         write_index(path)
+        _write_tar(path.with_suffix(".tar"), repeated[shard::_SHARDS])
     return corpus
+
+
+def _write_tar(path: Path, photos: Sequence[Photo]) -> None:
+    # The other formats spend a header on each member's long name and exact time.
+    with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as tar:
+        for index, photo in enumerate(photos):
+            objects = np.column_stack([photo.boxes, photo.labels]).astype(np.float32).tobytes()
+            for extension, content in (("jpg", photo.encoded), ("objects", objects)):
+                member = tarfile.TarInfo(f"{index:07}.{extension}")
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
 
 
 def _write_voc(corpus: Corpus, photos: Sequence[Photo], distinct: int) -> None:

@@ -33,9 +33,13 @@ class Lane:
         self._workload, self._load = workload, load
         self._batches = load(corpus, workload.batch_size)
 
-    def check(self, cards: str) -> bool:
-        batch_size = self._workload.batch_size
-        antialiased = self._workload.check(self._batches, self._load(Corpus(Path(cards)), batch_size), batch_size)
+    def check(self, cards: str | None) -> bool:
+        """With no cards it only gets going."""
+        batch_size, antialiased = self._workload.batch_size, True
+        if cards is None:
+            self.take(1)
+        else:
+            antialiased = self._workload.check(self._batches, self._load(Corpus(Path(cards)), batch_size), batch_size)
         _settle()
         return antialiased
 

@@ -1,5 +1,6 @@
 """Times feedline and its peers in turns, on the same bytes, after checking that each delivers the same batch."""
 
+import argparse
 import json
 import os
 import statistics
@@ -8,15 +9,18 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import card
-from benchmarks.contenders import CONTENDERS, Contender, Settings
-from benchmarks.corpus import Corpus, build, card_photo
+from benchmarks import card, tokens
+from benchmarks.augment_workloads import MOSAIC
+from benchmarks.contenders import CONTENDERS, Contender, Settings, contenders_of
+from benchmarks.corpus import Corpus, Photo, build, card_photo
 from benchmarks.options import at_least, make_parser, read_photos
 from benchmarks.race import race
 from benchmarks.report import conditions, describe_settings, markdown, summarise
 from benchmarks.workloads import WORKLOADS
 
 _TUNING_ROUNDS = 2
+_COMPARED = WORKLOADS | {workload.name: workload for workload in (MOSAIC, tokens.TEXT)}
+_TEXTS_PER_PICTURE = 100
 
 
 def tune(contender: Contender, workload: str, corpus: Corpus, cards: Corpus, seconds: float) -> Settings:
@@ -31,45 +35,71 @@ def tune(contender: Contender, workload: str, corpus: Corpus, cards: Corpus, sec
     return max(results, key=lambda result: result.rate).settings if results else contender.settings(workload)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 1 when a contender crashed or delivered a wrong batch."""
+def _corpora(scratch: Path, options: argparse.Namespace, photos: Sequence[Photo]) -> dict[str, tuple[Corpus, Corpus]]:
+    """For each chosen workload, what it is timed on and what it is checked on."""
+    corpora = {}
+    if tokens.TEXT.name in options.workloads:
+        texts = tokens.build(scratch / "tokens", _TEXTS_PER_PICTURE * options.records)
+        corpora[tokens.TEXT.name] = texts, texts
+    if others := set(options.workloads) - set(corpora):
+        cards = build(scratch / "cards", [card_photo()], card.RECORDS)
+        corpora |= dict.fromkeys(others, (build(scratch / "photos", photos, options.records), cards))
+    # Otherwise the kernel would write them to disk during somebody's turn.
+    os.sync()
+    return corpora
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = make_parser("loaders", __doc__, CONTENDERS)
     add = parser.add_argument
-    works = ". ".join(f"{workload.name}: {workload.work}" for workload in WORKLOADS.values())
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help=f"default: all. {works}")
+    works = ". ".join(f"{workload.name}: {workload.work}" for workload in _COMPARED.values())
+    add("--workloads", nargs="+", choices=_COMPARED, default=list(_COMPARED), help=f"default: all. {works}")
     add("--rounds", type=at_least(1), default=3, help="turns for each contender (default: %(default)s)")
     add("--seconds", type=at_least(0.1), default=2.0, help="timed length of a turn (default: %(default)s)")
-    largest_batch = max(workload.batch_size for workload in WORKLOADS.values())
-    add("--records", type=at_least(largest_batch), default=2000, help="size of the corpus (default: %(default)s)")
+    add(
+        "--records",
+        type=at_least(max(workload.batch_size for workload in _COMPARED.values())),
+        default=2000,
+        help=f"pictures in the corpus; text has {_TEXTS_PER_PICTURE} times as many records (default: %(default)s)",
+    )
     add("--tune", action="store_true", help="first choose each peer's settings by a short trial on this machine")
-    options = parser.parse_args(arguments)
+    add("--chart", type=Path, metavar="FILE", help="also draw the rates, as SVG or PNG")
+    return parser
 
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 1 when a contender crashed or delivered a wrong batch."""
+    parser = _parser()
+    options = parser.parse_args(arguments)
     chosen = [contender for name, contender in CONTENDERS.items() if name in options.contenders]
     not_installed = {contender.name: modules for contender in chosen if (modules := contender.missing())}
-    if not (contenders := [contender for contender in chosen if contender.name not in not_installed]):
+    present = {contender.name: contender for contender in chosen if contender.name not in not_installed}
+    if not present:
         parser.error(f"no chosen contender is installed: {not_installed}")
-    photos = read_photos(parser, options.photos, options.records)
+    needs_photos = set(options.workloads) != {tokens.TEXT.name}
+    photos = read_photos(parser, options.photos, options.records) if needs_photos else []
 
     workloads = {}
     with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
-        corpus = build(Path(scratch, "photos"), photos, options.records)
-        cards = build(Path(scratch, "cards"), [card_photo()], card.RECORDS)
-        # Otherwise the kernel would write the corpus to disk during somebody's turn.
-        os.sync()
+        corpora = _corpora(Path(scratch), options, photos)
         for workload in dict.fromkeys(options.workloads):
+            course = workload, *corpora[workload]
             entrants = [
-                (
-                    each,
-                    tune(each, workload, corpus, cards, options.seconds) if options.tune else each.settings(workload),
-                )
-                for each in contenders
+                (each, tune(each, *course, options.seconds) if options.tune else each.settings(workload))
+                for each in contenders_of(workload)
+                if each.name in present
             ]
-            print(f"timing {workload}", file=sys.stderr)
-            workloads[workload] = summarise(race(entrants, workload, corpus, cards, options.rounds, options.seconds))
+            if entrants:
+                print(f"timing {workload}", file=sys.stderr)
+                workloads[workload] = summarise(race(entrants, *course, options.rounds, options.seconds))
 
-    report = conditions(contenders) | {name: getattr(options, name) for name in ("records", "rounds", "seconds")}
+    report = conditions(present.values()) | {name: getattr(options, name) for name in ("records", "rounds", "seconds")}
     report |= {"workloads": workloads, "not_installed": not_installed}
     print(json.dumps(report, indent=2) if options.json else markdown(report))
+    if options.chart:
+        from benchmarks.chart import draw
+
+        draw(report, options.chart)
     return int(any(result["fault"] for summary in workloads.values() for result in summary["contenders"].values()))
 
 

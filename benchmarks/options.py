@@ -24,7 +24,8 @@ def at_least(least: Number) -> Callable[[str], Number]:
 def make_parser(name: str, description: str | None, contenders: Iterable[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"python -m benchmarks.{name}", description=description)
     add = parser.add_argument
-    add("--contenders", nargs="+", choices=CONTENDERS, default=list(contenders), help="default: %(default)s")
+    if default := list(contenders):
+        add("--contenders", nargs="+", choices=CONTENDERS, default=default, help="default: %(default)s")
     add(
         "--photos",
         type=Path,

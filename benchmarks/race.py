@@ -109,7 +109,10 @@ def race(
     with ThreadPoolExecutor(len(entrants)) as pool, ExitStack() as stack:
         # Nothing is timed yet, so all may start and be checked at once.
         lanes = [stack.enter_context(LaneProcess(*entrant, workload, corpus)) for entrant in entrants]
-        checks = [pool.submit(lane.call, "check", str(cards.folder)) for lane in lanes]
+        checks = [
+            pool.submit(lane.call, "check", str(cards.folder) if contender.is_loader else None)
+            for (contender, _), lane in zip(entrants, lanes, strict=True)
+        ]
         running = []
         for (contender, settings), lane, check in zip(entrants, lanes, checks, strict=True):
             result = Result(contender.name, workload, settings)

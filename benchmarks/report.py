@@ -6,8 +6,15 @@ from dataclasses import asdict
 from typing import Any
 
 from benchmarks import machine
-from benchmarks.contenders import CONTENDERS, OURS, REFERENCE, Contender, Settings
+from benchmarks.contenders import CACHED, CONTENDERS, DECODER, OURS, REFERENCE, Contender, Settings
 from benchmarks.race import Result
+
+_RATIOS = {
+    "ratio_to_fastest_peer": "feedline / fastest peer",
+    "ratio_to_torch": "feedline / torch DataLoader",
+    "cached_ratio_to_fastest_peer": "cached / fastest peer",
+    "ratio_to_decoder": "feedline / decoding alone",
+}
 
 
 def conditions(contenders: Iterable[Contender]) -> dict[str, Any]:
@@ -30,13 +37,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def summarise(results: Sequence[Result]) -> dict[str, Any]:
     """One workload's results, with feedline's ratios where both sides have a rate."""
     rates = {result.contender: result.rate for result in results if not result.fault}
-    ours = rates.pop(OURS, None)
+    ours, cached, decoder = (rates.pop(name, None) for name in (OURS, CACHED, DECODER))
     fastest = max(rates, key=rates.__getitem__, default=None)
     return {
         "contenders": {result.contender: _summarise_one(result) for result in results},
         "fastest_peer": fastest,
         "ratio_to_fastest_peer": ours / rates[fastest] if ours and fastest else None,
         "ratio_to_torch": ours / rates[REFERENCE] if ours and REFERENCE in rates else None,
+        "cached_ratio_to_fastest_peer": cached / rates[fastest] if cached and fastest else None,
+        "ratio_to_decoder": ours / decoder if ours and decoder else None,
     }
 
 
@@ -48,20 +57,15 @@ def _summarise_one(result: Result) -> dict[str, Any]:
 
 def markdown(report: Mapping[str, Any]) -> str:
     workloads = report["workloads"]
-    names = dict.fromkeys(name for summary in workloads.values() for name in summary["contenders"])
+    names = [name for name in CONTENDERS if any(name in summary["contenders"] for summary in workloads.values())]
     rows = {
         CONTENDERS[name].title: [summary["contenders"].get(name) for summary in workloads.values()] for name in names
     }
     rates = [[title, *map(_rate_cell, results)] for title, results in rows.items()]
     ratios = [
-        [
-            "**feedline / fastest peer**",
-            *(_ratio_cell(summary["ratio_to_fastest_peer"], summary["fastest_peer"]) for summary in workloads.values()),
-        ],
-        [
-            "**feedline / torch DataLoader**",
-            *(_ratio_cell(summary["ratio_to_torch"]) for summary in workloads.values()),
-        ],
+        [f"**{title}**", *(_ratio_cell(summary, key) for summary in workloads.values())]
+        for key, title in _RATIOS.items()
+        if any(summary[key] for summary in workloads.values())
     ]
     costs = [[title, *map(_cost_cell, results)] for title, results in rows.items()]
     results = [(title, result) for title, row in rows.items() for result in row if result]
@@ -100,5 +104,6 @@ def _cost_cell(result: Mapping[str, Any] | None) -> str:
     return f"{statistics.median(result['cpu_ms']):.3g} ({describe_settings(result['settings'])})"
 
 
-def _ratio_cell(ratio: float | None, peer: str | None = None) -> str:
-    return "" if ratio is None else f"**{ratio:.2f}x**" + (f" ({peer})" if peer else "")
+def _ratio_cell(summary: Mapping[str, Any], key: str) -> str:
+    peer = f" ({summary['fastest_peer']})" if key == "ratio_to_fastest_peer" else ""
+    return "" if summary[key] is None else f"**{summary[key]:.2f}x**{peer}"

@@ -8,7 +8,7 @@ Only the contender's own process imports it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
@@ -27,6 +27,8 @@ class Contender:
     needs: Sequence[str]
     candidates: Sequence[Settings] = ({},)
     best: Mapping[str, Settings] = field(default_factory=dict)
+    is_loader: bool = True
+    """What is not is timed as a yardstick, and its batches are not checked."""
 
     def settings(self, workload: str) -> Settings:
         return self.best.get(workload, self.candidates[0])
@@ -36,12 +38,17 @@ class Contender:
         return [name for name in self.needs if not (find_spec(name.partition(".")[0]) and find_spec(name))]
 
 
-OURS, REFERENCE = "feedline", "torch"
+OURS, CACHED, REFERENCE, DECODER = "feedline", "feedline-cached", "torch", "libjpeg-turbo"
+
+_IN_TORCH_WORKERS = [
+    {"workers": workers, "floats_in_workers": floats} for floats in (False, True) for workers in (CORES, CORES + 1)
+]
 
 CONTENDERS = {
     contender.name: contender
     for contender in (
         Contender(OURS, "feedline", "ours", needs=["feedline"]),
+        Contender(CACHED, "feedline, cached", "ours", needs=["feedline"], candidates=[{"cached": True}]),
         Contender(
             REFERENCE,
             "torch DataLoader",
@@ -55,11 +62,7 @@ CONTENDERS = {
             "torch DataLoader, simplejpeg and OpenCV",
             "torch_opencv",
             needs=["torch", "simplejpeg", "cv2"],
-            candidates=[
-                {"workers": workers, "floats_in_workers": floats}
-                for floats in (False, True)
-                for workers in (CORES, CORES + 1)
-            ],
+            candidates=_IN_TORCH_WORKERS,
         ),
         Contender(
             "tf.data",
@@ -91,5 +94,64 @@ CONTENDERS = {
             ],
             best={name: {"threads": CORES + 1, "processes": 0} for name in ("ragged", "letterbox")},
         ),
+        Contender(
+            "spdl",
+            "SPDL, simplejpeg and OpenCV",
+            "spdl_opencv",
+            needs=["spdl", "simplejpeg", "cv2"],
+            candidates=[{"threads": threads} for threads in (CORES + 1, CORES, 2 * CORES)],
+        ),
+        Contender(
+            "webdataset",
+            "WebDataset, simplejpeg and OpenCV",
+            "webdataset_opencv",
+            needs=["webdataset", "torch", "simplejpeg", "cv2"],
+            candidates=_IN_TORCH_WORKERS,
+        ),
+        Contender(
+            "tfrecord",
+            "tfrecord (PyPI), simplejpeg and OpenCV",
+            "tfrecord_opencv",
+            needs=["tfrecord", "torch", "simplejpeg", "cv2"],
+            candidates=_IN_TORCH_WORKERS,
+        ),
+        *(
+            Contender(
+                name,
+                title,
+                "ultralytics_yolo",
+                ["ultralytics", "torch", "cv2"],
+                candidates=[{"workers": CORES, "ram_cache": ram}],
+            )
+            for name, title, ram in (
+                ("ultralytics", "Ultralytics", False),
+                ("ultralytics-ram", "Ultralytics, from its RAM cache", True),
+            )
+        ),
+        Contender(DECODER, "libjpeg-turbo, decoding alone", "decoder_alone", needs=["simplejpeg"], is_loader=False),
     )
 }
+
+_WORKERS_OR_NONE = [{"workers": 0}, {"workers": CORES}]
+_ON_TEXT: dict[str, dict[str, Any]] = {
+    OURS: {"module": "text.ours"},
+    REFERENCE: {"module": "text.torch_rows", "candidates": _WORKERS_OR_NONE},
+    "tf.data": {"module": "text.tf_data"},
+    "dali": {
+        "module": "text.dali_cpu",
+        "candidates": [{"threads": count, "dynamic": dynamic} for dynamic in (False, True) for count in (1, CORES)],
+    },
+    "tfrecord": {"module": "text.tfrecord_package", "candidates": _WORKERS_OR_NONE[::-1]},
+}
+
+
+def contenders_of(workload: str) -> list[Contender]:
+    """Those that have a pipeline for it, so that the others need not be started."""
+    if workload == "text":
+        return [replace(CONTENDERS[name], **changes) for name, changes in _ON_TEXT.items()]
+    only = {"ultralytics": "mosaic", "ultralytics-ram": "mosaic", DECODER: "ragged"}
+    return [
+        contender
+        for name, contender in CONTENDERS.items()
+        if name in (OURS, CACHED) or (only[name] == workload if name in only else workload != "mosaic")
+    ]

@@ -1,28 +1,50 @@
-"""feedline, on its packed shards, with no setting tuned."""
+"""feedline, on its packed shards, with no setting tuned. With `cached`, the epochs after the first."""
 
+from collections import deque
 from typing import Any
 
 import feedline as fl
+from benchmarks.augment_workloads import MOSAIC_SIDE
 from benchmarks.corpus import Corpus
 from benchmarks.workloads import CROP_SIDE, LETTERBOX_SIDE, MEAN, STD, Batches
 from feedline import collate as C, transforms as T
 
 
-def ragged(corpus: Corpus, batch_size: int) -> Batches:
-    return _load(corpus, batch_size, C.Detection(transforms=[T.RandomHorizontalFlip()]))
+def ragged(corpus: Corpus, batch_size: int, cached: bool = False) -> Batches:
+    return _load(corpus, batch_size, C.Detection(transforms=[T.RandomHorizontalFlip()]), cached)
 
 
-def letterbox(corpus: Corpus, batch_size: int) -> Batches:
+def letterbox(corpus: Corpus, batch_size: int, cached: bool = False) -> Batches:
     transforms = [T.RandomHorizontalFlip(), T.Letterbox(LETTERBOX_SIDE)]
-    return _load(corpus, batch_size, C.Detection(stack=True, dtype="uint8", transforms=transforms))
+    return _load(corpus, batch_size, C.Detection(stack=True, dtype="uint8", transforms=transforms), cached)
 
 
-def crop(corpus: Corpus, batch_size: int) -> Batches:
+def crop(corpus: Corpus, batch_size: int, cached: bool = False) -> Batches:
     transforms = [T.RandomResizedCrop(CROP_SIDE), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
-    return _load(corpus, batch_size, C.Detection(stack=True, transforms=transforms))
+    return _load(corpus, batch_size, C.Detection(stack=True, transforms=transforms), cached)
 
 
-def _load(corpus: Corpus, batch_size: int, collate: Any) -> Batches:
-    loader = fl.DataLoader(fl.open(corpus.packed), batch_size, shuffle=True, collate_fn=collate)
+def mosaic(corpus: Corpus, batch_size: int, cached: bool = False) -> Batches:
+    # Ultralytics' defaults: its shift lets the pictures meet anywhere on the canvas.
+    transforms = [
+        T.Mosaic(MOSAIC_SIDE, scale=(0.5, 1.5), center=(0, 1), min_visibility=0.1),
+        T.ColorJitter(brightness=0.4, saturation=0.7, hue=0.015),
+        T.RandomHorizontalFlip(),
+    ]
+    for batch in _load(corpus, batch_size, C.Yolo(transforms=transforms), cached):
+        yield batch["img"], batch
+
+
+def augmented_crop(corpus: Corpus, batch_size: int, more: bool) -> Batches:
+    crop, normalize = T.RandomResizedCrop(CROP_SIDE), T.Normalize(MEAN, STD)
+    augmented = [crop, T.RandomHorizontalFlip(), T.ColorJitter(0.4, 0.4, 0.4, 0.1), normalize, T.RandomErasing()]
+    return _load(corpus, batch_size, C.Detection(stack=True, transforms=augmented if more else [crop, normalize]))
+
+
+def _load(corpus: Corpus, batch_size: int, collate: Any, cached: bool = False) -> Batches:
+    data = fl.open(corpus.packed)
+    loader = fl.DataLoader(data.cache() if cached else data, batch_size, shuffle=True, collate_fn=collate)
+    if cached:
+        deque(loader, maxlen=0)
     while True:
         yield from loader

@@ -1,18 +1,21 @@
 """torch's DataLoader around a function of one sample."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 
 from benchmarks.corpus import Corpus, Files
 from benchmarks.workloads import Batches
 
+Source: TypeAlias = Callable[[Corpus, Callable[..., Any]], Dataset[Any]]
+"""The corpus, with a function applied to each sample's encoded bytes, boxes and labels."""
 
-class _Prepared(Dataset[Any]):
-    def __init__(self, files: Files, prepare: Callable[..., Any]) -> None:
-        self._files, self._prepare = files, prepare
+
+class PreparedFiles(Dataset[Any]):
+    def __init__(self, corpus: Corpus, prepare: Callable[..., Any]) -> None:
+        self._files, self._prepare = Files(corpus), prepare
 
     def __len__(self) -> int:
         return len(self._files)
@@ -32,15 +35,21 @@ def stacked(samples: list[Any]) -> tuple[Any, Any]:
 
 
 def load(
-    corpus: Corpus, batch_size: int, prepare: Callable[..., Any], collate: Callable[..., Any], workers: int
+    corpus: Corpus,
+    batch_size: int,
+    prepare: Callable[..., Any],
+    collate: Callable[..., Any],
+    workers: int,
+    source: Source = PreparedFiles,
 ) -> Batches:
     """`prepare` turns encoded bytes, boxes and labels into an image and its target."""
     # The workers have the cores, and the consumer's idle OpenMP threads would spin on them.
     torch.set_num_threads(1)
+    dataset = source(corpus, prepare)
     loader = DataLoader(
-        _Prepared(Files(corpus), prepare),
+        dataset,
         batch_size,
-        shuffle=True,
+        shuffle=not isinstance(dataset, IterableDataset),
         collate_fn=collate,
         num_workers=workers,
         persistent_workers=True,

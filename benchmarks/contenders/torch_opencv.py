@@ -9,30 +9,36 @@ from typing import Any
 import torch
 
 from benchmarks.contenders import opencv_steps as steps
-from benchmarks.contenders.torch_loading import listed, load, stacked
+from benchmarks.contenders.torch_loading import PreparedFiles, Source, listed, load, stacked
 from benchmarks.corpus import Corpus
 from benchmarks.workloads import Batches
 
 
-def ragged(corpus: Corpus, batch_size: int, workers: int, floats_in_workers: bool) -> Batches:
+def ragged(
+    corpus: Corpus, batch_size: int, workers: int, floats_in_workers: bool, source: Source = PreparedFiles
+) -> Batches:
     if floats_in_workers:
-        return load(corpus, batch_size, _then(steps.ragged, steps.scaled), listed, workers)
+        return load(corpus, batch_size, _then(steps.ragged, steps.scaled), listed, workers, source)
     return (
         ([torch.from_numpy(steps.scaled(image.numpy())) for image in images], targets)
-        for images, targets in load(corpus, batch_size, steps.ragged, listed, workers)
+        for images, targets in load(corpus, batch_size, steps.ragged, listed, workers, source)
     )
 
 
-def letterbox(corpus: Corpus, batch_size: int, workers: int, floats_in_workers: bool) -> Batches:
-    return load(corpus, batch_size, steps.letterbox, stacked, workers)
+def letterbox(
+    corpus: Corpus, batch_size: int, workers: int, floats_in_workers: bool, source: Source = PreparedFiles
+) -> Batches:
+    return load(corpus, batch_size, steps.letterbox, stacked, workers, source)
 
 
-def crop(corpus: Corpus, batch_size: int, workers: int, floats_in_workers: bool) -> Batches:
+def crop(
+    corpus: Corpus, batch_size: int, workers: int, floats_in_workers: bool, source: Source = PreparedFiles
+) -> Batches:
     if floats_in_workers:
-        return load(corpus, batch_size, _then(steps.crop, steps.normalized), stacked, workers)
+        return load(corpus, batch_size, _then(steps.crop, steps.normalized), stacked, workers, source)
     return (
         (torch.from_numpy(steps.normalized(images.numpy())), targets)
-        for images, targets in load(corpus, batch_size, steps.crop, stacked, workers)
+        for images, targets in load(corpus, batch_size, steps.crop, stacked, workers, source)
     )
 
 

@@ -16,6 +16,13 @@ def test_ratios_are_of_medians_and_leave_out_a_peer_that_failed():
     assert (summary["fastest_peer"], summary["ratio_to_fastest_peer"], summary["ratio_to_torch"]) == ("tf.data", 1.5, 3)
 
 
+def test_the_cache_and_the_bare_decoder_are_no_peers():
+    others = [Result("feedline-cached", "crop", {}, rates=[4200]), Result("libjpeg-turbo", "crop", {}, rates=[700])]
+    summary = summarise(RESULTS + others)
+    assert (summary["fastest_peer"], summary["ratio_to_fastest_peer"]) == ("tf.data", 1.5)
+    assert (summary["cached_ratio_to_fastest_peer"], summary["ratio_to_decoder"]) == (10, 0.9)
+
+
 def test_there_is_no_ratio_without_both_sides():
     for results in (RESULTS[:1], RESULTS[1:]):
         summary = summarise(results)

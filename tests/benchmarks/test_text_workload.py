@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from benchmarks.checks import WrongBatchError
 
-from benchmarks import text, tokens
+from benchmarks import loaders, padding, tokens
 
 
 def batch_of(labels, spare=0):
@@ -20,10 +20,13 @@ def test_the_check_takes_only_shuffled_batches_padded_to_their_longest():
             tokens.TEXT.check(iter([wrong]), iter([]), 3)
 
 
-def test_feedline_passes_the_check_and_is_timed(capsys):
-    assert (
-        text.main(["--contenders", "feedline", "--records", "1000", "--rounds", "1", "--seconds", "0.1", "--json"]) == 0
-    )
-    report = json.loads(capsys.readouterr().out)
-    assert report["workloads"]["text"]["contenders"]["feedline"]["median"] > 0
-    assert len(report["padding_microseconds"]) == 2
+def test_feedline_passes_the_check_and_is_timed_and_drawn(capsys, tmp_path):
+    flags = "--workloads text --contenders feedline --records 64 --rounds 1 --seconds 0.1 --json --chart"
+    assert loaders.main([*flags.split(), str(tmp_path / "chart.svg")]) == 0
+    rate = json.loads(capsys.readouterr().out)["workloads"]["text"]["contenders"]["feedline"]["median"]
+    assert rate > 0
+    assert f"{rate:,.0f}" in (tmp_path / "chart.svg").read_text()
+
+
+def test_padding_is_timed_beside_pad_sequence():
+    assert list(padding.time_padding(1)) == ["C.Collate(C.Pad())", "pad_sequence"]

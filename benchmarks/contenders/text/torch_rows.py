@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 import feedline as fl
 from benchmarks.corpus import Corpus
@@ -12,12 +12,16 @@ from benchmarks.workloads import Batches
 
 
 def text(corpus: Corpus, batch_size: int, workers: int) -> Batches:
-    torch.set_num_threads(1)
     rows = [(torch.from_numpy(sample["input_ids"]), sample["label"]) for sample in fl.open(corpus.folder)]
+    return load(rows, batch_size, workers)
+
+
+def load(rows: Any, batch_size: int, workers: int) -> Batches:
+    torch.set_num_threads(1)
     loader = DataLoader(
         rows,
         batch_size,
-        shuffle=True,
+        shuffle=not isinstance(rows, IterableDataset),
         collate_fn=_padded,
         num_workers=workers,
         persistent_workers=workers > 0,
