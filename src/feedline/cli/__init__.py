@@ -9,13 +9,13 @@ from typing import Annotated
 
 import typer
 
-from feedline.cli import check, demo, export, head, index, info, pack, show
+from feedline.cli import bench, check, demo, export, head, index, info, pack, show
 from feedline.cli.exits import with_plain_failures
 from feedline.cli.options import with_source_options
 
 __all__ = ["main"]
 
-_COMMANDS = (demo.demo, info.info, head.head, show.show, check.check, pack.pack, export.export, index.index)
+_COMMANDS = (demo.demo, info.info, head.head, show.show, check.check, pack.pack, export.export, index.index, bench.bench)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

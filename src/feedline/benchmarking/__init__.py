@@ -1,0 +1,1 @@
+"""`feedline bench`: how fast the user's own data loads."""
