@@ -140,7 +140,8 @@ nb::tuple join_tensors(nb::iterable messages, int dtype, size_t rank) {
       throw Fault("it is not a serialized tensor of the others' type and rank", count);
     }
     if ((repeated += tensor->repeats * tensor->item_size) > kMostRepeatedBytes) {
-      throw Fault("it and the tensors read with it repeat single values to over 256 MiB; read fewer at once", count);
+      throw Fault("it and the tensors read with it repeat single values to over 256 MiB; read fewer at once",
+                  count);
     }
     append_numbers(*tensor, numbers);
     shapes.insert(shapes.end(), tensor->shape.begin(), tensor->shape.end());

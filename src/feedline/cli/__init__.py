@@ -15,7 +15,17 @@ from feedline.cli.options import with_source_options
 
 __all__ = ["main"]
 
-_COMMANDS = (demo.demo, info.info, head.head, show.show, check.check, pack.pack, export.export, index.index, bench.bench)
+_COMMANDS = (
+    demo.demo,
+    info.info,
+    head.head,
+    show.show,
+    check.check,
+    pack.pack,
+    export.export,
+    index.index,
+    bench.bench,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

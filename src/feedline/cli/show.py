@@ -12,8 +12,7 @@ from feedline.checking.wording import counted
 from feedline.cli.options import Source
 from feedline.cli.terminal import say
 from feedline.data.randomness import Permutation, hash_key
-from feedline.errors import UsageError
-from feedline.errors import check_choice
+from feedline.errors import UsageError, check_choice
 from feedline.transforms.recipes import RECIPES
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
