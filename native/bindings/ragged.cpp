@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "bindings/common.h"
+#include "ragged/draws.h"
 #include "ragged/rows.h"
 
 namespace feedline {
@@ -79,6 +80,16 @@ nb::object join_integers(nb::list lists) {
   return nb::make_tuple(to_numpy(std::move(values)), to_numpy(std::move(offsets)));
 }
 
+nb::object uniform(uint64_t key, Vector<int64_t> positions, size_t count) {
+  std::vector<double> draws = draw_uniform(key, positions.data(), positions.size(), count);
+  return to_numpy(std::move(draws), {positions.size(), count});
+}
+
+nb::object permute(Vector<uint64_t> round_keys, uint64_t size, Vector<int64_t> positions) {
+  const std::vector<uint64_t> keys(round_keys.data(), round_keys.data() + round_keys.size());
+  return to_numpy(permuted(keys, size, positions.data(), positions.size()));
+}
+
 }  // namespace
 
 void bind_ragged(nb::module_ module) {
@@ -86,6 +97,8 @@ void bind_ragged(nb::module_ module) {
   module.def("mark", &mark);
   module.def("length_range", &length_range);
   module.def("gather", &gather);
+  module.def("uniform", &uniform);
+  module.def("permute", &permute);
   module.def("join_integers", &join_integers);
 }
 

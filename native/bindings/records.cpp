@@ -41,8 +41,16 @@ class ShardTable {
     return nb::make_tuple(shard, record, shards_[shard] ? shards_[shard]->offset(record) : -1);
   }
 
+  nb::object extents(Vector<int64_t> positions, nb::handle load) {
+    std::vector<int64_t> table;
+    for (const auto& [shard, record] : loaded_places(positions, load)) {
+      table.insert(table.end(), {shard, shards_[shard]->offset(record), shards_[shard]->size(record)});
+    }
+    return to_numpy(std::move(table), {positions.size(), 3});
+  }
+
   nb::list read(Vector<int64_t> positions, const ColumnParser& parser, nb::handle load, nb::handle allocate) {
-    const ReadPlan plan = plan_read(positions, load);
+    const ReadPlan plan(shards_, loaded_places(positions, load));
     const nb::object memory = allocate_view(allocate, plan.buffer_size());
     const Buffer buffer(memory, PyBUF_WRITABLE);
     require(buffer.size() >= plan.buffer_size(), "the buffer is too small");
@@ -55,7 +63,7 @@ class ShardTable {
   }
 
   void survey(Vector<int64_t> positions, Survey& survey, nb::handle load) {
-    const ReadPlan plan = plan_read(positions, load);
+    const ReadPlan plan(shards_, loaded_places(positions, load));
     nb::gil_scoped_release released;
     const std::unique_ptr<uint8_t[]> buffer(new uint8_t[plan.buffer_size()]);
     for (const Bytes record : plan.read(buffer.get())) survey.add(record);
@@ -70,7 +78,7 @@ class ShardTable {
     return place;
   }
 
-  ReadPlan plan_read(Vector<int64_t> positions, nb::handle load) {
+  std::vector<Place> loaded_places(Vector<int64_t> positions, nb::handle load) {
     std::vector<Place> places(positions.size());
     for (size_t row = 0; row < places.size(); ++row) {
       places[row] = place_of(positions(row));
@@ -78,7 +86,7 @@ class ShardTable {
       load(places[row].shard);
       require(shards_[places[row].shard] != nullptr, "the shard was not loaded");
     }
-    return ReadPlan(shards_, places);
+    return places;
   }
 
   const std::vector<int64_t> counts_;
@@ -97,6 +105,15 @@ nb::tuple scan(nb::bytes path, bool thorough) {
   nb::dict damage;
   for (const auto& [record, cause] : found.damage) damage[nb::int_(record)] = cause;
   return nb::make_tuple(to_numpy(std::move(found.sizes)), damage);
+}
+
+// Frames that fail their checksums are passed over: reading them is what reports them.
+void survey_frames(Survey& survey, nb::handle memory, Vector<int64_t> starts, Vector<int64_t> sizes) {
+  const Buffer buffer(memory);
+  nb::gil_scoped_release released;
+  for (const Bytes frame : frames_in(buffer.bytes(), starts, sizes)) {
+    if (frame_fault(frame) == nullptr) survey.add(payload_of(frame));
+  }
 }
 
 nb::dict describe(const StringFacts& facts) {
@@ -171,11 +188,15 @@ void bind_records(nb::module_ module) {
   nb::class_<ColumnParser>(module, "Parser")
       .def(nb::init<nb::sequence>())
       .def("parse", &ColumnParser::parse_frames);
-  nb::class_<Survey>(module, "Survey").def(nb::init<>()).def("describe", &describe_survey);
+  nb::class_<Survey>(module, "Survey")
+      .def(nb::init<>())
+      .def("add", &survey_frames)
+      .def("describe", &describe_survey);
   nb::class_<ShardTable>(module, "ShardTable")
       .def(nb::init<std::vector<int64_t>, Input<int64_t, nb::shape<-1, 3>>>())
       .def("load", &ShardTable::load)
       .def("locate", &ShardTable::locate)
+      .def("extents", &ShardTable::extents)
       .def("read", &ShardTable::read)
       .def("survey", &ShardTable::survey);
   module.def("crc32c", [](nb::handle data) { return crc32c(Buffer(data).bytes()); });

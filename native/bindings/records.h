@@ -34,6 +34,18 @@ inline PyObject* new_bytes(Bytes bytes) {
   return PyBytes_FromStringAndSize(as_text(bytes).data(), bytes.size);
 }
 
+inline std::vector<Bytes> frames_in(Bytes memory, const Vector<int64_t>& starts,
+                                    const Vector<int64_t>& sizes) {
+  require(starts.size() == sizes.size(), "one size per start");
+  std::vector<Bytes> frames;
+  for (size_t row = 0; row < starts.size(); ++row) {
+    const size_t start = starts(row), size = sizes(row);
+    require(start <= memory.size && size <= memory.size - start, "a frame lies outside the memory");
+    frames.push_back({memory.data + start, size});
+  }
+  return frames;
+}
+
 enum class StringForm { kBytes, kText, kView };
 
 class ColumnParser {
@@ -65,16 +77,13 @@ class ColumnParser {
 
   nb::list parse_frames(nb::handle memory, Vector<int64_t> starts, Vector<int64_t> sizes) const {
     const Buffer buffer(memory);
-    require(starts.size() == sizes.size(), "one size per start");
     std::vector<Column> columns;
     {
       nb::gil_scoped_release released;
       std::vector<Bytes> records;
-      for (size_t row = 0; row < starts.size(); ++row) {
-        const size_t start = starts(row), size = sizes(row);
-        require(start <= buffer.size() && size <= buffer.size() - start, "a frame lies outside the memory");
-        if (const char* cause = frame_fault({buffer.data() + start, size})) throw Fault(cause, row);
-        records.push_back(payload_of({buffer.data() + start, size}));
+      for (const Bytes frame : frames_in(buffer.bytes(), starts, sizes)) {
+        if (const char* cause = frame_fault(frame)) throw Fault(cause, records.size());
+        records.push_back(payload_of(frame));
       }
       columns = parse(records);
     }

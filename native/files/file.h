@@ -20,6 +20,7 @@ class File {
   int64_t read(int64_t offset, int64_t size, uint8_t* out, int64_t item) const {
     return read_at(descriptor_, offset, size, out, item);
   }
+  int descriptor() const { return descriptor_; }
   int64_t size() const { return size_; }
   int64_t modified_ns() const { return modified_ns_; }
 

@@ -1,7 +1,10 @@
 #include "records/shards.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <chrono>
 
 #include "fault.h"
 #include "files/file.h"
@@ -14,11 +17,134 @@ namespace {
 constexpr int64_t kLargestGap = 2048;
 // A span's checksums are computed while it is still in the processor's cache.
 constexpr int64_t kLargestSpan = 256 << 10;
+// Mapping a file pays when there are many spans, each so small that the system call is most of its cost.
+constexpr size_t kFewestMappedSpans = 32;
+constexpr int64_t kLargestMappedSpan = 4096;
+// A read that takes longer than this, and than a nanosecond a byte, has waited for a disk.
+constexpr int64_t kLongestWarmNanoseconds = 50'000;
+
+using Record = ReadPlan::Record;
+using Clock = std::chrono::steady_clock;
+
+// A radix sort, since comparing shuffled records would mispredict every other branch.
+std::vector<Record> in_file_order(std::vector<Record> records) {
+  const auto by_rank = [](const Record& a, const Record& b) { return a.rank < b.rank; };
+  if (std::is_sorted(records.begin(), records.end(), by_rank)) return records;
+  const uint64_t highest = std::max_element(records.begin(), records.end(), by_rank)->rank;
+  std::vector<Record> sorted(records.size());
+  for (int shift = 0; shift < 64 && highest >> shift != 0; shift += 8) {
+    std::array<size_t, 257> starts{};
+    for (const Record& record : records) ++starts[uint8_t(record.rank >> shift) + 1];
+    for (size_t digit = 1; digit < starts.size(); ++digit) starts[digit] += starts[digit - 1];
+    for (const Record& record : records) sorted[starts[uint8_t(record.rank >> shift)]++] = record;
+    records.swap(sorted);
+  }
+  return records;
+}
+
+class Reading {
+ public:
+  Reading(std::vector<Record> sorted, uint8_t* buffer)
+      : records_(std::move(sorted)), payloads_(records_.size()), next_(buffer) {
+    for (size_t i = 0; i < records_.size(); ++i) {
+      const Record& record = records_[i];
+      if (spans_.empty() || records_[i - 1].shard != record.shard || spans_.back().size > kLargestSpan ||
+          record.offset > spans_.back().offset + spans_.back().size + kLargestGap) {
+        spans_.push_back({record.offset, 0});
+        firsts_.push_back(i);
+      }
+      spans_.back().size = std::max(spans_.back().size, record.offset + record.size - spans_.back().offset);
+    }
+    firsts_.push_back(records_.size());
+  }
+
+  std::vector<Bytes> run() {
+    int64_t changed_row = -1;
+    for (size_t span = 0; span < spans_.size();) {
+      const Record& first = first_of(span);
+      const File file(first.shard->path, first.row);
+      const bool is_same =
+          file.size() == first.shard->file_size && file.modified_ns() == first.shard->modified_ns;
+      if (!is_same && !first.shard->is_cache()) changed_row = first.row;
+      for (const size_t end = end_of_shard(span); span < end;) {
+        const size_t stop = std::min(end, span + Mapping::kMostPieces);
+        const bool is_copied = is_same && copy_mapped(file, span, stop);
+        for (; span < stop; ++span) check(span, is_copied ? spans_[span].size : read(file, span));
+      }
+    }
+    // Last, because a failed checksum says more.
+    if (changed_row >= 0) {
+      throw Fault("the file has changed since the dataset was opened; open the dataset again", changed_row);
+    }
+    return std::move(payloads_);
+  }
+
+ private:
+  const Record& first_of(size_t span) const { return records_[firsts_[span]]; }
+
+  size_t end_of_shard(size_t span) const {
+    const Shard* shard = first_of(span).shard;
+    while (span < spans_.size() && first_of(span).shard == shard) ++span;
+    return span;
+  }
+
+  bool copy_mapped(const File& file, size_t start, size_t stop) const {
+    int64_t size = 0;
+    for (size_t span = start; span < stop; ++span) size += spans_[span].size;
+    return spans_.size() >= kFewestMappedSpans && size <= int64_t(stop - start) * kLargestMappedSpan &&
+           first_of(start).shard->mapping.copy(file, &spans_[start], stop - start, next_);
+  }
+
+  int64_t read(const File& file, size_t span) {
+    const auto [offset, size] = spans_[span];
+    const Clock::time_point began = Clock::now();
+    const int64_t filled = file.read(offset, size, next_, first_of(span).row);
+    const bool was_cold = Clock::now() - began > std::chrono::nanoseconds(kLongestWarmNanoseconds + size);
+    if (was_cold && !has_announced_ && !first_of(span).shard->is_cache()) announce_from(span + 1);
+    return filled;
+  }
+
+  // Tells the kernel of the reads to come, so that the disk works on all of them at once.
+  void announce_from([[maybe_unused]] size_t span) {
+    has_announced_ = true;
+#ifdef POSIX_FADV_WILLNEED
+    while (span < spans_.size() && !first_of(span).shard->is_cache()) {
+      const File file(first_of(span).shard->path, first_of(span).row);
+      for (const size_t end = end_of_shard(span); span < end; ++span) {
+        ::posix_fadvise(file.descriptor(), spans_[span].offset, spans_[span].size, POSIX_FADV_WILLNEED);
+      }
+    }
+#endif
+  }
+
+  // The span's first `filled` bytes lie at `next_`.
+  void check(size_t span, int64_t filled) {
+    for (size_t i = firsts_[span]; i < firsts_[span + 1]; ++i) {
+      const Record& record = records_[i];
+      const int64_t start = record.offset - spans_[span].offset;
+      const Bytes frame{next_ + start, size_t(start + record.size <= filled ? record.size : 0)};
+      if (const char* cause = frame_fault(frame)) throw Fault(cause, record.row);
+      payloads_[record.row] = payload_of(frame);
+    }
+    next_ += spans_[span].size;
+  }
+
+  const std::vector<Record> records_;
+  std::vector<Mapping::Piece> spans_;
+  std::vector<size_t> firsts_;  // each span's first record, and then the number of records
+  std::vector<Bytes> payloads_;
+  uint8_t* next_;
+  bool has_announced_ = false;
+};
 
 }  // namespace
 
 Shard::Shard(std::string path, int64_t file_size, int64_t modified_ns, uint32_t* sizes, int64_t count)
-    : path(std::move(path)), file_size(file_size), modified_ns(modified_ns), ends_(sizes) {
+    : path(std::move(path)),
+      file_size(file_size),
+      modified_ns(modified_ns),
+      mapping(file_size),
+      ends_(sizes) {
   uint32_t end = 0;
   for (int64_t record = 0; record < count; ++record) {
     if (__builtin_add_overflow(end, sizes[record], &end)) wraps_.push_back(record);
@@ -42,60 +168,19 @@ Place find_place(const std::vector<Run>& runs, int64_t position) {
 }
 
 ReadPlan::ReadPlan(const std::vector<std::unique_ptr<Shard>>& shards, const std::vector<Place>& places) {
+  int64_t highest = 0;
+  for (const Place& place : places) highest = std::max(highest, place.record);
   records_.reserve(places.size());
-  for (const auto& [shard, record] : places) {
-    records_.push_back(
-        {shard, shards[shard]->offset(record), shards[shard]->size(record), int64_t(records_.size())});
+  for (const auto& [number, record] : places) {
+    const Shard* shard = shards[number].get();
+    const uint64_t rank = number * uint64_t(highest + 1) + record;
+    records_.push_back({shard, shard->offset(record), shard->size(record), int64_t(records_.size()), rank});
+    buffer_size_ += records_.back().size + kLargestGap;
   }
-  const auto in_file_order = [](const Record& a, const Record& b) {
-    return a.shard != b.shard ? a.shard < b.shard : a.offset < b.offset;
-  };
-  if (!std::is_sorted(records_.begin(), records_.end(), in_file_order)) {
-    std::sort(records_.begin(), records_.end(), in_file_order);
-  }
-  for (size_t i = 0; i < records_.size(); ++i) {
-    const Record& record = records_[i];
-    const Shard* shard = shards[record.shard].get();
-    if (spans_.empty() || spans_.back().shard != shard || spans_.back().size > kLargestSpan ||
-        record.offset > spans_.back().offset + spans_.back().size + kLargestGap) {
-      spans_.push_back({shard, record.offset, 0, i, i});
-    }
-    Span& span = spans_.back();
-    span.size = std::max(span.size, record.offset + record.size - span.offset);
-    span.last = i;
-  }
-  for (const Span& span : spans_) buffer_size_ += span.size;
 }
 
 std::vector<Bytes> ReadPlan::read(uint8_t* buffer) const {
-  std::vector<Bytes> payloads(records_.size());
-  std::optional<File> file;
-  const Shard* open_shard = nullptr;
-  int64_t changed_row = -1;
-  for (const Span& span : spans_) {
-    const int64_t first_row = records_[span.first].row;
-    if (span.shard != open_shard) {
-      open_shard = span.shard;
-      file.emplace(open_shard->path, first_row);
-      if (file->size() != open_shard->file_size || file->modified_ns() != open_shard->modified_ns) {
-        changed_row = first_row;
-      }
-    }
-    const int64_t filled = file->read(span.offset, span.size, buffer, first_row);
-    for (size_t i = span.first; i <= span.last; ++i) {
-      const Record& record = records_[i];
-      const int64_t start = record.offset - span.offset;
-      const Bytes frame{buffer + start, size_t(start + record.size <= filled ? record.size : 0)};
-      if (const char* cause = frame_fault(frame)) throw Fault(cause, record.row);
-      payloads[record.row] = payload_of(frame);
-    }
-    buffer += span.size;
-  }
-  // Last, because a failed checksum says more.
-  if (changed_row >= 0) {
-    throw Fault("the file has changed since the dataset was opened; open the dataset again", changed_row);
-  }
-  return payloads;
+  return Reading(in_file_order(records_), buffer).run();
 }
 
 }  // namespace feedline

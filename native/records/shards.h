@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bytes.h"
+#include "records/mapping.h"
 
 namespace feedline {
 
@@ -19,8 +20,13 @@ class Shard {
   int64_t offset(int64_t record) const;
   int64_t size(int64_t record) const { return uint32_t(ends_[record] - (record ? ends_[record - 1] : 0)); }
 
+  // A cache of a remote file grows, has holes and may be deleted, so nothing about it lasts from read to
+  // read.
+  bool is_cache() const { return modified_ns == -1; }
+
   const std::string path;
   const int64_t file_size, modified_ns;
+  mutable Mapping mapping;
 
  private:
   const uint32_t* ends_;
@@ -42,26 +48,24 @@ Place find_place(const std::vector<Run>& runs, int64_t position);
 // The reads that fetch some records: in file order, with neighbours merged.
 class ReadPlan {
  public:
-  // Every shard that `places` names is present, and outlives the plan.
+  // Every shard that `places` names is present, and outlives the plan. This is quick: `read` does the
+  // sorting.
   ReadPlan(const std::vector<std::unique_ptr<Shard>>& shards, const std::vector<Place>& places);
 
+  // Enough for the records and for any gaps between them. What is not needed is never touched.
   size_t buffer_size() const { return buffer_size_; }
 
   // Reads into `buffer`, checks every checksum, and gives the payloads in the order of `places`.
   std::vector<Bytes> read(uint8_t* buffer) const;
 
- private:
   struct Record {
-    int64_t shard, offset, size, row;
-  };
-  struct Span {
     const Shard* shard;
-    int64_t offset, size;
-    size_t first, last;  // its part of records_
+    int64_t offset, size, row;
+    uint64_t rank;  // ascends with the shard's number, and then with the offset
   };
 
+ private:
   std::vector<Record> records_;
-  std::vector<Span> spans_;
   size_t buffer_size_ = 0;
 };
 

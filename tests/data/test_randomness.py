@@ -34,3 +34,17 @@ def test_draws_are_uniform_and_independent():
     draws = np.hstack([uniform(hash_key(*parts), np.arange(20_000), 2) for parts in [(0, 1), (1, 0)]])
     assert np.abs(np.sort(draws, axis=0) - np.linspace(0, 1, 20_000)[:, None]).max() < 0.015
     assert np.abs(np.corrcoef(draws.T) - np.eye(4)).max() < 0.03
+
+
+def test_a_seed_means_the_same_draws_and_order_forever():
+    assert uniform(hash_key(1), np.array([0, 10**12]), 2).tolist() == [
+        [0.23122867335816488, 0.43931050284604856],
+        [0.3506468124080895, 0.5434795692927331],
+    ]
+    assert Permutation(300_001, hash_key(1))[np.array([0, 1, 2, 3, 300_000])].tolist() == [
+        77248,
+        160584,
+        46721,
+        158086,
+        78675,
+    ]

@@ -22,6 +22,9 @@ class Parser:
         """Check and parse frames that are already in memory."""
 
 class Survey:
+    def add(self, memory: memoryview, starts: _Int64s, sizes: _Int64s, /) -> None:
+        """Frames that are already in memory. One that fails its checksum is passed over."""
+
     def describe(self) -> dict[str, Any]: ...
 
 class ShardTable:
@@ -29,7 +32,10 @@ class ShardTable:
         """`runs` [R,3]: first position, shard, first record."""
 
     def load(self, shard: int, path: bytes, file_size: int, modified_ns: int, sizes: NDArray[np.uint32], /) -> None:
-        """Takes `sizes` over and changes it."""
+        """Takes `sizes` over and changes it. `modified_ns` is -1 for a cache, which may change between reads."""
+
+    def extents(self, positions: _Int64s, load: Callable[[int], None], /) -> _Int64s:
+        """[N,3]: shard, byte offset and frame size."""
 
     def locate(self, position: int, /) -> tuple[int, int, int]:
         """Shard, record and byte offset, which is -1 until the shard is loaded."""

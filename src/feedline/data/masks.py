@@ -10,11 +10,11 @@ import numpy as np
 import PIL.Image
 from numpy.typing import DTypeLike, NDArray
 
+from feedline import limits
 from feedline.data import run_lengths
 from feedline.data.arrays import Array, as_array, offsets_of
 from feedline.errors import DataError
 from feedline.pixels import pillow
-from feedline.pixels.headers import MOST_PIXELS
 
 FARTHEST_POINT = 1 << 20
 """Rasterising walks every edge, so a polygon with a wild coordinate would take all the memory there is."""
@@ -52,8 +52,9 @@ class Mask:
 
     @classmethod
     def _of(cls, form: _Form, content: Any, height: int, width: int, value: int = -1) -> Self:
-        if not (height > 0 and width > 0 and height * width <= MOST_PIXELS):
+        if not (height > 0 and width > 0):
             raise DataError(f"a mask cannot be {width}x{height}")
+        limits.check_pixels(height, width, "the mask")
         mask = object.__new__(cls)
         mask._form, mask._content, mask._height, mask._width, mask._value = form, content, height, width, value
         return mask
@@ -75,7 +76,7 @@ class Mask:
     def from_runs(cls, counts: Sequence[int] | Array | str | bytes, height: int, width: int) -> Self:
         """The `counts` of a COCO run-length encoding, compressed or not."""
         runs = run_lengths.parse_runs(counts) if isinstance(counts, str | bytes) else np.asarray(counts, np.int64)
-        if runs.ndim != 1 or ((runs < 0) | (runs > MOST_PIXELS)).any() or runs.sum() != height * width:
+        if runs.ndim != 1 or ((runs < 0) | (runs > limits.PIXELS.ceiling)).any() or runs.sum() != height * width:
             raise DataError(f"the mask's runs do not add up to its size, {width}x{height}")
         return cls._of(_Form.RUNS, runs.astype("<u4"), int(height), int(width))
 

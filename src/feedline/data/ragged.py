@@ -14,7 +14,8 @@ from feedline.data.arrays import Array, Indices, as_array, import_torch, is_tens
 from feedline.errors import UsageError
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen: Lightning casts a batch by setting the fields of a copy, and raises on a frozen dataclass.
+@dataclass(eq=False)
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. The offsets start at 0 and end at `len(values)`.
 

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline import _native
 from feedline.data.arrays import Indices
 
 Words: TypeAlias = NDArray[np.uint64]
@@ -34,9 +35,7 @@ def hash_words(key: int | Words, counters: Words) -> Words:
 
 def uniform(key: int, positions: Indices, count: int) -> NDArray[np.float64]:
     """[len(positions), count] in [0, 1). A row depends on nothing but the key and its position."""
-    streams = hash_words(key, positions.astype(np.uint64))
-    words = hash_words(streams[:, None], np.arange(1, count + 1, dtype=np.uint64))
-    return (words >> np.uint64(11)) * 2.0**-53
+    return _native.ragged.uniform(key, np.ascontiguousarray(positions, np.int64), count)
 
 
 class Permutation:
@@ -48,7 +47,7 @@ class Permutation:
 
     def __init__(self, size: int, key: int) -> None:
         self._size = size
-        self._round_keys = [hash_key(key, step) for step in range(self._ROUNDS)]
+        self._round_keys = np.array([hash_key(key, step) for step in range(self._ROUNDS)], np.uint64)
         self._table = None
         if size <= self._LARGEST_SORTED:
             self._table = hash_words(key, np.arange(size, dtype=np.uint64)).argsort(kind="stable")
@@ -56,19 +55,4 @@ class Permutation:
     def __getitem__(self, positions: Indices) -> Indices:
         if self._table is not None:
             return self._table[positions]
-        indices = self._scramble(positions.astype(np.uint64))
-        # The network permutes a power of two; following its cycles back into range keeps it one to one.
-        outside = np.flatnonzero(indices >= self._size)
-        while len(outside):
-            indices[outside] = self._scramble(indices[outside])
-            outside = outside[indices[outside] >= self._size]
-        return indices.astype(np.int64)
-
-    def _scramble(self, words: Words) -> Words:
-        bits = (self._size - 1).bit_length()
-        low_bits, high_bits = bits // 2, bits - bits // 2
-        high, low = words >> np.uint64(low_bits), words & np.uint64((1 << low_bits) - 1)
-        for key in self._round_keys:
-            high, low = low, high ^ (hash_words(key, low) >> np.uint64(64 - high_bits))
-            low_bits, high_bits = high_bits, low_bits
-        return np.asarray(high << np.uint64(low_bits) | low)
+        return _native.ragged.permute(self._round_keys, self._size, np.ascontiguousarray(positions, np.int64))
