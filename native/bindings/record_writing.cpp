@@ -1,16 +1,36 @@
+#include <fcntl.h>
+
+#include <map>
+#include <tuple>
+
 #include "bindings/records.h"
 #include "records/encode.h"
 
 namespace feedline {
 namespace {
 
+// A longer string, such as a picture, goes to the file from where it lies.
+constexpr size_t kLongestCopied = 16 << 10;
+
 // What the encoder points into, kept alive and in place until it is done.
 struct Borrowed {
   std::deque<Buffer> buffers;
   std::vector<nb::object> objects;
+  std::map<std::pair<size_t, size_t>, nb::object> uncopied;  // by column and string
+
+  Bytes string(nb::handle value, size_t column, size_t number) {
+    const Bytes bytes = string(value);
+    if (bytes.size > kLongestCopied) {
+      const nb::object view = nb::steal(PyMemoryView_FromObject(buffers.back().view().obj));
+      if (!view.is_valid()) throw nb::python_error();
+      uncopied[{column, number}] = view.attr("cast")("B");
+    }
+    return bytes;
+  }
 
   Bytes string(nb::handle value) {
-    if (PyUnicode_Check(value.ptr()) && PyUnicode_IS_ASCII(value.ptr())) {
+    if (PyUnicode_Check(value.ptr()) && PyUnicode_IS_ASCII(value.ptr()) &&
+        size_t(PyUnicode_GET_LENGTH(value.ptr())) <= kLongestCopied) {
       objects.push_back(nb::borrow(value));
       return {PyUnicode_1BYTE_DATA(value.ptr()), size_t(PyUnicode_GET_LENGTH(value.ptr()))};
     }
@@ -42,7 +62,9 @@ nb::tuple encode(nb::sequence given, size_t rows, nb::handle allocate) {
       column.floats = borrowed.numbers<float>(item[2], count);
     } else {
       require(column.kind == Kind::kBytes, "a column needs a kind");
-      for (nb::handle value : nb::object(item[2])) column.strings.push_back(borrowed.string(value));
+      for (nb::handle value : nb::object(item[2])) {
+        column.strings.push_back(borrowed.string(value, columns.size() - 1, column.strings.size()));
+      }
       count = column.strings.size();
     }
     const int64_t* offsets = column.offsets = borrowed.numbers<int64_t>(item[3], offset_count);
@@ -50,15 +72,24 @@ nb::tuple encode(nb::sequence given, size_t rows, nb::handle allocate) {
                 size_t(offsets[rows]) <= count,
             "the offsets do not fit the values");
   }
-  const Encoder encoder(columns, rows);
+  const Encoder encoder(columns, rows, kLongestCopied);
   const nb::object memory = allocate_view(allocate, encoder.total_size());
   const Buffer buffer(memory, PyBUF_WRITABLE);
   require(buffer.size() == encoder.total_size(), "the buffer has the wrong size");
+  std::vector<Gap> gaps;
   {
     nb::gil_scoped_release released;
-    encoder.write(buffer.data());
+    gaps = encoder.write(buffer.data());
   }
-  return nb::make_tuple(memory, to_numpy(std::vector<uint32_t>(encoder.frame_sizes())));
+  nb::list pieces;
+  size_t start = 0;
+  for (const Gap& gap : gaps) {
+    pieces.append(slice(memory, start, gap.at - start));
+    pieces.append(borrowed.uncopied.at({gap.column, gap.string}));
+    start = gap.at;
+  }
+  pieces.append(slice(memory, start, buffer.size() - start));
+  return nb::make_tuple(pieces, to_numpy(std::vector<uint32_t>(encoder.frame_sizes())));
 }
 
 nb::bytes frame(nb::handle payload) {
@@ -69,11 +100,22 @@ nb::bytes frame(nb::handle payload) {
   return nb::bytes(framed.data(), framed.size());
 }
 
+// Only advice. The file keeps its size, so that what a power loss kept from the disk is missing and not
+// zeros.
+void reserve([[maybe_unused]] int descriptor, [[maybe_unused]] int64_t offset,
+             [[maybe_unused]] int64_t size) {
+#ifdef FALLOC_FL_KEEP_SIZE
+  nb::gil_scoped_release released;
+  std::ignore = ::fallocate(descriptor, FALLOC_FL_KEEP_SIZE, offset, size);
+#endif
+}
+
 }  // namespace
 
 void bind_record_writing(nb::module_ module) {
   module.def("encode", &encode);
   module.def("frame", &frame);
+  module.def("reserve", &reserve);
 }
 
 }  // namespace feedline

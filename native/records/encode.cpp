@@ -1,6 +1,7 @@
 #include "records/encode.h"
 
 #include "fault.h"
+#include "records/crc32c.h"
 #include "records/framing.h"
 
 namespace feedline {
@@ -29,7 +30,9 @@ struct Nesting {
   size_t list, feature, entry;
 };
 
-uint8_t* put_entry(uint8_t* out, const StoredColumn& column, size_t row, size_t content) {
+template <typename PutString>
+uint8_t* put_entry(uint8_t* out, const StoredColumn& column, size_t row, size_t content,
+                   PutString put_string) {
   const Nesting sizes(column, content);
   const int64_t start = column.offsets[row], end = column.offsets[row + 1];
   out = put_delimiter(out, 1, sizes.entry);
@@ -41,7 +44,7 @@ uint8_t* put_entry(uint8_t* out, const StoredColumn& column, size_t row, size_t 
     return put_delimited(out, 1, {reinterpret_cast<const uint8_t*>(column.floats + start), content});
   }
   if (column.kind == Kind::kBytes) {
-    for (int64_t i = start; i < end; ++i) out = put_delimited(out, 1, column.strings[i]);
+    for (int64_t i = start; i < end; ++i) out = put_string(out, i);
     return out;
   }
   out = put_delimiter(out, 1, content);
@@ -57,7 +60,8 @@ uint8_t* put_entry(uint8_t* out, const StoredColumn& column, size_t row, size_t 
 
 }  // namespace
 
-Encoder::Encoder(const std::vector<StoredColumn>& columns, size_t rows) : columns_(columns) {
+Encoder::Encoder(const std::vector<StoredColumn>& columns, size_t rows, size_t longest_copied)
+    : columns_(columns), longest_copied_(longest_copied) {
   content_sizes_.reserve(rows * columns.size());
   for (size_t row = 0; row < rows; ++row) {
     size_t features = 0;
@@ -72,15 +76,39 @@ Encoder::Encoder(const std::vector<StoredColumn>& columns, size_t rows) : column
     frame_sizes_.push_back(delimited_size(features) + kFramingBytes);
     total_size_ += frame_sizes_.back();
   }
+  for (const StoredColumn& column : columns) {
+    if (column.kind != Kind::kBytes) continue;
+    for (int64_t i = column.offsets[0]; i < column.offsets[rows]; ++i) {
+      if (column.strings[i].size > longest_copied) total_size_ -= column.strings[i].size;
+    }
+  }
 }
 
-void Encoder::write(uint8_t* out) const {
+std::vector<Gap> Encoder::write(uint8_t* const first) const {
+  std::vector<Gap> gaps;
   const size_t* content = content_sizes_.data();
-  for (size_t row = 0; row < frame_sizes_.size(); out += frame_sizes_[row++]) {
-    uint8_t* next = put_delimiter(out + kHeaderBytes, 1, features_sizes_[row]);
-    for (const StoredColumn& column : columns_) next = put_entry(next, column, row, *content++);
-    seal_frame(out, frame_sizes_[row] - kFramingBytes);
+  uint8_t* out = first;
+  for (size_t row = 0; row < frame_sizes_.size(); ++row) {
+    store<uint64_t>(out, frame_sizes_[row] - kFramingBytes);
+    store(out + 8, masked(crc32c({out, 8})));
+    const uint8_t* unsummed = out += kHeaderBytes;
+    uint32_t crc = 0;
+    out = put_delimiter(out, 1, features_sizes_[row]);
+    for (size_t column = 0; column < columns_.size(); ++column) {
+      out = put_entry(out, columns_[column], row, *content++, [&](uint8_t* at, size_t number) {
+        const Bytes string = columns_[column].strings[number];
+        if (string.size <= longest_copied_) return put_delimited(at, 1, string);
+        at = put_delimiter(at, 1, string.size);
+        crc = crc32c(string, crc32c({unsummed, size_t(at - unsummed)}, crc));
+        unsummed = at;
+        gaps.push_back({size_t(at - first), column, number});
+        return at;
+      });
+    }
+    store(out, masked(crc32c({unsummed, size_t(out - unsummed)}, crc)));
+    out += kFramingBytes - kHeaderBytes;
   }
+  return gaps;
 }
 
 }  // namespace feedline

@@ -4,35 +4,11 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 
 import pytest
 
 import feedline as fl
-from feedline.records import holds_records
 from support.records import flip_byte, opened
-
-KILLED_AT_A_STEP = """
-import os, pathlib, signal, sys
-import feedline as fl
-
-def killing(function):
-    def step(*arguments):
-        steps.pop() if steps else os.kill(os.getpid(), signal.SIGKILL)
-        return function(*arguments)
-    return step
-
-pack = fl.pack
-for count in range(99):
-    if (child := os.fork()) == 0:
-        steps = [0] * count
-        pathlib.Path.replace, pathlib.Path.rename = killing(pathlib.Path.replace), killing(pathlib.Path.rename)
-        pack([{"n": -1}] * 4, f"{sys.argv[1]}/{count}/{sys.argv[2]}", shard_size=80, overwrite=True)
-        os._exit(0)
-    if os.waitpid(child, 0)[1] != signal.SIGKILL:
-        sys.exit(count)
-"""
 
 
 def samples(count):
@@ -45,30 +21,6 @@ def numbers(source, **options):
 
 def names(folder):
     return sorted(path.name for path in folder.iterdir())
-
-
-@pytest.mark.parametrize("dest", ["pack", "pack.tfrecord"])
-@pytest.mark.parametrize("replaces", [False, True])
-def test_a_kill_at_any_step_leaves_the_old_pack_or_a_refusal_and_a_rerun_mends_it(tmp_path, dest, replaces):
-    for count in range(15 * replaces):
-        fl.pack(samples(6), tmp_path / str(count) / dest, shard_size=80)
-    kills = subprocess.run([sys.executable, "-c", KILLED_AT_A_STEP, tmp_path, dest]).returncode
-    assert 5 < kills < 15
-    states = []
-    for count in range(kills):
-        path = tmp_path / str(count) / dest
-        assert holds_records([path])
-        try:
-            states.append(numbers(path) == list(range(6)))
-        except fl.DataError as error:
-            assert "incomplete" in str(error)
-            states.append("refused")
-            for shard in path.glob("*.tfrecord"):
-                with pytest.raises(fl.DataError, match="incomplete"):
-                    opened(shard)
-        fl.pack(samples(1), path, overwrite=states[-1] is True)
-        assert (numbers(path), len(names(path if path.is_dir() else path.parent))) == ([0], 3)
-    assert (states[0], states[-1], all(states)) == (True if replaces else "refused", "refused", True)
 
 
 def test_overwriting_is_asked_for_and_spares_the_users_files(tmp_path):

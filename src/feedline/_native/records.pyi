@@ -57,7 +57,13 @@ def join_tensors(
 
 def encode(
     columns: Sequence[tuple[str, int, Any, _Int64s]], rows: int, allocate: _Allocate, /
-) -> tuple[memoryview, NDArray[np.uint32]]:
-    """Framed Examples end to end, and their sizes. A column is a key, a kind, values and offsets."""
+) -> tuple[list[memoryview], NDArray[np.uint32]]:
+    """Framed Examples in pieces, and their sizes. A column is a key, a kind, values and offsets.
+
+    A long string is a piece of its own, and is not copied.
+    """
+
+def reserve(descriptor: int, offset: int, size: int, /) -> None:
+    """Claims disk blocks ahead of a write, where the system can."""
 
 def frame(payload: bytes | bytearray | memoryview, /) -> bytes: ...

@@ -1,18 +1,16 @@
 """Printing. All text passes through `plain`, so nothing in a dataset is read as markup or as a terminal escape."""
 
-import functools
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console, RenderableType
-from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
 from feedline.checking.wording import printable
+from feedline.progress import progress_bar as progress_bar
 
 _WIDTH_OF_A_PIPE = 10_000
 
@@ -40,16 +38,6 @@ def tell(kind: str, message: str) -> None:
     Console(stderr=True).print(
         Text.assemble(prefix, Text("\n  ").join(map(plain, message.split("\n")))), soft_wrap=True
     )
-
-
-@contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """On stderr, if that is a terminal. Gives the function that moves it on."""
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        yield functools.partial(bar.advance, bar.add_task(title, total=total))
 
 
 def table(rows: Iterable[Sequence[object]], headings: Sequence[str] = (), numeric: Sequence[int] = ()) -> Table:

@@ -1,15 +1,17 @@
-"""Putting a pack in place, so that whenever its writer is killed it is complete or visibly incomplete."""
+"""Putting a pack in place, so that whenever its writer stops, readers get a whole pack or a refusal."""
 
-import fcntl
+import errno
 import json
 import os
-import shutil
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from feedline.errors import DataError, DestinationExistsError, UsageError, listed
+from feedline.packing.disk import Disk
+from feedline.packing.volume import Volume
 from feedline.records.manifest import Home, Manifest, is_plain_name, read_manifest, write_manifest
 
 
@@ -22,59 +24,80 @@ def home_of(dest: str | os.PathLike[str]) -> Home:
 
 
 @dataclass(frozen=True)
+class Staged:
+    """A pack in a folder of the staging area. Its shards are only numbered: their names depend on how many they are."""
+
+    folder: Path
+    manifest: Manifest
+    names: Sequence[str]
+
+    def named(self) -> Manifest:
+        shards = [replace(shard, file=name) for shard, name in zip(self.manifest.shards, self.names, strict=True)]
+        return replace(self.manifest, shards=shards)
+
+
+@dataclass(frozen=True)
+class _Marker:
+    files: Sequence[str] = ()
+    """Those that the next writer may remove."""
+    whole: str | None = None
+    """The folder in the staging area that readers take meanwhile."""
+
+
+@dataclass(frozen=True)
 class Destination:
     home: Home
-    staging: Path
+    volume: Volume
     old_files: Sequence[str]
     """Those of an earlier pack here, which may be removed."""
+    replaces: bool
+    """Whether that pack is whole, and so must not be lost."""
 
-    def commit(self, folder: Path, manifest: Manifest) -> None:
-        """Moves the manifest's files in from `folder`."""
-        home = self.home
-        write_manifest(folder / home.manifest.name, manifest)
-        for name in manifest.files:
-            if name not in self.old_files and os.path.lexists(home.folder / name):
-                raise DestinationExistsError(
-                    f"{home.folder / name} belongs to no pack, so it is not replaced; move it, or pack elsewhere"
-                )
-        # The marker lists every file that may be left, so that the next pack can clear up after a kill.
-        listing = self.staging / home.marker.name
-        listing.write_text(json.dumps([*self.old_files, *manifest.files]))
-        listing.replace(home.marker)
-        for name in {*self.old_files} - {*manifest.files}:
-            (home.folder / name).unlink(missing_ok=True)
-        for name in [*manifest.files, home.manifest.name]:
-            (folder / name).replace(home.folder / name)
-        home.marker.unlink()
+    def new_folder(self) -> Path:
+        self.volume.make_folder(folder := _staging(self.home) / uuid.uuid4().hex[:16])
+        return folder
+
+    def commit(self, staged: Staged) -> Manifest:
+        home, volume, manifest = self.home, self.volume, staged.named()
+        for name in sorted({*volume.names(home.folder)} & {*manifest.files} - {*self.old_files}):
+            raise DestinationExistsError(
+                f"{home.folder / name} belongs to no pack, so it is not replaced; move it, or pack elsewhere"
+            )
+        sources = [staged.folder / name for name in staged.manifest.files]
+        if self.replaces:
+            # The old pack is given up only for one that is on the disk, and that readers can open where it lies.
+            _write_manifest(volume, Home(staged.folder), staged.manifest)
+            volume.make_durable([*sources, staged.folder.parent, home.folder])
+        files = sorted({*self.old_files, *manifest.files})
+        _write_marker(volume, home, _Marker(files, staged.folder.name if self.replaces else None))
+        volume.remove([home.folder / name for name in {*self.old_files} - {*manifest.files}])
+        paths = [home.folder / name for name in manifest.files]
+        volume.install(dict(zip(paths, sources, strict=True)), keep=self.replaces)
+        _write_manifest(volume, home, manifest)
+        volume.remove([home.marker])
+        volume.make_durable([home.folder] * self.replaces)
+        return manifest
 
 
 @contextmanager
 def claim(home: Home, overwrite: bool) -> Iterator[Destination]:
-    """An earlier pack stays whole and readable until the new one is committed."""
-    created = [folder for folder in (home.folder, *home.folder.parents) if not folder.exists()]
+    """An earlier pack stays whole and readable until the new one is."""
+    volume = Disk()
     try:
-        home.folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        raise DestinationExistsError(f"{home.folder}: a file is in the way of this folder; pack elsewhere") from None
-    staging = _hidden(home, "staging")
-    try:
-        with _locked(home):
-            old_files = _files_to_replace(home, overwrite)
-            is_fresh = not old_files and not home.manifest.exists()
+        with volume.locked(home, _hidden(home, "lock")):
+            _tidy(volume, home)
+            destination = _destination(volume, home, overwrite)
             try:
-                if is_fresh:
-                    home.marker.write_text("[]")
-                shutil.rmtree(staging, ignore_errors=True)
-                staging.mkdir()
-                yield Destination(home, staging, old_files)
+                if not destination.replaces and not destination.old_files:
+                    _write_marker(volume, home, _Marker())
+                yield destination
             finally:
-                shutil.rmtree(staging, ignore_errors=True)
-                if is_fresh and not _listed_in_marker(home):
-                    home.marker.unlink(missing_ok=True)
-    except BaseException:
-        with suppress(OSError):
-            for folder in created:
-                folder.rmdir()
+                # It only frees space, and must not hide why the pack failed.
+                with suppress(OSError, DataError):
+                    _tidy(volume, home)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.add_note(f"{home.path} was not finished, and no data was lost; make room and run the pack again")
         raise
 
 
@@ -82,50 +105,64 @@ def _hidden(home: Home, name: str) -> Path:
     return home.folder / f".{home.beside(f'feedline.{name}').name}"
 
 
-@contextmanager
-def _locked(home: Home) -> Iterator[None]:
-    path = _hidden(home, "lock")
-    with path.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The last holder may have removed the file between our opening and our locking it.
-            is_ours = os.path.samestat(os.fstat(lock.fileno()), path.stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_ours = False
-        except OSError:
-            is_ours = True  # some network file systems have no locks
-        if not is_ours:
-            raise DestinationExistsError(f"{home.path}: another process is packing into it; wait for that to end")
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
+def _staging(home: Home) -> Path:
+    return _hidden(home, "staging")
 
 
-def _files_to_replace(home: Home, overwrite: bool) -> list[str]:
-    if home.marker.exists():
-        return _listed_in_marker(home)
+def _tidy(volume: Volume, home: Home) -> None:
+    """Removes all that a stopped writer left, but for what readers or the next writer need."""
+    marker = _read_marker(volume, home)
+    if marker and marker.whole:
+        for name in {*volume.names(_staging(home))} - {marker.whole}:
+            volume.remove_folder(_staging(home) / name)
+        return
+    volume.remove_folder(_staging(home))
+    if marker and not marker.files and volume.read(home.manifest) is None:
+        volume.remove([home.marker])
+
+
+def _destination(volume: Volume, home: Home, overwrite: bool) -> Destination:
+    marker = _read_marker(volume, home)
+    if marker and not marker.whole:
+        return Destination(home, volume, marker.files, replaces=False)
+    present = [name for name in volume.names(home.folder) if not name.startswith(".") or home.file]
     if home.file:
-        present = [path.name for path in (home.path, home.manifest) if os.path.lexists(path)]
-    else:
-        present = sorted(path.name for path in home.folder.iterdir() if not path.name.startswith("."))
+        present = [name for name in present if name in (home.file, home.manifest.name, home.marker.name)]
+    is_pack = bool(marker) or home.manifest.name in present
     if present and not overwrite:
-        held = "a pack" if home.manifest.exists() else "data" if home.file else listed(present, 3)
+        held = "a pack" if is_pack else "data" if home.file else listed(present, 3)
         raise DestinationExistsError(
             f"{home.path} already holds {held}; pack elsewhere, or pass overwrite=True, which replaces "
             "an earlier pack and keeps all other files"
         )
-    own = [home.file] if home.file and home.file in present else []
+    if marker:
+        return Destination(home, volume, marker.files, replaces=True)
+    files = [name for name in present if name == home.file]
     try:
-        return [*own, *read_manifest(home.manifest).files] if home.manifest.exists() else own
+        files += read_manifest(home.manifest).files if is_pack else []
     except DataError as error:
         raise DestinationExistsError(
             f"cannot tell which files to replace, so delete the old pack first: {error}"
         ) from None
+    return Destination(home, volume, files, replaces=is_pack or bool(files))
 
 
-def _listed_in_marker(home: Home) -> list[str]:
+def _write_manifest(volume: Volume, home: Home, manifest: Manifest) -> None:
+    with volume.writing(home.manifest) as path:
+        write_manifest(path, manifest)
+
+
+def _write_marker(volume: Volume, home: Home, marker: _Marker) -> None:
+    with volume.writing(home.marker, durable=bool(marker.files)) as path:
+        path.write_text(json.dumps(asdict(marker)))
+
+
+def _read_marker(volume: Volume, home: Home) -> _Marker | None:
+    if (text := volume.read(home.marker)) is None:
+        return None
     try:
-        return [name for name in json.loads(home.marker.read_bytes()) if is_plain_name(name)]
-    except (OSError, ValueError, TypeError):
-        return []
+        content = json.loads(text)
+        files, whole = list(filter(is_plain_name, content["files"])), content["whole"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return _Marker()
+    return _Marker(files, whole if is_plain_name(whole) and whole in volume.names(_staging(home)) else None)

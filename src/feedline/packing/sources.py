@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,6 @@ _MOST_DICTS_PER_TASK = 512
 _SAMPLES_OF_UNKNOWN_SIZE = 32
 _USUAL_PICTURE_BYTES = 128 << 10
 
-Skip: TypeAlias = Callable[[int, DataError], None]
-"""Takes the position and the error of a sample that cannot be had, and either raises it or notes it."""
-
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -34,11 +31,16 @@ class Task:
     """Takes rows of `positions`."""
 
 
-def dataset_tasks(data: Dataset) -> Iterator[Task]:
+def samples_per_task(data: Dataset) -> int:
     size = data._bytes_per_sample
-    step = int(min(max(_BYTES_PER_TASK / size, 1), _MOST_SAMPLES_PER_TASK)) if size else _SAMPLES_OF_UNKNOWN_SIZE
-    for start in range(0, len(data), step):
-        yield _read_task(data, np.arange(start, min(start + step, len(data))))
+    return int(min(max(_BYTES_PER_TASK / size, 1), _MOST_SAMPLES_PER_TASK)) if size else _SAMPLES_OF_UNKNOWN_SIZE
+
+
+def dataset_tasks(data: Dataset, starts: range | None = None) -> Iterator[Task]:
+    """`starts` is a slice of the positions at which tasks start, if only some are wanted."""
+    starts = starts or range(0, len(data), samples_per_task(data))
+    for start in starts:
+        yield _read_task(data, np.arange(start, min(start + starts.step, len(data))))
 
 
 def _read_task(data: Dataset, positions: Indices) -> Task:
@@ -48,11 +50,12 @@ def _read_task(data: Dataset, positions: Indices) -> Task:
 class Dicts:
     """Users' code makes these samples, so they are fetched one by one, in order, on the calling thread."""
 
-    def __init__(self, source: Any, skip: Skip) -> None:
+    def __init__(self, source: Any, skips: bool) -> None:
         if isinstance(source, str | bytes | Mapping) or not (isinstance(source, Iterable) or _is_indexed(source)):
             hint = "; for files, pass fl.open(path)" if not isinstance(source, Mapping) else ""
             raise UsageError(f"pack takes a dataset or an iterable of dicts, not {type(source).__name__}{hint}")
-        self._source, self._skip = source, skip
+        self._source, self._skips = source, skips
+        self.left_out: dict[int, str] = {}
         self.known: Schema | None = None
         """What the samples' own dataset says of them."""
 
@@ -84,7 +87,9 @@ class Dicts:
             try:
                 sample = self._source[position]
             except DataError as error:
-                self._skip(position, error)
+                if not self._skips:
+                    raise
+                self.left_out[position] = str(error)
             else:
                 yield position, sample
 

@@ -2,20 +2,22 @@
 
 import gzip
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import PIL.Image
 
-from feedline import _native, memory
+from feedline import _native, limits, memory
 from feedline.data.arrays import as_array
 from feedline.data.image import Image
+from feedline.data.pictures import Where
 from feedline.data.samples import from_samples
 from feedline.data.schema import Field, Schema
 from feedline.errors import DataError, UsageError, did_you_mean
 from feedline.records.features import Kind, Stored
+from feedline.records.index import Sizes
 from feedline.records.inference import parse_overrides
 
 _LARGEST_INT64 = np.iinfo(np.int64).max
@@ -41,9 +43,11 @@ class RecordWriter:
         if self._file.closed:
             raise UsageError(f"{self._path}: the writer is closed")
         if isinstance(record, bytes | bytearray | memoryview):
-            self._file.write(_native.records.frame(bytes(record)))
+            frame = _native.records.frame(bytes(record))
+            _check_size(len(frame), f"{self._path}, record {self._count}")
+            self._file.write(frame)
         elif isinstance(record, Mapping):
-            self._file.write(self._encode(record))
+            self._file.writelines(self._encode(record))
         else:
             raise UsageError(f"a record is a dict or bytes, not {type(record).__name__}")
         self._count += 1
@@ -57,7 +61,7 @@ class RecordWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _encode(self, record: Mapping[str, Any]) -> memoryview:
+    def _encode(self, record: Mapping[str, Any]) -> list[memoryview]:
         place = f"{self._path}, record {self._count}"
         for key in self._fields.keys() - record.keys():
             raise DataError(f'{place}: it lacks "{key}", which the schema names{did_you_mean(key, map(str, record))}')
@@ -74,12 +78,24 @@ class RecordWriter:
             # Readers take an absent feature for an empty one, which an empty list of unknown type cannot say.
             if kind != Kind.NONE:
                 columns.append(Stored(key, kind, values, np.array([0, len(values)])))
-        try:
-            frame, _ = _native.records.encode(columns, 1, memory.allocate)
-        except _native.Fault as fault:
-            raise DataError(f"{place}: {fault.args[1]}") from None
+        pieces, _ = encode_records(columns, 1, lambda _: place)
         self._kinds.update((column.key, column.kind) for column in columns)
-        return frame
+        return pieces
+
+
+def encode_records(columns: Sequence[Stored], count: int, where: Where) -> tuple[list[memoryview], Sizes]:
+    """Framed Examples, as pieces to write one after another, and their sizes. Refuses what reading would refuse."""
+    try:
+        pieces, sizes = _native.records.encode(columns, count, memory.allocate)
+    except _native.Fault as fault:
+        raise DataError(f"{where(fault.args[0])}: {fault.args[1]}") from None
+    if sizes.max(initial=0) > limits.RECORD_SIZE.value:
+        _check_size(int(sizes.max()), where(int(sizes.argmax())))
+    return pieces, sizes
+
+
+def _check_size(size: int, place: str) -> None:
+    limits.RECORD_SIZE.check(size, f"{place}: its record has {size:,} bytes")
 
 
 def _kind_of(key: str, field: Field) -> Kind:

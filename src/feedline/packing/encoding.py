@@ -1,0 +1,100 @@
+"""Samples into framed records. It depends on nothing but its arguments, so it can run on any thread or machine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices, offsets_of
+from feedline.data.batch import Batch
+from feedline.errors import DataError
+from feedline.packing.sources import Task
+from feedline.records import layout as default_layout
+from feedline.records.conventions import object_detection
+from feedline.records.index import SIZE_COLUMN
+from feedline.records.writer import encode_records
+
+
+class Frames(Protocol):
+    """Records end to end."""
+
+    def between(self, start: int, stop: int) -> Sequence[Any]:
+        """Those bytes, for an Output."""
+
+
+class Pieces:
+    """Frames in memory. Pictures stay in the buffer that they were read into."""
+
+    def __init__(self, pieces: list[memoryview]) -> None:
+        self._pieces, self._offsets = pieces, offsets_of(list(map(len, pieces)))
+
+    def between(self, start: int, stop: int) -> list[memoryview]:
+        first, last = (self._offsets.searchsorted([start, stop - 1], "right") - 1).tolist()
+        pieces = self._pieces[first : last + 1]
+        pieces[-1] = pieces[-1][: stop - self._offsets[last]]
+        pieces[0] = pieces[0][start - self._offsets[first] :]
+        return pieces
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A batch of records."""
+
+    frames: Frames
+    columns: Mapping[str, Array]
+    """For the index, the frames' sizes among them."""
+    positions: Indices
+    """In the source."""
+
+
+@dataclass(eq=False)
+class Outcome:
+    """What became of some samples."""
+
+    count: int = 0
+    records: list[Encoded] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)
+    """The samples of each of `records`, where they were read in this process."""
+    left_out: dict[int, str] = field(default_factory=dict)
+    label_count: int = 0
+
+
+@dataclass(frozen=True)
+class Encoder:
+    layout: str
+    skips: bool
+
+    def encode(self, task: Task) -> Outcome:
+        outcome = Outcome(len(task.positions))
+        self._encode_what_reads(task, np.arange(outcome.count), outcome)
+        return outcome
+
+    def _encode_what_reads(self, task: Task, rows: Indices, outcome: Outcome) -> None:
+        try:
+            batch = task.read(rows)
+            outcome.records.append(self._encode(batch, task.positions[rows]))
+        except DataError as error:
+            if not self.skips:
+                raise
+            if len(rows) == 1:
+                outcome.left_out[int(task.positions[rows[0]])] = str(error)
+                return
+        else:
+            outcome.batches.append(batch)
+            if self.layout == "tf-od":
+                outcome.label_count = max(outcome.label_count, int(batch["labels"].values.max(initial=-1)) + 1)
+            return
+        for half in np.array_split(rows, 2):
+            self._encode_what_reads(task, half, outcome)
+
+    def _encode(self, batch: Batch, positions: Indices) -> Encoded:
+        stored = default_layout.store(batch, default_layout.choose_keys(batch.schema))
+        if self.layout == "tf-od":
+            object_detection.check_schema(batch.schema)
+            by_key = {column.key: column for column in stored}
+            extra = object_detection.store_extra(batch, positions, by_key["image/encoded"].values)
+            stored += [column for column in extra if column.key not in by_key]
+        pieces, sizes = encode_records(stored, len(batch), batch.where)
+        measures = {name: values.astype(np.uint32) for name, values in default_layout.measure(batch).items()}
+        return Encoded(Pieces(pieces), {SIZE_COLUMN: sizes, **measures}, positions)

@@ -1,0 +1,125 @@
+"""The bytes of one shard, on their way to a file."""
+
+import os
+import struct
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+from feedline import _native
+
+_SMALLEST_WRITE = 64 << 10
+_SMALLEST_RESERVED = 1 << 20
+_MOST_PIECES_PER_WRITE = 1024
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+_GZIP_BLOCK_BYTES = 1 << 20
+_MOST_BLOCKS_WAITING = 8
+
+
+class Output(Protocol):
+    def write(self, pieces: Sequence[Any]) -> None:
+        """Takes what `Frames.between` gives."""
+
+    def finish(self) -> None:
+        """Nothing more will be written. The rest of the work may go on in the background."""
+
+    def wait(self) -> int:
+        """Until the file is whole. Gives its size."""
+
+    def close(self) -> None:
+        """Lets go of everything, whether it is finished or not."""
+
+
+class FileOutput:
+    """`file` is empty and unbuffered; `path` names it in errors."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file, self._path = file, path
+        self._waiting, self._size = bytearray(), 0
+
+    def write(self, pieces: Sequence[bytes | memoryview]) -> None:
+        if len(self._waiting) + sum(map(len, pieces)) < _SMALLEST_WRITE:
+            self._waiting += b"".join(pieces)
+        else:
+            self.flush(pieces)
+
+    def flush(self, pieces: Sequence[bytes | memoryview] = ()) -> None:
+        left = [memoryview(self._waiting), *pieces]
+        self._waiting = bytearray()
+        end = self._size + sum(map(len, left))
+        if end - self._size >= _SMALLEST_RESERVED:
+            # Blocks claimed at once spare the file system its bookkeeping for each page.
+            _native.records.reserve(self._file.fileno(), self._size, end - self._size)
+        while self._size < end:
+            with self._named_in_errors():
+                written = os.writev(self._file.fileno(), left[:_MOST_PIECES_PER_WRITE])
+            self._size += written
+            left = _after(left, written) if self._size < end else []
+
+    def finish(self) -> None:
+        self.flush()
+        with self._named_in_errors():
+            self._file.close()
+
+    def wait(self) -> int:
+        return self._size
+
+    def close(self) -> None:
+        self._file.close()
+
+    @contextmanager
+    def _named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            error.filename = os.fspath(self._path)
+            raise
+
+
+def _after(pieces: list[bytes | memoryview], skipped: int) -> list[bytes | memoryview]:
+    first = 0
+    while skipped >= len(pieces[first]):
+        skipped, first = skipped - len(pieces[first]), first + 1
+    return [memoryview(pieces[first])[skipped:], *pieces[first + 1 :]]
+
+
+class GzipOutput:
+    """One gzip member, whose blocks are deflated apart and so in parallel."""
+
+    def __init__(self, output: Output, pool: Executor) -> None:
+        self._output, self._pool = output, pool
+        self._block, self._checksum, self._size = bytearray(), 0, 0
+        self._waiting: deque[Future[bytes]] = deque()
+        output.write([_GZIP_HEADER])
+
+    def write(self, pieces: Sequence[bytes | memoryview]) -> None:
+        data = b"".join(pieces)
+        self._checksum, self._size = zlib.crc32(data, self._checksum), self._size + len(data)
+        self._block += data
+        while len(self._block) >= _GZIP_BLOCK_BYTES:
+            self._waiting.append(self._pool.submit(_deflate, self._block[:_GZIP_BLOCK_BYTES], zlib.Z_SYNC_FLUSH))
+            del self._block[:_GZIP_BLOCK_BYTES]
+            if len(self._waiting) > _MOST_BLOCKS_WAITING:
+                self._output.write([self._waiting.popleft().result()])
+
+    def finish(self) -> None:
+        end = _deflate(self._block, zlib.Z_FINISH) + struct.pack("<II", self._checksum, self._size % (1 << 32))
+        self._output.write([*(block.result() for block in self._waiting), end])
+        self._output.finish()
+        self._waiting.clear()
+        self._block.clear()
+
+    def wait(self) -> int:
+        return self._output.wait()
+
+    def close(self) -> None:
+        self._output.close()
+
+
+def _deflate(block: bytearray, flush: int) -> bytes:
+    deflater = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    return deflater.compress(block) + deflater.flush(flush)

@@ -1,0 +1,39 @@
+"""What writing a pack needs of a disk or an object store."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from feedline.packing.outputs import Output
+from feedline.records.manifest import Home
+
+
+class Volume(Protocol):
+    def locked(self, home: Home, lock: Path) -> AbstractContextManager[None]:
+        """Refuses a second writer. A killed writer's lock does not outlast it."""
+
+    def names(self, folder: Path) -> list[str]:
+        """Of all that is directly in it."""
+
+    def read(self, path: Path) -> bytes | None:
+        """None if there is no such file."""
+
+    def make_folder(self, folder: Path) -> None: ...
+
+    def create(self, path: Path) -> Output: ...
+
+    def writing(self, path: Path, *, durable: bool = True) -> AbstractContextManager[Path]:
+        """A local path to write a small file to, which then takes the place of `path` in one step."""
+
+    def make_durable(self, paths: Sequence[Path]) -> None:
+        """Returns once these files and folders would survive a power loss."""
+
+    def install(self, sources: Mapping[Path, Path], *, keep: bool) -> None:
+        """Gives each path the content of its source, which has to stay only if `keep`."""
+
+    def remove(self, paths: Sequence[Path]) -> None:
+        """Files, which need not exist."""
+
+    def remove_folder(self, folder: Path) -> None:
+        """With all that is in it. It need not exist."""
