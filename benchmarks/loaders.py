@@ -20,7 +20,6 @@ from benchmarks.workloads import WORKLOADS
 
 _TUNING_ROUNDS = 2
 _COMPARED = WORKLOADS | {workload.name: workload for workload in (MOSAIC, tokens.TEXT)}
-_TEXTS_PER_PICTURE = 100
 
 
 def tune(contender: Contender, workload: str, corpus: Corpus, cards: Corpus, seconds: float) -> Settings:
@@ -39,7 +38,7 @@ def _corpora(scratch: Path, options: argparse.Namespace, photos: Sequence[Photo]
     """For each chosen workload, what it is timed on and what it is checked on."""
     corpora = {}
     if tokens.TEXT.name in options.workloads:
-        texts = tokens.build(scratch / "tokens", _TEXTS_PER_PICTURE * options.records)
+        texts = tokens.build(scratch / "tokens", tokens.RECORDS_PER_PICTURE * options.records)
         corpora[tokens.TEXT.name] = texts, texts
     if others := set(options.workloads) - set(corpora):
         cards = build(scratch / "cards", [card_photo()], card.RECORDS)
@@ -60,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         "--records",
         type=at_least(max(workload.batch_size for workload in _COMPARED.values())),
         default=2000,
-        help=f"pictures in the corpus; text has {_TEXTS_PER_PICTURE} times as many records (default: %(default)s)",
+        help=f"pictures in the corpus; text has {tokens.RECORDS_PER_PICTURE} times as many (default: %(default)s)",
     )
     add("--tune", action="store_true", help="first choose each peer's settings by a short trial on this machine")
     add("--chart", type=Path, metavar="FILE", help="also draw the rates, as SVG or PNG")

@@ -1,9 +1,11 @@
-"""Follows a loader's memory through one epoch of the crop workload, on a small corpus and on a large one.
+"""Follows a loader's memory through the crop workload: many epochs of a small corpus, and one of a large one.
 
-The measure is the proportional set size (PSS) of all its processes, which counts a shared page once. It needs Linux.
+The measure is the proportional set size (PSS) of all its processes, which counts a shared page once, without the page
+cache, which the kernel takes back at will. It needs Linux.
 """
 
 import json
+import re
 import statistics
 import sys
 import tempfile
@@ -27,34 +29,36 @@ from benchmarks.workloads import CROP_SIDE, WORKLOADS
 _WORKLOAD = "crop"
 _BATCH_SIZE = WORKLOADS[_WORKLOAD].batch_size
 _QUARTERS = 4
-_SECONDS_BETWEEN_READINGS = 0.05
+_SECONDS_BETWEEN_READINGS = 0.1
 # Batches in flight come and go, so growth by less than one of them cannot be told from noise.
 _BATCH_MEGABYTES = _BATCH_SIZE * 3 * CROP_SIDE**2 * 4 / 1e6
 
 
 def megabytes(pid: int) -> float:
-    total = 0
+    kibibytes = 0
     for process in family(psutil.Process(pid)):
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 1e6
+        with suppress(OSError):
+            rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+            kibibytes += sum(map(int, re.findall(r"^Pss_(?:Anon|Shmem): +(\d+)", rollup, re.MULTILINE)))
+    return kibibytes * 1024 / 1e6
 
 
-def follow_epoch(contender: Contender, corpus: Corpus, records: int) -> list[list[float]]:
-    """Readings in MB for each quarter of an epoch, from the first batch on."""
-    batches = -(-records // _BATCH_SIZE) - 1
+def follow(contender: Contender, corpus: Corpus, batches: int) -> tuple[float, list[list[float]]]:
+    """MB once the libraries are imported, and readings for each quarter of the run, from the first batch on."""
     settings, quarters = contender.settings(_WORKLOAD), []
     with ThreadPoolExecutor(1) as pool, LaneProcess(contender, settings, _WORKLOAD, corpus) as lane:
+        lane.call("take", 0)
+        imported = megabytes(lane.pid)
         lane.call("take", 1)
         for quarter in range(_QUARTERS):
-            count = (batches + quarter) // _QUARTERS
+            count = (batches - 1 + quarter) // _QUARTERS
             taking, readings = pool.submit(lane.call, "take", count, seconds=count), [megabytes(lane.pid)]
             while not taking.done():
                 time.sleep(_SECONDS_BETWEEN_READINGS)
                 readings.append(megabytes(lane.pid))
             taking.result()
             quarters.append(readings)
-    return quarters
+    return imported, quarters
 
 
 def summarise(quarters: Sequence[Sequence[float]]) -> dict[str, Any]:
@@ -65,21 +69,34 @@ def summarise(quarters: Sequence[Sequence[float]]) -> dict[str, Any]:
 
 
 def markdown(report: dict[str, Any]) -> str:
-    rows, trends = [], []
-    for name, runs in report["contenders"].items():
-        title, small, large = CONTENDERS[name].title, runs[0], runs[-1]
-        for run in runs:
-            sizes = [f"{size:,.0f}" for size in (*run["quarters"], run["peak"])]
-            verdict = f"{'yes' if run['flat'] else '**no**'} ({run['growth']:+,.0f})"
-            rows.append([title, f"{run['records']:,}", *sizes, verdict])
-        if large is not small:
-            change = large["quarters"][-1] - small["quarters"][-1]
-            trends.append(f"{title}: {change:+,.0f} MB from {small['records']:,} records to {large['records']:,}.")
+    rows = [
+        [
+            CONTENDERS[name].title,
+            *(
+                f"{figure:,.0f}"
+                for figure in (run["records"], run["epochs"], run["imported"], *run["quarters"], run["peak"])
+            ),
+            f"{'yes' if run['flat'] else '**no**'} ({run['growth']:+,.0f})",
+        ]
+        for name, runs in report["contenders"].items()
+        for run in runs
+    ]
+    header = [
+        "PSS in MB",
+        "Records",
+        "Epochs",
+        "After imports",
+        "First quarter",
+        "Second",
+        "Third",
+        "Last",
+        "Peak",
+        "Flat",
+    ]
     paragraphs = [
-        table(["PSS in MB", "Records", "First quarter", "Second", "Third", "Last", "Peak", "Flat"], rows),
-        f"Medians over each quarter of one epoch of {_WORKLOAD}, for all of a loader's processes. "
+        table(header, rows),
+        f"Medians over each quarter of a run of {_WORKLOAD}, for all of a loader's processes, without the page cache. "
         f"Flat means that the last quarter is less than one batch ({_BATCH_MEGABYTES:.0f} MB) above the second.",
-        *trends,
         describe_conditions(report),
     ]
     return "\n\n".join(paragraphs)
@@ -87,8 +104,10 @@ def markdown(report: dict[str, Any]) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = make_parser("memory", __doc__, [OURS, REFERENCE])
+    add = parser.add_argument
     sizes = at_least((_QUARTERS + 1) * _BATCH_SIZE)
-    parser.add_argument("--records", nargs="+", type=sizes, default=[2000, 20_000], help="default: %(default)s")
+    add("--records", nargs="+", type=sizes, default=[640, 6400], help="default: %(default)s")
+    add("--epochs", type=at_least(1), default=20, help="of the smallest corpus (default: %(default)s)")
     options = parser.parse_args(arguments)
     if not psutil.LINUX:
         parser.error("only Linux reports proportional set sizes")
@@ -100,15 +119,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     runs: dict[str, list[dict[str, Any]]] = {contender.name: [] for contender in contenders}
     for records in sorted(set(options.records)):
+        epochs = options.epochs if records == min(options.records) else 1
         with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
             corpus = build(Path(scratch), photos, records, tfrecords=not runs.keys() <= {OURS, REFERENCE})
             for contender in contenders:
                 print(f"following {contender.name} through {records:,} records", file=sys.stderr)
                 try:
-                    quarters = follow_epoch(contender, corpus, records)
+                    imported, quarters = follow(contender, corpus, epochs * -(-records // _BATCH_SIZE))
                 except LaneError as error:
                     parser.exit(1, f"{contender.title} failed: {error}\n")
-                runs[contender.name].append({"records": records} | summarise(quarters))
+                run = {"records": records, "epochs": epochs, "imported": imported}
+                runs[contender.name].append(run | summarise(quarters))
 
     report = conditions(contenders) | {"contenders": runs}
     print(json.dumps(report, indent=2) if options.json else markdown(report))

@@ -11,6 +11,8 @@ from benchmarks.checks import WrongBatchError
 from benchmarks.corpus import Corpus, write_index
 from benchmarks.workloads import Batches, Workload
 
+RECORDS_PER_PICTURE = 100
+"""One option sizes both corpora."""
 _MEDIAN_LENGTH = 67
 _LONGEST = 512
 _VOCABULARY = 30_000

@@ -3,6 +3,9 @@
 from collections import deque
 from typing import Any
 
+# The collates would import it at their first use, inside a timing or a reading of memory.
+import torch  # noqa: F401
+
 import feedline as fl
 from benchmarks.augment_workloads import MOSAIC_SIDE
 from benchmarks.corpus import Corpus
