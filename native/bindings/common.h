@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "bytes.h"
@@ -14,6 +15,7 @@ namespace nb = nanobind;
 
 namespace feedline {
 
+void bind_annotations(nb::module_ module);
 void bind_files(nb::module_ module);
 void bind_pixels(nb::module_ module);
 void bind_ragged(nb::module_ module);
@@ -28,6 +30,17 @@ using Vector = Input<T, nb::ndim<1>>;
 // For a caller's mistake, as opposed to a Fault in the data.
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
+}
+
+// As the file system takes them.
+inline std::vector<std::string> encoded_paths(nb::sequence paths) {
+  std::vector<std::string> names;
+  for (nb::handle path : paths) {
+    PyObject* encoded = nullptr;
+    if (PyUnicode_FSConverter(path.ptr(), &encoded) == 0) throw nb::python_error();
+    names.emplace_back(nb::steal<nb::bytes>(encoded).c_str());
+  }
+  return names;
 }
 
 // A Python object's memory, held for as long as this lives. Create and destroy it with the GIL.

@@ -23,6 +23,7 @@ NB_MODULE(_compiled, module) {
   module.def("allow_vector_code", [](bool allowed) { vector_code_allowed = allowed; });
   module.def("uses_avx2", &use_avx2);
 
+  bind_annotations(module.def_submodule("annotations"));
   bind_files(module.def_submodule("files"));
   bind_pixels(module.def_submodule("pixels"));
   bind_ragged(module.def_submodule("ragged"));

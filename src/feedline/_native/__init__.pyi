@@ -1,4 +1,11 @@
-from feedline._native import files as files, pixels as pixels, ragged as ragged, records as records, render as render
+from feedline._native import (
+    annotations as annotations,
+    files as files,
+    pixels as pixels,
+    ragged as ragged,
+    records as records,
+    render as render,
+)
 
 class Fault(Exception):
     """Bad input: the position of the item within the call, and the cause."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -132,6 +132,7 @@ class Collector:
         self._extras, self._unit = extras, unit
         self._objects: list[Object] = []
         self._owners: list[int] = []
+        self._blocks: list[Objects] = []
         self._codes: dict[str, int] = {}
 
     def declare(self, names: Iterable[str]) -> None:
@@ -148,6 +149,14 @@ class Collector:
             self.splits.setdefault(split, []).append(row)
         return row
 
+    def add_columns(self, objects: Objects, names: Sequence[str]) -> None:
+        """More objects for entries that were added, without shapes. Their labels index `names`."""
+        labels = objects.columns["labels"]
+        codes = np.zeros(len(names), np.int64)
+        for label in np.flatnonzero(np.bincount(labels)).tolist():
+            codes[label] = self._codes.setdefault(names[label], len(self._codes))
+        self._blocks.append(replace(objects, columns={**objects.columns, "labels": codes[labels]}))
+
     def finish(self, *, masks: bool | None = None) -> Annotations:
         """By default there are masks if any object has a shape."""
         labels, codes = [item.label for item in self._objects], self._codes
@@ -163,5 +172,11 @@ class Collector:
         masks = any(shape is not None for shape in shapes) if masks is None else masks
         numbers = np.array([item.number for item in self._objects], np.int64)
         owners = np.array(self._owners, np.int64)
+        for block in self._blocks:
+            owners, numbers = np.concatenate([owners, block.owners]), np.concatenate([numbers, block.numbers])
+            columns = {
+                name: np.concatenate([own, block.columns[name]], dtype=own.dtype, casting="unsafe")
+                for name, own in columns.items()
+            }
         objects = Objects(owners, columns, numbers, self._unit, Shapes.of(shapes) if masks else None)
         return Annotations(self.entries, objects, {code: name for name, code in codes.items()}, splits=self.splits)

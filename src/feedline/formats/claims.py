@@ -20,6 +20,18 @@ def settle_claims(
 
     A picture that two splits annotate alike is one sample in both. Annotations that differ cannot both be right.
     """
+    twins: dict[int, int] = {}
+    claimed = set(filter(None, paths))
+    if len(claimed) < len(paths) - paths.count(None):
+        paths, twins = _one_claim_each(annotations, rows, paths, request)
+    if annotations.covers_folders and request.split is None and request.images is None and request.tree.is_folders:
+        _report_unclaimed(claimed, paths, request)
+    return paths, twins
+
+
+def _one_claim_each(
+    annotations: Annotations, rows: list[int], paths: list[str | None], request: Request
+) -> tuple[list[str | None], dict[int, int]]:
     entries, paths = [annotations.entries[row] for row in rows], list(paths)
     content_of = _Contents(annotations)
     claims: dict[str, int] = {}
@@ -40,8 +52,6 @@ def settle_claims(
         kept, lost = entries[winner], entries[loser]
         message = f"it has no picture of its own: {path} is already annotated by {locate(kept.file, kept.place)}"
         request.findings.fault("picture annotated twice", lost.file, lost.place, message)
-    if annotations.covers_folders and request.split is None and request.images is None and request.tree.is_folders:
-        _report_unclaimed(claims, request)
     return paths, twins
 
 
@@ -69,11 +79,11 @@ class _Contents:
         )
 
 
-def _report_unclaimed(claims: dict[str, int], request: Request) -> None:
+def _report_unclaimed(claimed: set[str], paths: list[str | None], request: Request) -> None:
+    """Only in folders that have a claimed picture."""
+    unclaimed = by_folder(path for path in request.tree.files(*PICTURE_SUFFIXES) if path not in claimed)
     reported = {picture_stem(finding.file.rpartition(".")[0]) for finding in request.findings.found}
-    for folder in by_folder(claims):
-        for name in request.tree.folders.get(folder, ()):
-            is_picture = name.lower().endswith(PICTURE_SUFFIXES)
-            if is_picture and f"{folder}/{name}" not in claims and picture_stem(name) not in reported:
-                message = "it has no annotation file, so it is no sample"
-                request.findings.note("unannotated picture", f"{folder}/{name}", "", message)
+    for folder in by_folder(filter(None, paths)) if unclaimed else ():
+        for path in unclaimed.get(folder, ()):
+            if picture_stem(path) not in reported:
+                request.findings.note("unannotated picture", path, "", "it has no annotation file, so it is no sample")

@@ -11,7 +11,7 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle, rotated
 from feedline.formats.parsing import Malformed, parse_number, parse_size, parse_xml
 from feedline.formats.text_files import read_start
-from feedline.formats.tree import Tree, by_folder, splits_of_files
+from feedline.formats.tree import Tree, splits_of_files
 from feedline.pixels.headers import MOST_PIXELS
 
 NAME = "cvat"
@@ -23,11 +23,11 @@ _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 def find(tree: Tree) -> list[str]:
     return [
-        file
-        for files in by_folder(tree.files(".xml")).values()
-        if len(files) <= _MOST_FILES_IN_A_FOLDER or _ROOT.search(read_start(files[0]))
-        for file in files
-        if _ROOT.search(read_start(file))
+        f"{folder}/{name}"
+        for folder, names in tree.names(".xml").items()
+        if len(names) <= _MOST_FILES_IN_A_FOLDER or _ROOT.search(read_start(f"{folder}/{names[0]}"))
+        for name in names
+        if _ROOT.search(read_start(f"{folder}/{name}"))
     ]
 
 

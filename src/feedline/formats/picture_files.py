@@ -1,26 +1,20 @@
 """The pictures of an annotation source: where they are and how large, but none of their pixels."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from feedline import _native, storage
+from feedline import _native, limits, storage
 from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.findings import Findings
 from feedline.data.pictures import Pictures, Where
 from feedline.errors import DataError
 from feedline.formats import labelme
+from feedline.formats.many_files import in_chunks
 from feedline.formats.parsing import Malformed
-from feedline.pixels.headers import MOST_PIXELS, Encoding, Headers, read_file_header, read_headers
-
-_HEADER_BYTES = 8 << 10
-_FILES_PER_CALL = 256
-_LARGEST_EXIF = 66 << 10
-_PNG_HEADER_BYTES = 33
-_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+from feedline.pixels.headers import Encoding, Headers, read_file_header, read_headers
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +47,9 @@ class PictureFiles:
 
 def inspect_pictures(paths: Sequence[str], findings: Findings) -> PictureFiles:
     """Reads each file's header. A picture that was left out has a height of 0."""
-    headers, byte_counts = np.zeros((len(paths), 4), np.int32), np.zeros(len(paths), np.int64)
-    for first in range(0, len(paths), _FILES_PER_CALL):
-        chunk = slice(first, first + _FILES_PER_CALL)
-        starts, byte_counts[chunk] = zip(*map(_read_start, paths[chunk]), strict=True)
-        headers[chunk] = _native.pixels.read_headers(starts)
-    too_large = headers[:, :2].prod(axis=1, dtype=np.int64) > MOST_PIXELS
+    chunks = in_chunks(_native.annotations.read_picture_headers, paths)
+    headers, byte_counts = map(np.concatenate, zip(*chunks, strict=True))
+    too_large = headers[:, :2].prod(axis=1, dtype=np.int64) > limits.PIXELS.value
     for row in np.flatnonzero((headers[:, 3] == Encoding.UNKNOWN) | too_large).tolist():
         try:
             if paths[row].lower().endswith(".json"):
@@ -84,21 +75,3 @@ def _read_embedded(path: str) -> bytes:
 def _embedded_header(path: str) -> Headers:
     header: Headers = read_headers([_read_embedded(path)], lambda _: path)[0]
     return header
-
-
-def _read_start(path: str) -> tuple[bytes, int]:
-    """A file's first bytes and its size. One that cannot be read gives none, and is explained by the second try."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            start, size = os.read(descriptor, _HEADER_BYTES), os.lseek(descriptor, 0, os.SEEK_END)
-            if size > len(start) and start.startswith(b"\x89PNG") and b"IDAT" in start and b"eXIf" not in start:
-                # EXIF may also follow a PNG's pixels. Where it does not, they need not be read.
-                end = os.pread(descriptor, _LARGEST_EXIF, max(0, size - _LARGEST_EXIF))
-                if end.endswith(_PNG_END) and b"eXIf" not in end:
-                    start = start[:_PNG_HEADER_BYTES] + _PNG_END
-            return start, size
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return b"", 0

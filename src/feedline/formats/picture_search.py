@@ -3,18 +3,17 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 from feedline.errors import listed
 from feedline.formats.annotations import Entry, Request
+from feedline.formats.picture_scopes import Scope, folder_name, split_of_folder
 from feedline.formats.tree import (
     PICTURE_FOLDER,
-    PICTURE_SUFFIXES,
     Tree,
     list_folder,
     name_key,
@@ -25,61 +24,12 @@ from feedline.formats.tree import (
 )
 
 _ANNOTATION_FOLDER = re.compile(r".*(annot|label|xml|json|segmentation).*|anns?|gt|csvs?|meta(data)?", re.IGNORECASE)
-# These hold files named like the pictures, which must never stand in for a missing one.
-_DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks?|.*_masks|.*visuali[sz]ations?|thumb(nail)?s", re.I)
 
 
 def find_pictures(entries: Sequence[Entry], request: Request) -> list[str | None]:
     """Each entry's picture, or None for one that was left out. An embedded picture is its annotation file."""
     search = _Search(request, entries)
-    return [search.find(entry) for entry in entries]
-
-
-@dataclass(frozen=True, eq=False)
-class _Scope:
-    """Some folders' pictures, by name. They are listed when they are first needed."""
-
-    folders: tuple[Path, ...]
-    tree: Tree | None = None
-
-    @cached_property
-    def by_stem(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
-        for folder, names in self._listing.items():
-            for name in names:
-                if name.lower().endswith(PICTURE_SUFFIXES):
-                    index.setdefault(name_key(name.rpartition(".")[0]), []).append(f"{folder}/{name}")
-        return index
-
-    @cached_property
-    def by_folder_and_stem(self) -> dict[tuple[str, str], list[str]]:
-        """Frames of videos repeat their names in thousands of folders."""
-        index: dict[tuple[str, str], list[str]] = {}
-        for stem, paths in self.by_stem.items():
-            for path in paths if len(paths) > 1 else ():
-                index.setdefault((_folder_name(path), stem), []).append(path)
-        return index
-
-    @cached_property
-    def splits(self) -> set[str | None]:
-        return {_split_of(folder) for folder, names in self._listing.items() if _has_pictures(names)}
-
-    @cached_property
-    def picture_folders(self) -> set[tuple[str, str]]:
-        """Each one's parent, and its name in lower case."""
-        parts = (folder.rpartition("/") for folder, names in self._listing.items() if _has_pictures(names))
-        return {(parent, name.lower()) for parent, _, name in parts}
-
-    @cached_property
-    def _listing(self) -> Mapping[str, list[str]]:
-        if self.tree is None:
-            return {str(folder): list_folder(folder)[0] for folder in self.folders}
-        root = str(self.tree.root)
-        return {
-            folder: names
-            for folder, names in self.tree.folders.items()
-            if not any(map(_DERIVED_FOLDER.fullmatch, folder.removeprefix(root).split("/")))
-        }
+    return [search.obvious(entry) or search.find(entry) for entry in entries]
 
 
 class _Search:
@@ -89,7 +39,32 @@ class _Search:
         self._is_particular = cache(_is_particular)
         self._scope_of = cache(self._make_scope)
         self._scopes_of = cache(self._make_scopes)
-        self._split_of_folder, self._split_of_file = cache(_split_of), cache(self._find_split)
+        self._split_of_folder, self._split_of_file = cache(split_of_folder), cache(self._find_split)
+        self._lone_pictures_of = cache(self._find_lone_pictures)
+        self._admits: dict[tuple[str, str | None, str], bool] = {}
+
+    def obvious(self, entry: Entry) -> str | None:
+        """What `find` gives, sooner, in the usual case: one picture has the name, just as it is stated."""
+        stated, folder = entry.picture, entry.file.rpartition("/")[0]
+        if "/" in stated or "\\" in stated or not (stated or entry.named_alike):
+            return None
+        name = entry.file.rpartition(".")[0] if entry.named_alike else stated
+        path = self._lone_pictures_of(folder).get(name_key(picture_stem(name)), "")
+        picture_folder, _, picture_name = path.rpartition("/")
+        if not path or stated not in ("", picture_name):
+            return None
+        # Whether pictures of one folder may belong to annotations of another is settled by the first such pair.
+        pair = folder if entry.named_alike else entry.file, entry.split, picture_folder
+        if (admits := self._admits.get(pair)) is None:
+            admits = self._admits[pair] = bool(self._admitted([path], entry, self._nearest_scope(folder)))
+        return path if admits else None
+
+    def _find_lone_pictures(self, folder: str) -> dict[str, str]:
+        return self._nearest_scope(folder).by_lone_stem
+
+    def _nearest_scope(self, folder: str) -> Scope:
+        scopes = self._scopes_of(folder)
+        return next((scope for scope in scopes if scope.pictures), scopes[0])
 
     def find(self, entry: Entry) -> str | None:
         if entry.picture == entry.file and os.path.isfile(entry.file):  # noqa: PTH113 (once for each picture)
@@ -126,28 +101,32 @@ class _Search:
 
     def _matches(self, entry: Entry, name: str) -> list[str]:
         stem = name_key(picture_stem(name))
+        for scope in self._scopes_of(entry.file.rpartition("/")[0]):
+            matches = scope.by_stem.get(stem, [])
+            if len(matches) > 2:
+                matches = scope.by_folder_and_stem.get((folder_name(name), stem), matches)
+            if matches := self._admitted(matches, entry, scope):
+                return matches
+        return []
+
+    def _admitted(self, matches: list[str], entry: Entry, scope: Scope) -> list[str]:
+        """Those that lie where the entry's picture may."""
         folder, _, file_name = entry.file.rpartition("/")
         # A file that is named after its picture says nothing of splits.
         split, is_certain = self._split_of_file(folder, "" if entry.named_alike else file_name)
         if entry.split:
             split, is_certain = usual_split_name(entry.split), False
-        for scope in self._scopes_of(folder):
-            matches = scope.by_stem.get(stem, [])
-            if len(matches) > 2:
-                matches = scope.by_folder_and_stem.get((_folder_name(name), stem), matches)
-            if split and (is_certain or split in scope.splits) and (len(matches) > 1 or not entry.split):
-                # Splits often number their pictures alike, so another split's folder is no place to look.
-                matches = [path for path in matches if self._split_of_folder(path.rpartition("/")[0]) in (None, split)]
-            if self._is_particular(own := _own_folder(entry)):
-                matches = [path for path in matches if not self._is_anothers(path, own, scope)]
-            if matches:
-                return matches
-        return []
+        if split and (is_certain or split in scope.splits) and (len(matches) > 1 or not entry.split):
+            # Splits often number their pictures alike, so another split's folder is no place to look.
+            matches = [path for path in matches if self._split_of_folder(path.rpartition("/")[0]) in (None, split)]
+        if self._is_particular(own := _own_folder(entry)):
+            matches = [path for path in matches if not self._is_anothers(path, own, scope)]
+        return matches
 
-    def _is_anothers(self, path: str, own: str, scope: _Scope) -> bool:
+    def _is_anothers(self, path: str, own: str, scope: Scope) -> bool:
         """Cameras and videos number their pictures alike, so cam2/1.jpg never stands in for cam1/1.jpg."""
-        found = _folder_name(path)
-        if not self._is_particular(found) or own in path.lower().split("/"):
+        found = folder_name(path)
+        if not self._is_particular(found) or own in path.lower().split("/")[:-1]:
             return False
         return found in self._own_folders() or (path.rsplit("/", 2)[0], own) in scope.picture_folders
 
@@ -172,7 +151,7 @@ class _Search:
             findings.note("renamed picture", entry.file, entry.place, f'it names "{wanted}"; {matches[0]} is used')
         return matches[0]
 
-    def _make_scopes(self, folder: str) -> list[_Scope]:
+    def _make_scopes(self, folder: str) -> list[Scope]:
         """Where the pictures of a folder's annotations may be, nearest first. Never all of an arbitrary parent."""
         if images := self._request.images:
             return [self._scope_of(tuple(images.sources))]
@@ -185,12 +164,12 @@ class _Search:
             if neighbours := tuple(_neighbours(start)):
                 scopes.append(self._scope_of(neighbours))
             if _ANNOTATION_FOLDER.fullmatch(start.name):
-                scopes.append(_Scope((start.parent,)))
+                scopes.append(Scope((start.parent,)))
         return scopes
 
-    def _make_scope(self, folders: tuple[Path, ...]) -> _Scope:
+    def _make_scope(self, folders: tuple[Path, ...]) -> Scope:
         listed_already = (tree for tree in (self._request.tree, self._request.images) if tree)
-        return _Scope(folders, next((tree for tree in listed_already if tuple(tree.sources) == folders), Tree(folders)))
+        return Scope(folders, next((tree for tree in listed_already if tuple(tree.sources) == folders), Tree(folders)))
 
 
 def _neighbours(folder: Path) -> Iterator[Path]:
@@ -204,26 +183,13 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _has_pictures(names: list[str]) -> bool:
-    return any(name.lower().endswith(PICTURE_SUFFIXES) for name in names)
-
-
-def _folder_name(path: str) -> str:
-    return path.rpartition("/")[0].rpartition("/")[2].lower()
-
-
 def _own_folder(entry: Entry) -> str:
-    return _folder_name(entry.file if entry.named_alike else entry.picture.replace("\\", "/"))
+    return folder_name(entry.file if entry.named_alike else entry.picture.replace("\\", "/"))
 
 
-def _is_particular(folder_name: str) -> bool:
-    is_usual = PICTURE_FOLDER.fullmatch(folder_name) or _ANNOTATION_FOLDER.fullmatch(folder_name)
-    return bool(folder_name.strip(".")) and not is_usual and not split_in_path(folder_name)
-
-
-def _split_of(folder: str) -> str | None:
-    split = split_in_path("/".join(folder.split("/")[-2:]))
-    return split and usual_split_name(split)
+def _is_particular(name: str) -> bool:
+    is_usual = PICTURE_FOLDER.fullmatch(name) or _ANNOTATION_FOLDER.fullmatch(name)
+    return bool(name.strip(".")) and not is_usual and not split_in_path(name)
 
 
 def fit(entry: Entry, path: str) -> tuple[int, ...]:

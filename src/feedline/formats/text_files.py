@@ -40,6 +40,14 @@ def decode_text(content: bytes, path: Path | str) -> str:
     return Texts().decode(content, path)
 
 
+def is_surely_utf8(file: str) -> bool:
+    """Whether `Texts` reads the file as UTF-8, whatever the files beside it hold."""
+    with suppress(DataError):
+        content = _read_quickly(file)
+        return _stated_encoding(content, file) == "utf-8"
+    return False
+
+
 class Texts:
     """Reads files that were saved together. One class name says too little of its encoding; all of them say more.
 

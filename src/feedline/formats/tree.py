@@ -15,7 +15,7 @@ PICTURE_SUFFIXES = (
 )
 PICTURE_FOLDER = re.compile(r"(jpe?g|png)?_?(images?|imgs?|pictures?|photos?)|jpe?gs?", re.IGNORECASE)
 
-_CLUTTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+_HIDDEN = re.compile(r"/(?:\.|~\$|(?:__macosx|__pycache__|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini)/)")
 _SPLIT = re.compile(r"(?<![a-z])(trainval|train(?:ing)?|val(?:id(?:ation)?)?|eval|test(?:-dev|ing)?)(?![a-z])")
 _SPLIT_FOLDER = re.compile(rf"(?:(?:seg|obj|images?|labels?)[_-])?{_SPLIT.pattern}(?:[_-]?(?:\d+|set|data|images?))?")
 _SPLIT_SYNONYMS = {"training": "train", "valid": "val", "validation": "val", "eval": "val", "testing": "test"}
@@ -40,27 +40,50 @@ class Tree:
         for source in self.sources:
             for folder, names in walk(str(source)) if source.is_dir() else [(str(source.parent), [source.name])]:
                 found.setdefault(folder, []).extend(names)
-        return {folder: sorted(set(found[folder])) for folder in sorted(found)}
+        return {
+            folder: sorted(set(found[folder])) if len(self.sources) > 1 else found[folder] for folder in sorted(found)
+        }
 
     @cached_property
-    def _extensions(self) -> set[str]:
-        """Every format looks for its own files, and most find none."""
-        return {"." + name.rpartition(".")[2].lower() for names in self.folders.values() for name in names}
+    def _extensions(self) -> dict[str, set[str]]:
+        """Those in each folder. Every format looks for its own files, and most folders have one kind."""
+        return {folder: _extensions_of(names) for folder, names in self.folders.items()}
+
+    def names(self, *suffixes: str) -> dict[str, list[str]]:
+        """The names with these endings, for each folder that has any."""
+        last_parts, found = {suffix[suffix.rfind(".") :] for suffix in suffixes}, {}
+        for folder, extensions in self._extensions.items():
+            names = [] if extensions.isdisjoint(last_parts) else self.folders[folder]
+            if not extensions.issubset(suffixes):
+                names = [name for name in names if name.lower().endswith(suffixes)]
+            if names:
+                found[folder] = names
+        return found
 
     def files(self, *suffixes: str) -> list[str]:
         if suffixes not in self._by_suffix:
-            present = any(suffix[suffix.rfind(".") :] in self._extensions for suffix in suffixes)
-            self._by_suffix[suffixes] = [
-                f"{folder}/{name}"
-                for folder, names in (self.folders.items() if present else ())
-                for name in names
-                if name.lower().endswith(suffixes)
-            ]
+            found = self.names(*suffixes)
+            self._by_suffix[suffixes] = [f"{folder}/{name}" for folder, names in found.items() for name in names]
         return self._by_suffix[suffixes]
+
+    def subfolders(self, folder: Path) -> list[Path]:
+        return self._subfolders.get(str(folder), [])
+
+    @cached_property
+    def _subfolders(self) -> dict[str, list[Path]]:
+        return {parent: list(map(Path, folders)) for parent, folders in by_folder(self.folders).items()}
 
     def split_of(self, folder: str) -> str | None:
         """The split that a folder below the root stands for, as "train" does in train/images."""
         return split_in_path(folder.removeprefix(str(self.root)))
+
+
+def _extensions_of(names: list[str]) -> set[str]:
+    """In lower case and with their dots. A name without one counts as an extension itself."""
+    first = names[0][names[0].rfind(".") :] if names and "." in names[0] else "/"
+    if "/".join([*names, ""]).count(f"{first}/") == len(names) > 0:
+        return {first.lower()}
+    return {name[max(name.rfind("."), 0) :].lower() for name in names}
 
 
 def walk(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
@@ -82,12 +105,17 @@ def list_folder(folder: str | Path) -> tuple[list[str], list[str]]:
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
-                name = entry.name
-                if not name.startswith((".", "~$")) and name.lower() not in _CLUTTER:
-                    (subfolders if entry.is_dir() else names).append(name)
+                (subfolders if entry.is_dir() else names).append(entry.name)
     except OSError as error:
         raise DataError(f"{folder}: cannot be listed ({error.strerror})") from None
-    return sorted(names), sorted(subfolders)
+    return sorted(_visible(names)), sorted(_visible(subfolders))
+
+
+def _visible(names: list[str]) -> list[str]:
+    # One search tells that a large folder has nothing to leave out.
+    if not _HIDDEN.search("/".join(["", *names, ""]).lower()):
+        return names
+    return [name for name in names if not _HIDDEN.match(f"/{name.lower()}/")]
 
 
 def child(folder: Path, *names: str) -> Path | None:

@@ -4,31 +4,35 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
+
+import numpy as np
 
 from feedline.errors import DataError, UsageError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size, parse_xml
 from feedline.formats.text_files import Texts, read_start
 from feedline.formats.tree import Tree, by_folder, child, list_folder, name_key, picture_stem
+from feedline.formats.voc_columns import CORNERS, FLAGS, read_ordinary
 
 NAME = "voc"
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-FLAGS = ("difficult", "truncated")
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\s*[1-9],\d{3}\s*")
+_PRESENCE = re.compile(r".+\s(?:-1|0|1)")
 _FILES_SNIFFED = 20
 
 
 def find(tree: Tree) -> list[str]:
     return [
-        file
-        for folder, files in by_folder(tree.files(".xml")).items()
-        if any(_ROOT.search(read_start(file)) for file in files[:_FILES_SNIFFED]) or _is_voc_folder(Path(folder))
-        for file in files
+        f"{folder}/{name}"
+        for folder, names in tree.names(".xml").items()
+        if any(_ROOT.search(read_start(f"{folder}/{name}")) for name in names[:_FILES_SNIFFED])
+        or _is_voc_folder(Path(folder))
+        for name in names
     ]
 
 
@@ -38,27 +42,42 @@ def _is_voc_folder(folder: Path) -> bool:
 
 def read(files: list[str], request: Request) -> Annotations:
     collector = Collector(FLAGS)
-    image_ids = {file: number for number, file in enumerate(files)}
+    groups = by_folder(files)
+    ordinary = read_ordinary(files := list(chain(*groups.values())))
+    rows: list[int | None] = []
     datasets: dict[Path, dict[str, int | None]] = {}
-    for folder, group in by_folder(files).items():
-        split = request.tree.split_of(folder)
-        home = _home_of(Path(folder)) if request.tree.is_folders else None
-        rows = datasets.setdefault(home, {}) if home else {}
-        for file in group:
-            row = None
-            with request.reading(file):
-                row = collector.add(*read_file(file, image_ids[file], request.texts), split)
-            rows[_below_annotations(folder, home) + id_of(file)] = row
+    for folder, group in groups.items():
+        split, first = request.tree.split_of(folder), len(rows)
+        for image_id, entry in enumerate(ordinary.entries[first : first + len(group)], first):
+            rows.append(
+                collector.add(entry, (), split)
+                if entry
+                else _add_file(files[image_id], image_id, split, collector, request)
+            )
+        if home := _home_of(Path(folder), request.tree):
+            inner = _below_annotations(folder, home)
+            datasets.setdefault(home, {}).update(
+                zip((inner + id_of(file) for file in group), rows[first:], strict=True)
+            )
+    owners = np.array([row or 0 for row in rows], np.int64)[ordinary.objects.owners]
+    collector.add_columns(replace(ordinary.objects, owners=owners), ordinary.names)
     refuse_several(list(datasets), request.tree)
-    for home, rows in datasets.items():
-        for name, members in read_splits(home, ("Main", ".", "Segmentation"), rows, request).items():
+    for home, by_id in datasets.items():
+        for name, members in read_splits(home, ("Main", ".", "Segmentation"), by_id, request).items():
             collector.splits.setdefault(name, []).extend(members)
     return replace(collector.finish(), covers_folders=True)
 
 
-def _below_annotations(folder: str, home: Path | None) -> str:
+def _add_file(file: str, image_id: int, split: str | None, collector: Collector, request: Request) -> int | None:
+    """Its row, or None if it is left out."""
+    with request.reading(file):
+        return collector.add(*read_file(file, image_id, request.texts), split)
+    return None
+
+
+def _below_annotations(folder: str, home: Path) -> str:
     """Such as "video1/" for Annotations/video1: frames of videos repeat their names."""
-    return "".join(f"{part}/" for part in Path(folder).relative_to(home).parts[1:]) if home else ""
+    return "".join(f"{part}/" for part in Path(folder).relative_to(home).parts[1:])
 
 
 def id_of(file: str) -> str:
@@ -87,7 +106,7 @@ def _read_object(element: Element, number: int, size: tuple[int, int] | None) ->
         raise Malformed("<name> is missing")
     if len(boxes) != 1:
         raise Malformed(f"it has {len(boxes)} boxes" if boxes else "<bndbox> is missing")
-    box = _read_corners(list(map(boxes[0].findtext, _CORNERS)), size)
+    box = _read_corners(list(map(boxes[0].findtext, CORNERS)), size)
     return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in FLAGS})
 
 
@@ -98,17 +117,21 @@ def _read_corners(cells: list[Any], size: tuple[int, int] | None) -> list[float]
             return box
     except (TypeError, ValueError):
         pass
-    box = list(map(parse_number, cells, _CORNERS))
+    box = list(map(parse_number, cells, CORNERS))
     for cell, value in zip(cells, box, strict=True):
         if "," in cell and _THOUSANDS.fullmatch(cell) and 1000 * value <= max(size or (0,)):
             raise Malformed(f'"{cell.strip()}" could be {1000 * value:.0f} or {value:g}; write one of those')
     return box
 
 
-def _home_of(folder: Path) -> Path | None:
+def _home_of(folder: Path, tree: Tree) -> Path | None:
     """The folder that holds these annotations' ImageSets."""
+    if not tree.is_folders:
+        return None
+    if any(other.name.lower() == "imagesets" for other in tree.subfolders(folder)):
+        return folder
     nested = folder.parent.name.lower() == "annotations"
-    return next((home for home in (folder, *folder.parents[: 1 + nested]) if child(home, "ImageSets")), None)
+    return next((home for home in folder.parents[: 1 + nested] if child(home, "ImageSets")), None)
 
 
 def refuse_several(homes: list[Path], tree: Tree) -> None:
@@ -144,22 +167,23 @@ def _meant_by(line: str, split: str, by_stem: Mapping[str, list[str]]) -> list[s
 
 def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> list[int] | None:
     try:
-        lines = [
-            (number, line.strip())
-            for number, line in enumerate(request.texts.read(path).splitlines(), 1)
-            if line.strip()
-        ]
+        lines = list(map(str.strip, request.texts.read(path).splitlines()))
     except DataError as error:
         request.findings.fault("bad annotation", path, "", str(error).removeprefix(f"{path}: "), loses="the split")
         return None
-    if all(line not in rows and re.fullmatch(r".+\s(-1|0|1)", line) for _, line in lines):
+    ids = list(filter(None, lines))
+    if rows.keys().isdisjoint(ids) and all(map(_PRESENCE.fullmatch, ids)):
         # A second column says whether one class is present: such a list is no split.
         return None
+    if rows.keys() >= set(ids):
+        return [row for name in ids if (row := rows[name]) is not None]
     by_stem: dict[str, list[str]] = {}
     for name in rows:
         by_stem.setdefault(name_key(name.rpartition("/")[2]), []).append(name)
     members = []
-    for number, line in lines:
+    for number, line in enumerate(lines, 1):
+        if not line:
+            continue
         matches = [line] if line in rows else _meant_by(line, path.stem, by_stem)
         # ImageNet numbers its lines.
         matches = matches or _meant_by(re.sub(r"\s+\d+$", "", line), path.stem, by_stem)
