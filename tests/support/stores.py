@@ -58,7 +58,10 @@ def _weed_command(folder, port, others):
         for key, actions in rights.items()
     ]
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
-    names = ["s3.port.grpc", *(f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc"))]
+    names = [
+        "s3.port.grpc",
+        *(f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")),
+    ]
     return [
         *(weed(), "-logtostderr", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-master.raftHashicorp", "-master.electionTimeout=500ms"),

@@ -188,7 +188,8 @@ class Dataset(ABC):
 
         The pixels live in memory, or in a file in `directory` that other processes and later runs share. `limit`, as
         in "8GB", caps them; by default at half of what is free. `max_side` keeps larger pictures at that resolution;
-        their sizes and boxes stay as they are. With `device`, as in "cuda", they live in that GPU's memory.
+        their sizes and boxes stay as they are. With `device`, as in "cuda", they live on that GPU, for a loader
+        with the same `device`; by default in a quarter of its free memory.
         """
         from feedline.data.cached import Cached
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline import timing
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
@@ -43,8 +44,9 @@ class Mapped(View):
         return result
 
     def _samples(self, indices: Indices) -> list[Sample]:
-        schema = self.schema
-        return [make_sample(self._apply(sample), schema, sample.origin) for sample in self._parent._samples(indices)]
+        schema, samples = self.schema, self._parent._samples(indices)
+        with timing.stage("user"):
+            return [make_sample(self._apply(sample), schema, sample.origin) for sample in samples]
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
         samples = self._samples(indices)

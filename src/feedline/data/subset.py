@@ -43,7 +43,9 @@ class Subset(View):
 
     @property
     def _shuffle_name(self) -> str | None:
-        return self._parent._shuffle_name if self._is_whole else self._blocks and str(self._blocks)
+        if self._is_whole:
+            return self._parent._shuffle_name
+        return None if self._blocks is None else str(self._blocks)
 
     @property
     def _is_whole(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from feedline.errors import UsageError
 from feedline.stores.credentials import s3_options
-from feedline.stores.failures import Failure, failure_of
+from feedline.stores.failures import failure_of
 
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_", "FEEDLINE_STORE_")
 _PART_BYTES, _MOST_PARTS, _PARTS_AT_ONCE = 8 << 20, 10_000, 8

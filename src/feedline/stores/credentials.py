@@ -19,7 +19,7 @@ def s3_options() -> dict[str, Any]:
         options["endpoint"] = endpoint
     if importlib.util.find_spec("botocore") is None:
         return options
-    import botocore.session
+    import botocore.session  # type: ignore[import-untyped]
 
     session = botocore.session.get_session()
     profile = session.get_scoped_config()

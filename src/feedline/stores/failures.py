@@ -4,7 +4,7 @@ import re
 from http import HTTPStatus
 from typing import NamedTuple
 
-from feedline.errors import DataError, MissingFileError, UsageError
+from feedline.errors import MissingFileError, UsageError
 
 _STATUS = re.compile(r"status(?: code)?:? (\d{3})\b")
 _SERVER_CODE = re.compile(r"<Code>([A-Za-z]{1,40})</Code>")
@@ -40,7 +40,7 @@ _CREDENTIALS = {
 
 
 class StoreError(OSError):
-    """A store cannot be reached, or refuses. That is no fault of any sample, so it is never skipped."""
+    """A store cannot be reached, or refuses. That is no fault of any sample, so it is no DataError."""
 
 
 class DeniedError(StoreError):

@@ -154,13 +154,14 @@ class Location:
             state = {"e_tag": if_still.tag, "version": if_still.generation}
             mode = {name: value for name, value in state.items() if value is not None}
         try:
-            return Entry(self, len(content), *self._request("put", content, mode), modified_ns=time.time_ns())
+            tag, generation = self._request("put", content, mode)
         except ConflictError:
             # The other writer may have been an earlier try of ours, whose answer was lost.
             with suppress(MissingFileError):
                 if (found := self.read())[0] == content:
                     return found[1]
             raise
+        return Entry(self, len(content), tag, generation, time.time_ns())
 
     def upload(self, path: Path) -> None:
         """Whole or not at all; a large file goes in parts, several at once."""
