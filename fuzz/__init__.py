@@ -1,0 +1,1 @@
+"""Fuzzers and sanitizer runs. docs/reliability.md says how to run them."""

@@ -1,0 +1,118 @@
+// A file of sound frames, noise and damage: scanning must account for every byte, and reading must give
+// exactly the records that a thorough scan calls sound.
+
+#include "records/framing.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <numeric>
+#include <set>
+
+#include "fault.h"
+#include "records/crc32c.h"
+#include "records/shards.h"
+#include "target.h"
+
+namespace feedline {
+namespace {
+
+// One file serves all runs.
+struct Scratch {
+  std::string path = std::filesystem::temp_directory_path() / "feedline-fuzz-XXXXXX";
+  const int descriptor = mkstemp(path.data());
+
+  ~Scratch() { unlink(path.c_str()); }
+
+  void hold(const Memory& content) const {
+    const ssize_t size = content.size();
+    expect((size == 0 || pwrite(descriptor, content.data(), size, 0) == size) &&
+               ftruncate(descriptor, size) == 0,
+           "the scratch file can be written");
+  }
+};
+
+void add_frame(Memory& file, const Memory& payload) {
+  const size_t start = file.size();
+  file.resize(start + payload.size() + kFramingBytes);
+  std::copy(payload.begin(), payload.end(), file.begin() + start + kHeaderBytes);
+  seal_frame(file.data() + start, payload.size());
+}
+
+// A fuzzer cannot guess checksums, so its bytes are steps that build a file.
+Memory build_file(Input& input) {
+  enum Step { kRest, kFrame, kNoise, kFlip, kCut, kNest, kLongFrame };
+  constexpr size_t kLargestFile = 600 << 10;
+  Memory file;
+  while (input.more() && file.size() < kLargestFile) {
+    const int step = input.between(kRest, kLongFrame);
+    if (step == kRest || step == kNoise) {
+      const Bytes noise = step == kRest ? input.rest() : input.take(input.between(1, 40));
+      file.insert(file.end(), noise.data, noise.data + noise.size);
+    } else if (step == kFrame) {
+      add_frame(file, copy_of(input.take(input.between(0, 60))));
+    } else if (step == kLongFrame) {
+      add_frame(file, Memory(input.rarely() && input.rarely() ? 270'000 : input.between(0, 9000), 7));
+    } else if (step == kNest) {
+      add_frame(file, Memory(file.end() - std::min<size_t>(file.size(), input.between(0, 255)), file.end()));
+    } else if (!file.empty()) {
+      const size_t at = input.any<uint32_t>() % file.size();
+      step == kFlip ? void(file[at] ^= 1) : file.resize(at);
+    }
+  }
+  return file;
+}
+
+void check_reads(const File& file, const std::string& path, const Memory& content, const Scan& scan) {
+  std::set<int64_t> damaged;
+  for (const Damage& damage : scan.damage) damaged.insert(damage.record);
+  std::vector<uint32_t> sizes = scan.sizes;
+  std::vector<std::unique_ptr<Shard>> shards;
+  shards.push_back(
+      std::make_unique<Shard>(path, file.size(), file.modified_ns(), sizes.data(), sizes.size()));
+
+  // Backwards, so that the plan has to sort them.
+  std::vector<Place> sound;
+  for (int64_t record = sizes.size() - 1; record >= 0; --record) {
+    if (damaged.count(record) == 0) sound.push_back({0, record});
+  }
+  const ReadPlan plan(shards, sound);
+  Memory buffer(plan.buffer_size());
+  const std::vector<Bytes> payloads = plan.read(buffer.data());
+  for (size_t i = 0; i < sound.size(); ++i) {
+    const int64_t record = sound[i].record;
+    const Bytes frame{content.data() + shards[0]->offset(record), scan.sizes[record]};
+    expect(same(payloads[i], payload_of(frame)), "a sound record is read as it lies in the file");
+  }
+
+  if (damaged.empty()) return;
+  const ReadPlan doomed(shards, {{0, *damaged.begin()}});
+  try {
+    doomed.read(Memory(doomed.buffer_size()).data());
+    expect(false, "a damaged record is refused");
+  } catch (const Fault&) {
+  }
+}
+
+}  // namespace
+
+void fuzz(Input input) {
+  static const Scratch scratch;
+  const Memory content = build_file(input);
+  const Bytes whole = bytes_of(content);
+  expect(crc32c(whole) == portably([&] { return crc32c(whole); }), "both checksums agree");
+  frame_fault(whole);
+
+  scratch.hold(content);
+  const File file(scratch.path, 0);
+  const Scan quick = scan_frames(file, false), thorough = scan_frames(file, true);
+  for (const Scan* scan : {&quick, &thorough}) {
+    expect(std::accumulate(scan->sizes.begin(), scan->sizes.end(), size_t{0}) == content.size(),
+           "a scan accounts for every byte");
+  }
+  expect(!thorough.damage.empty() || (quick.damage.empty() && quick.sizes == thorough.sizes),
+         "both scans agree on a sound file");
+  check_reads(file, scratch.path, content, thorough);
+}
+
+}  // namespace feedline

@@ -1,0 +1,161 @@
+"""Sound inputs for each target to start from, made from the demo's drawings."""
+
+import io
+import itertools
+import random
+import struct
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+import feedline as fl
+from feedline.cli import landscapes
+from fuzz.packs import Indexes, Manifests
+
+
+def _noise(count: int, size: int) -> Iterator[bytes]:
+    """For a target that reads its input as choices, all of which are sound."""
+    chance = random.Random(0)
+    return (chance.randbytes(chance.randint(size // 4, size)) for _ in range(count))
+
+
+def _varint(value: int) -> bytes:
+    value %= 1 << 64
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def _field(number: int, content: int | bytes) -> bytes:
+    if isinstance(content, int):
+        return _varint(number << 3) + _varint(content)
+    return _varint(number << 3 | 2) + _varint(len(content)) + content
+
+
+def _entry(key: bytes, value: bytes) -> bytes:
+    return _field(1, _field(1, key) + _field(2, value))
+
+
+def _saved(picture: PIL.Image.Image, format: str, **options: object) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, format, **options)
+    return file.getvalue()
+
+
+def _drawing(seed: int, size: tuple[int, int]) -> PIL.Image.Image:
+    return landscapes.draw_landscape(seed)[0].resize(size)
+
+
+def _record_file() -> bytes:
+    picture, things = landscapes.draw_landscape(0)
+    records = [
+        {"image": _saved(picture.resize((8, 8)), "PNG"), "boxes": np.float32([thing.box for thing in things])},
+        {"names": [thing.name for thing in things], "text": "näher 🎈", "tensor": next(tensors())},
+        {"ids": [0, 1, 127, 128, 300, 50_000, 1 << 21, 1 << 28, 1 << 40, -1] * 3, "label": 3},
+        {f"key{number}": number for number in range(14)},
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "seed.tfrecord")
+        with fl.RecordWriter(path) as writer:
+            for record in records:
+                writer.write(record)
+        return path.read_bytes()
+
+
+def framing() -> Iterator[bytes]:
+    yield b"\0" + _record_file()
+    yield from (bytes([step]) + noise for step, noise in zip(itertools.cycle([1, 6]), _noise(30, 200)))
+
+
+def examples() -> Iterator[bytes]:
+    choices, frames = bytes(9), _record_file()
+    while frames:
+        end = 12 + int.from_bytes(frames[:8], "little")
+        yield choices + frames[12:end]
+        frames = frames[end + 4 :]
+    unpacked_integers = _field(3, _field(1, 5) + _field(1, -7))
+    unpacked_floats = _field(2, b"\x0d" + struct.pack("<f", 1.5))
+    strings = _field(1, _field(1, b"kite") + _field(1, b""))
+    unknown_group = b"\x2b" + _field(1, 1) + b"\x2c"
+    context = _entry(b"a", unpacked_integers) + _entry(b"b", unpacked_floats + strings) + _entry(b"a", b"")
+    steps = _entry(b"steps", _field(1, unpacked_integers) * 3) + _entry(b"words", _field(1, strings) + _field(1, b""))
+    yield choices + _field(1, context) + unknown_group
+    yield choices + _field(1, context) + _field(2, steps)
+
+
+def tensors() -> Iterator[bytes]:
+    def tensor(dtype: int, shape: list[int], values: bytes) -> bytes:
+        return _field(1, dtype) + _field(2, b"".join(_field(2, _field(1, length)) for length in shape)) + values
+
+    yield tensor(1, [2, 3], _field(4, bytes(range(24))))
+    yield tensor(2, [], _field(6, struct.pack("<d", 0.5)))
+    yield tensor(3, [4, 4], _field(7, _varint(1) + _varint(-2)))
+    yield tensor(7, [2], _field(8, b"tree") + _field(8, b"car"))
+    yield tensor(9, [1], _field(3, 0) + _field(10, 1 << 40))
+    yield tensor(19, [0, 3], b"")
+
+
+def _jpegs() -> Iterator[bytes]:
+    styles = [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_blocks": 2}, {"quality": 100}]
+    for seed, size in enumerate([(17, 9), (70, 37)]):
+        picture = _drawing(seed, size)
+        for style, subsampling in itertools.product(styles, ["4:4:4", "4:2:2", "4:2:0"]):
+            yield _saved(picture, "JPEG", subsampling=subsampling, **style)
+        yield _saved(picture.convert("L"), "JPEG")
+        yield _saved(picture, "JPEG", keep_rgb=True)
+
+
+def jpegs() -> Iterator[bytes]:
+    return (choices[:6] + jpeg for choices, jpeg in zip(_noise(1000, 24), _jpegs(), strict=False))
+
+
+def headers() -> Iterator[bytes]:
+    picture = _drawing(0, (9, 5))
+    for format, byte_order in itertools.product(["JPEG", "PNG"], "<>"):
+        exif = PIL.Image.Exif()
+        exif.endian, exif[0x0112], exif[0x010F] = byte_order, 6, "feedline"
+        yield _saved(picture, format, exif=exif)
+    yield _saved(picture.convert("CMYK"), "JPEG", progressive=True)
+    yield _saved(picture.convert("P"), "PNG")
+
+
+def xml() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        landscapes.write_voc(Path(folder), 2)
+        yield from (path.read_bytes() for path in sorted(Path(folder).rglob("*.xml")))
+    yield (
+        '\ufeff<?xml version="1.0" encoding="UTF-8"?>\r\n<!-- drawn --><v:Annotations xmlns:v="urn:drawn">'
+        """<image id='0' name="a &amp; b&#x2e;jpg"><box label="näh&#101;r" xtl="1,5"/><![CDATA[<kept>]]></image>"""
+        "<?note x?>&lt;&gt;&quot;&apos;</v:Annotations>"
+    ).encode()
+    yield b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'
+
+
+def _choices_and_files(kind: type[Indexes] | type[Manifests]) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from kind(Path(folder)).seeds()
+    yield from _noise(20, 16)
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "example": examples,
+    "framing": framing,
+    "header": headers,
+    "index": lambda: _choices_and_files(Indexes),
+    "jpeg": jpegs,
+    "manifest": lambda: _choices_and_files(Manifests),
+    "ragged": lambda: _noise(40, 80),
+    "render": lambda: _noise(200, 400),
+    "tensor": tensors,
+    "xml": xml,
+}
+
+
+def write_seeds(target: str, folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number, seed in enumerate(SEEDS[target]()):
+        paths.append(folder / f"{number:03}")
+        paths[-1].write_bytes(seed)
+    return paths
