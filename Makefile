@@ -3,7 +3,12 @@
 #   make demo             draw a small dataset, pack it, load an epoch and write a preview
 #   make demo DATA=path   the same on your own data
 #   make test | lint | bench    ARGS="..." goes to pytest, or to the benchmark
+#   make dist             the sdist and a repaired wheel, in dist/
 #   make clean
+#
+# docs/reliability.md describes the deeper checks:
+#   make fuzz SECONDS=600 JOBS=2
+#   make test-native | test-races | test-aarch64 | test-without-libjpeg | test-packages
 
 PYTHON ?= python3
 VENV := .venv
@@ -11,9 +16,12 @@ BIN := $(VENV)/bin
 STAMPS := $(VENV)/stamps
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := torch==2.14.1 torchvision==0.29.1
+JOBS := 2
+SECONDS := 60
 
 # Folders are listed too, so that removing a file rebuilds.
 NATIVE := $(shell find native) CMakeLists.txt
+CPP := $(shell find native fuzz -name '*.cpp' -o -name '*.h')
 BUILT := $(STAMPS)/built-$(FEEDLINE_WERROR)-$(FEEDLINE_LIBJPEG)
 # The build tools stay in .venv, not in a fresh environment each time, so a rebuild compiles only what changed.
 INSTALL := $(PIP) --no-build-isolation --editable
@@ -23,14 +31,14 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport DATA
 export DEMO_DATA := $(if $(filter command line,$(origin DATA)),$(value DATA))
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench dist fuzz clean test-native test-races test-aarch64 test-without-libjpeg test-packages
 .NOTPARALLEL:
 
 demo: $(BUILT)
 	@$(BIN)/feedline demo $${DEMO_DATA:+-- "$$DEMO_DATA"}
 
 test: $(BUILT) $(STAMPS)/test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # mypy reads the types of torch and the other test dependencies.
 lint: $(BUILT) $(STAMPS)/test $(STAMPS)/lint
@@ -38,13 +46,35 @@ lint: $(BUILT) $(STAMPS)/test $(STAMPS)/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run -Werror $(filter %.cpp %.h,$(NATIVE))
+	$(BIN)/clang-format --dry-run -Werror $(CPP)
 
 bench: $(BUILT) $(STAMPS)/bench
 	$(BIN)/python -m benchmarks.loaders $(ARGS)
 
+dist: $(STAMPS)/dist
+	$(BIN)/python release/packages.py
+
+fuzz: $(BUILT) $(STAMPS)/fuzz
+	$(BIN)/python -m fuzz --seconds $(SECONDS) --jobs $(JOBS) $(ARGS)
+
+test-native: $(BUILT)
+	$(BIN)/python -m fuzz --replay 2000 --jobs $(JOBS) $(ARGS)
+
+test-races: $(BUILT)
+	$(BIN)/python -m fuzz.races
+
+test-aarch64: $(BUILT)
+	$(BIN)/python -m fuzz --replay 2000 --aarch64 --jobs $(JOBS) $(ARGS)
+
+# The next target that is made builds with libjpeg-turbo again.
+test-without-libjpeg:
+	$(MAKE) test FEEDLINE_LIBJPEG=OFF
+
+test-packages: $(STAMPS)/dist
+	$(BIN)/python release/packages.py --try
+
 clean:
-	rm -rf $(VENV) build feedline-demo
+	rm -rf $(VENV) build dist feedline-demo
 
 $(STAMPS)/tools: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "feedline needs Python 3.11 or later: run make with PYTHON=python3.11")'
@@ -63,4 +93,12 @@ $(BUILT): $(STAMPS)/tools $(NATIVE)
 $(STAMPS)/test $(STAMPS)/lint $(STAMPS)/bench: $(STAMPS)/%: $(STAMPS)/tools
 	@echo "Installing what 'make $*' needs (several gigabytes the first time)"
 	@$(INSTALL) '.[$*]' $(TORCH)
+	@touch $@
+
+$(STAMPS)/fuzz: $(STAMPS)/tools
+	@$(INSTALL) '.[fuzz]'
+	@touch $@
+
+$(STAMPS)/dist: $(STAMPS)/tools
+	@$(PIP) auditwheel build patchelf
 	@touch $@
