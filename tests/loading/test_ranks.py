@@ -8,17 +8,15 @@ import torch
 from hypothesis import given, strategies as st
 
 import feedline as fl
-from feedline import collate as C
 from feedline.loading import ranks
-from support.loading import Computed, Rows, Stream, draws, indices, many_workers, output_of, start_python
+from support.loading import Computed, Rows, Stream, draws, many_workers, output_of, start_python
 
 pytestmark = many_workers
-PAD = C.Collate(C.Pad())
 
 
 def on_ranks(count, data, batch_size, **options):
     loaders = [fl.DataLoader(data, batch_size, rank=rank, world_size=count, **options) for rank in range(count)]
-    parts = [[batch.tolist() for batch in loader] for loader in loaders]
+    parts = [[batch.tolist() for batch in loader.set_epoch(0) or loader] for loader in loaders]
     assert list(map(len, parts)) == list(map(len, loaders))
     return parts
 
@@ -48,16 +46,15 @@ def test_drop_last_leaves_whole_global_batches_and_repeats_nothing(size, batch_s
     assert len(seen) == len(set(seen)) == size - size % (batch_size * count)
 
 
-@pytest.mark.parametrize("count", [2, 3, 4])
-def test_token_budgets_have_equal_steps(count):
-    def part(rank):
-        sampler = fl.BucketSampler(Rows(101), max_tokens=60)
-        loader = fl.DataLoader(Rows(101), batch_sampler=sampler, collate_fn=PAD, rank=rank, world_size=count)
-        batches = indices(loader)
-        assert len(batches) == len(loader) == -(-len(sampler) // count)
-        return batches
-
-    assert set(flat(map(part, range(count)))) == set(range(101))
+@given(st.lists(st.integers(0, 60), max_size=101), st.none() | st.integers(1, 9), st.booleans(), st.integers(1, 5))
+def test_buckets_have_equal_steps_and_repeat_fewer_samples_than_ranks(lengths, batch_size, has_budget, count):
+    data, budget = range(len(lengths)), 60 if has_budget or batch_size is None else None
+    parts = on_ranks(count, data, 1, batch_sampler=fl.BucketSampler(data, batch_size, max_tokens=budget, by=lengths))
+    assert len(set(map(len, parts))) == 1
+    assert set(flat(parts)) == set(data) and len(flat(parts)) < len(data) + count
+    for batch in (batch for part in parts for batch in part):
+        assert 0 < len(batch) <= (batch_size or len(batch))
+        assert budget is None or len(batch) * max(lengths[index] for index in batch) <= budget
 
 
 @pytest.mark.parametrize("workers", [{}, {"num_workers": 1}, {"worker_type": "thread"}])

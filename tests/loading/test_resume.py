@@ -95,8 +95,8 @@ def test_one_ranks_state_resumes_on_three_with_the_same_augmentation(voc_root):
     ("change", "message"),
     [
         ({"dataset": Rows(21)}, "samples is 20 there and 21 here"),
-        ({"dataset": Rows(40)[20:]}, "data_digest"),
-        ({"dataset": Rows(40)[20:].map(dict)}, "data_digest"),
+        ({"dataset": Rows(40)[20:]}, "other data"),
+        ({"dataset": Rows(40)[20:].map(dict)}, "other data"),
         ({"batch_size": 8}, "global_batch_size is 4 there and 8 here"),
         ({"rank": 0, "world_size": 2}, "global_batch_size is 4 there and 8 here"),
         ({"shuffle": False}, "shuffle is True there and False here"),

@@ -2,5 +2,6 @@
 
 from feedline.loading.buckets import BucketSampler
 from feedline.loading.loader import DataLoader
+from feedline.loading.weighting import balance, mix
 
-__all__ = ["BucketSampler", "DataLoader"]
+__all__ = ["BucketSampler", "DataLoader", "balance", "mix"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.data.arrays import Array, Indices
+from feedline.data.arrays import Indices
 from feedline.data.randomness import Permutation, hash_key, hash_words
 from feedline.errors import UsageError
 from feedline.loading.arguments import at_least, is_stream
@@ -15,6 +15,7 @@ from feedline.loading.epochs import Epochs
 from feedline.loading.order import Ticket
 from feedline.loading.ranks import Share
 from feedline.loading.sizes import sizes_by
+from feedline.loading.weighting import Weighted
 
 _BUCKET_RATIO = 1.02
 """Sizes this close count as equal, so that a sample meets other companions in every epoch."""
@@ -40,8 +41,10 @@ class BucketSampler:
             raise UsageError("BucketSampler needs batch_size, max_tokens or both")
         if is_stream(data):
             raise UsageError("BucketSampler needs a dataset with a length and an index; fl.pack makes one of a stream")
-        most_samples = len(data) + 1 if batch_size is None else at_least(1, "batch_size", batch_size)
-        budget = None if max_tokens is None else at_least(1, "max_tokens", max_tokens)
+        if isinstance(data, Weighted) and data._epoch_size != len(data):
+            raise UsageError("a BucketSampler's epoch is the whole dataset, so leave epoch_size out")
+        self._batch_size = None if batch_size is None else at_least(1, "batch_size", batch_size)
+        self._budget = budget = None if max_tokens is None else at_least(1, "max_tokens", max_tokens)
         sizes = sizes_by(data, by, needs_tokens=budget is not None)
         if budget is not None and sizes.max(initial=0) > budget:
             raise UsageError(
@@ -50,10 +53,13 @@ class BucketSampler:
             )
         self._seed, self._epochs = operator.index(seed), Epochs()
         self._buckets = np.floor(np.log(np.maximum(sizes, 1e-9, dtype=float)) / np.log(_BUCKET_RATIO)).astype(np.int16)
-        self._starts = _batch_starts(sizes, self._buckets, most_samples, budget)
+        _, members, self._counts = np.unique(self._buckets, return_inverse=True, return_counts=True)
+        self._longest = np.zeros(len(self._counts))
+        np.maximum.at(self._longest, members, sizes)
+        self._starts_by_ranks: dict[int, Indices] = {}
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self._starts(1)) - 1
 
     def __iter__(self) -> Iterator[list[int]]:
         # As a generator it takes an epoch only once it is read: torch's loader calls `iter` twice for one pass.
@@ -64,40 +70,39 @@ class BucketSampler:
         """Make the next pass that epoch."""
         self._epochs.choose(epoch)
 
+    def _starts(self, ranks: int) -> Indices:
+        """Where global batches start among the samples sorted by bucket. It holds for any order within the buckets."""
+        if ranks not in self._starts_by_ranks:
+            most = self._batch_size or len(self._buckets) + 1
+            starts, first = [0], 0
+            for length, count in zip(self._longest.tolist(), self._counts.tolist(), strict=True):
+                fitting = ranks * (min(int(self._budget // length), most) if self._budget and length else most)
+                if first - starts[-1] >= fitting:
+                    starts.append(first)
+                first += count
+                starts += range(starts[-1] + fitting, first, fitting)
+            self._starts_by_ranks[ranks] = np.array([*starts, first] if first else starts)
+        return self._starts_by_ranks[ranks]
+
 
 @dataclass(frozen=True)
 class BucketOrder:
-    """The ranks deal out the batches, and the epoch wraps round until each has as many."""
+    """The ranks deal out each global batch, so all have samples of like size in a step and none waits for another."""
 
     sampler: BucketSampler
     share: Share
 
     def __len__(self) -> int:
-        return -(-len(self.sampler) // self.share.ranks)
+        return len(self.sampler._starts(self.share.ranks)) - 1
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        buckets, starts, own_seed = self.sampler._buckets, self.sampler._starts.tolist(), self.sampler._seed
+        (rank, ranks), buckets, own_seed = self.share, self.sampler._buckets, self.sampler._seed
+        starts = self.sampler._starts(ranks).tolist()
         shuffled = hash_words(hash_key(own_seed, epoch, "buckets"), np.arange(len(buckets), dtype=np.uint64)).argsort()
         indices = shuffled[buckets[shuffled].argsort(kind="stable")]
-        turns = (np.arange(first_step, len(self)) * self.share.ranks + self.share.rank) % len(self.sampler)
-        batches = Permutation(len(self.sampler), hash_key(own_seed, epoch, "batches"))[turns]
+        batches = Permutation(len(self), hash_key(own_seed, epoch, "batches"))[np.arange(first_step, len(self))]
         for step, batch in enumerate(batches.tolist(), first_step):
             start, end = starts[batch : batch + 2]
-            yield Ticket(seed, epoch, step, np.arange(start, end), indices[start:end])
-
-
-def _batch_starts(sizes: Array, buckets: Array, most_samples: int, budget: int | None) -> Indices:
-    """Where batches start among the samples sorted by bucket. It holds for any order within the buckets."""
-    if budget is None:
-        return np.append(np.arange(0, len(sizes), most_samples), len(sizes))
-    _, members, counts = np.unique(buckets, return_inverse=True, return_counts=True)
-    longest = np.zeros(len(counts))
-    np.maximum.at(longest, members, sizes)
-    starts, first = [0], 0
-    for length, count in zip(longest.tolist(), counts.tolist(), strict=True):
-        fitting = min(int(budget // length), most_samples) if length else most_samples
-        if first - starts[-1] >= fitting:
-            starts.append(first)
-        first += count
-        starts += range(starts[-1] + fitting, first, fitting)
-    return np.array([*starts, first] if first else starts)
+            # Only the last batch can have fewer samples than there are ranks. It wraps round until each has as many.
+            positions = np.arange(start + rank, end + rank if end == len(indices) else end, ranks)
+            yield Ticket(seed, epoch, step, positions, indices[start + (positions - start) % (end - start)])

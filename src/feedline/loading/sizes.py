@@ -22,7 +22,7 @@ def sizes_by(data: Any, by: Any, *, needs_tokens: bool) -> Array:
     if len(data) == 0:
         return np.zeros(0)
     if not isinstance(by, str):
-        sizes = np.array([by(sample) for sample in _samples(data)]) if callable(by) else as_array(by)
+        sizes = np.array([by(sample) for sample in samples_of(data)]) if callable(by) else as_array(by)
         if (
             sizes.shape != (len(data),)
             or sizes.dtype.kind not in "iuf"
@@ -51,11 +51,11 @@ def _lengths(data: Any, name: str | None, needs_tokens: bool) -> Array:
         if (known := data._lengths(field)) is not None:
             return known
         if data.schema[field].is_ragged:
-            columns = _columns(data, field)
+            columns = columns_of(data, field)
             return np.concatenate([c.lengths if isinstance(c, Ragged) else list(map(len, c)) for c in columns])
-        values: Iterator[Any] = (value for column in _columns(data, field) for value in column)
+        values: Iterator[Any] = (value for column in columns_of(data, field) for value in column)
     else:
-        values = map(pick, _samples(data))
+        values = map(pick, samples_of(data))
     shapes = [_shape(value, index) for index, value in enumerate(values)]
     rank = min(map(len, shapes))
     lengths = np.array([shape[:rank] for shape in shapes])
@@ -111,8 +111,8 @@ def _picture_sizes(data: Any) -> Array:
         if names:
             name = "image" if "image" in names else names[0]
             known = data._picture_sizes(name)
-            return np.concatenate([column.sizes for column in _columns(data, name)]) if known is None else known
-    return np.array([_picture_size(sample, index) for index, sample in enumerate(_samples(data))])
+            return np.concatenate([column.sizes for column in columns_of(data, name)]) if known is None else known
+    return np.array([_picture_size(sample, index) for index, sample in enumerate(samples_of(data))])
 
 
 def _picture_size(sample: Any, index: int) -> tuple[int, int]:
@@ -133,11 +133,15 @@ def _chunks(size: int) -> Iterator[Array]:
     return (np.arange(start, min(start + _SAMPLES_PER_READ, size)) for start in range(0, size, _SAMPLES_PER_READ))
 
 
-def _columns(data: Dataset, field: str) -> Iterator[Any]:
+def columns_of(data: Dataset, field: str) -> Iterator[Any]:
     return (data._read(indices, [field])[field] for indices in _chunks(len(data)))
 
 
-def _samples(data: Any) -> Iterator[Any]:
-    read_all = getattr(data, "__getitems__", None)
+def samples_of(data: Any) -> Iterator[Any]:
     for indices in _chunks(len(data)):
-        yield from read_all(indices.tolist()) if read_all else (data[index] for index in indices.tolist())
+        yield from read_samples(data, indices.tolist())
+
+
+def read_samples(data: Any, indices: list[int]) -> Any:
+    read_all = getattr(data, "__getitems__", None)
+    return read_all(indices) if read_all else [data[index] for index in indices]

@@ -1,0 +1,146 @@
+"""Telling one dataset from another at a bounded cost, and by content alone: data may be moved, or packed."""
+
+import hashlib
+import sys
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedline.data.arrays import Indices, as_array, is_tensor
+from feedline.data.dataset import Dataset
+from feedline.data.joined import Joined
+from feedline.data.ragged import Ragged
+from feedline.data.subset import Subset
+from feedline.data.table import Table
+from feedline.data.views import View
+from feedline.errors import DataError
+from feedline.loading.weighting import Weighted
+from feedline.loading.weighting.mixing import Chained
+
+Digests: TypeAlias = dict[str, str | None]
+"""What was looked at, and its digest. None where that would have cost too much, or failed."""
+
+_SPREAD = 16
+_MOST_SAMPLES_READ, _MOST_BYTES_READ = 1 << 20, 128 << 20
+_MOST_SIZES = 1 << 22
+_SAMPLES_PER_READ = 4096
+_VALUES_OF_AN_ARRAY = 256
+
+_known: "weakref.WeakKeyDictionary[Dataset, Digests]" = weakref.WeakKeyDictionary()
+
+
+def digests_of(data: Any) -> Digests:
+    """No code of the user's is run: it may be random, or slow."""
+    if isinstance(data, Weighted):
+        return digests_of(data._source)
+    if isinstance(data, Dataset):
+        if data not in _known:
+            _known[data] = _of_dataset(data)
+        return dict(_known[data])
+    torch_data = sys.modules.get("torch.utils.data")
+    if type(data) is getattr(torch_data, "Subset", None):
+        return {**digests_of(data.dataset), "choice of samples": _of_rows(data.indices, digests_of(data.dataset))}
+    if type(data) in (Chained, getattr(torch_data, "ConcatDataset", None)):
+        return _joined(data.datasets)
+    if type(data) in (list, tuple, range, np.ndarray, getattr(torch_data, "TensorDataset", None)):
+        return {"some samples": digest([_values(data[index]) for index in _spread(len(data)).tolist()])}
+    return {}
+
+
+def digest(*parts: Any) -> str:
+    hasher = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        hasher.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return hasher.hexdigest()
+
+
+def _of_dataset(data: Dataset) -> Digests:
+    if data._runs_user_code:
+        if isinstance(data, Joined):
+            return _joined(data._parts)
+        if not isinstance(data, View):
+            return {}
+        given = digests_of(data._parent)
+        return {**given, "choice of samples": _of_rows(data._rows, given)} if isinstance(data, Subset) else given
+    is_near = data._blocks is None
+    is_small = all(isinstance(source, Table) for source in _sources(data) if not isinstance(source, View | Joined))
+    is_small |= len(data) * (data._bytes_per_sample or 0) <= _MOST_BYTES_READ
+    digests = {"some samples": _of_samples(data, [_spread(len(data))]), "all samples": None}
+    if is_near and is_small and len(data) <= _MOST_SAMPLES_READ:
+        starts = range(0, len(data), _SAMPLES_PER_READ)
+        chunks = (np.arange(start, min(start + _SAMPLES_PER_READ, len(data))) for start in starts)
+        digests["all samples"] = _of_samples(data, chunks)
+    has_few_sizes = is_near and max(map(len, _sources(data))) <= _MOST_SIZES
+    for name, field in data.schema.items():
+        if field.dtype == "image" or field.is_ragged or field.dtype == "text":
+            find = data._picture_sizes if field.dtype == "image" else data._lengths
+            sizes = find(name) if has_few_sizes else None
+            digests[f"sizes of {name}"] = None if sizes is None else digest(sizes.astype("<i8").tobytes())
+    return digests
+
+
+def _sources(data: Dataset) -> Iterator[Dataset]:
+    """It, and all that it is made of."""
+    yield data
+    for part in data._parts if isinstance(data, Joined) else [data._parent] if isinstance(data, View) else []:
+        yield from _sources(part)
+
+
+def _of_samples(data: Dataset, chunks: Iterable[Indices]) -> str | None:
+    """Of their numbers and texts."""
+    names = sorted(name for name, field in data.schema.items() if field.is_number or field.dtype == "text")
+    so_far, size = digest(data.classes), 0
+    with suppress(DataError):
+        for indices in chunks if names else ():
+            batch = data._read(indices, names)
+            pieces = [piece for name in names for piece in _bytes_of(batch[name])]
+            if (size := size + sum(map(len, pieces))) > _MOST_BYTES_READ:
+                return None
+            so_far = digest(so_far, *pieces)
+        return so_far
+    return None
+
+
+def _bytes_of(column: Any) -> Iterator[bytes]:
+    if isinstance(column, Ragged):
+        yield from _bytes_of(column.lengths)
+        yield from _bytes_of(column.values)
+    elif column.dtype.kind in "biuf":
+        yield column.astype(column.dtype.newbyteorder("<"), copy=False).tobytes()
+    elif column.size and isinstance(column.flat[0], np.ndarray):
+        yield from (piece for array in column.flat for piece in _bytes_of(array))
+    else:
+        yield "\0".join(map(str, column.flat)).encode(errors="surrogatepass")
+
+
+def _of_rows(rows: Any, of_parent: Digests) -> str:
+    own = rows if isinstance(rows, range) else as_array(rows).astype("<i8").tobytes()
+    return digest(own, of_parent.get("choice of samples"))
+
+
+def _joined(parts: Sequence[Any]) -> Digests:
+    each = [digests_of(part) for part in parts]
+    found = {name: [own.get(name, "") for own in each] for digests in each for name in digests}
+    return {name: None if None in values else digest(values) for name, values in found.items()}
+
+
+def _spread(size: int) -> Indices:
+    return np.linspace(0, size - 1, min(size, _SPREAD)).astype(np.int64)
+
+
+def _values(sample: Any) -> Any:
+    """The numbers and texts in it; other objects have no lasting form."""
+    if isinstance(sample, str | int | float):
+        return sample
+    if isinstance(sample, Mapping):
+        return [_values(value) for value in sample.values()]
+    if isinstance(sample, list | tuple):
+        return len(sample), [_values(value) for value in sample[:_VALUES_OF_AN_ARRAY]]
+    if isinstance(sample, np.ndarray | np.generic) or is_tensor(sample):
+        # Sparse and nested tensors cannot be flattened.
+        with suppress(RuntimeError):
+            return tuple(sample.shape), _values(sample.reshape(-1)[:_VALUES_OF_AN_ARRAY].tolist())
+    return None

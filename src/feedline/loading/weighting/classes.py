@@ -1,0 +1,98 @@
+"""Finding the classes that each sample shows."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices, as_array, is_tensor, offsets_of
+from feedline.data.dataset import Dataset
+from feedline.data.ragged import Ragged, owners
+from feedline.data.views import LABEL_FIELDS
+from feedline.errors import DataError, UsageError, did_you_mean, listed
+from feedline.loading.sizes import columns_of, samples_of
+
+
+def classes_by(data: Any, by: Any) -> Ragged:
+    """Each sample's classes, numbered from 0 with no gaps."""
+    if by is None or isinstance(by, str):
+        found = _from_columns(data, by) if isinstance(data, Dataset) else _from_samples(data, by)
+    elif callable(by):
+        found = _from_values(map(by, samples_of(data)))
+    elif not hasattr(by, "__len__") or isinstance(by, Mapping) or len(by) != len(data):
+        raise UsageError(f"by is a field's name, a function, or the classes of each of the {len(data)} samples")
+    else:
+        found = _from_array(as_array(by)) if is_tensor(by) or isinstance(by, np.ndarray) else _from_values(by)
+    values = found.values
+    if values.dtype.kind == "f" and len(odd := np.flatnonzero(values != np.floor(values))):
+        raise UsageError(
+            f"sample {owners(found.offsets)[odd[0]]} has the class {values[odd[0]]}, and classes are whole numbers "
+            "or names; put such values into bins, or if they are weights, pass them as weights="
+        )
+    try:
+        return Ragged(np.unique(values, return_inverse=True)[1], found.offsets)
+    except TypeError:
+        kinds = listed(sorted({type(value).__name__ for value in values}))
+        raise DataError(f"classes are all whole numbers or all names, and these are of the types {kinds}") from None
+
+
+def _from_columns(data: Dataset, by: str | None) -> Ragged:
+    name = _field(data.schema, by)
+    field = data.schema[name]
+    if not (field.is_number or field.dtype in ("text", "bytes")) or len(field.shape) > 1:
+        raise UsageError(f'"{name}" is {field}, which names no classes; pass a function of a sample as `by`')
+    columns = list(columns_of(data, name))
+    if not field.is_ragged:
+        return _from_array(np.concatenate(columns))
+    lengths = np.concatenate([column.lengths for column in columns])
+    values = np.concatenate([column.values for column in columns])
+    return Ragged(values, offsets_of(lengths)) if field.per_object else _from_rows(values, lengths)
+
+
+def _from_samples(data: Any, by: str | None) -> Ragged:
+    # torchvision's datasets list their labels, which spares decoding every picture.
+    targets = getattr(data, "targets", None)
+    if by is None and targets is not None and len(targets) == len(data):
+        return classes_by(data, targets)
+
+    def pick(sample: Any) -> Any:
+        if isinstance(sample, tuple | list) and len(sample) > 1:
+            sample = sample[1]
+            if by is None and not isinstance(sample, Mapping):
+                return sample
+        return sample[_field(sample if isinstance(sample, Mapping) else (), by)]
+
+    return _from_values(map(pick, samples_of(data)))
+
+
+def _field(fields: Iterable[Any], by: str | None) -> str:
+    names = [name for name in fields if isinstance(name, str)]
+    for name in LABEL_FIELDS if by is None else [by]:
+        if name in names:
+            return name
+    lacking = 'field "label" or "labels"' if by is None else f'field "{by}"{did_you_mean(by, names)}'
+    known = f"one of {listed(names, 20)}, " if names else ""
+    raise UsageError(f"the samples have no {lacking}; pass as `by` {known}a function of a sample, or a list of classes")
+
+
+def _from_values(values: Iterable[Any]) -> Ragged:
+    rows = [value.tolist() if hasattr(value, "tolist") else value for value in values]
+    rows = [list(row) if isinstance(row, list | tuple | set | frozenset) else [row] for row in rows]
+    flat = [item for row in rows for item in row]
+    is_numbers = all(isinstance(item, int | float | np.number) or is_tensor(item) for item in flat)
+    array = np.array(flat, np.float64) if is_numbers else np.fromiter(flat, object, len(flat))
+    return _from_rows(array, np.array([len(row) for row in rows]))
+
+
+def _from_rows(values: Array, lengths: Indices) -> Ragged:
+    is_even = lengths[0] > 1 and (lengths == lengths[0]).all()
+    if is_even and values.dtype.kind in "biuf" and ((values == 0) | (values == 1)).all():
+        multi_hot = values.reshape(len(lengths), -1)
+        return Ragged(np.nonzero(multi_hot)[1], offsets_of(np.count_nonzero(multi_hot, axis=1)))
+    return Ragged(values, offsets_of(lengths))
+
+
+def _from_array(array: Array) -> Ragged:
+    if array.ndim == 1 and array.dtype == object and not all(isinstance(item, str | bytes) for item in array):
+        return _from_values(array)
+    return _from_rows(array.ravel(), np.full(len(array), array.size // len(array)))
