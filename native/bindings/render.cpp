@@ -1,19 +1,21 @@
 #include "render/render.h"
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <optional>
 
-#include "bindings/common.h"
+#include "bindings/pixels.h"
 #include "pixels/jpeg.h"
 
 namespace feedline {
 namespace {
 
 // These keep a picture's byte offsets within 32 bits.
-constexpr int64_t kLongestSide = 1 << 24, kMostPixels = 1 << 28;
+constexpr int64_t kLongestSide = 1 << 24, kMostPixels = 1 << 29;
 
 // Reads an attribute of `Layers`, which has one row a layer.
 template <typename T, nb::ssize_t... Shape>
@@ -95,61 +97,93 @@ void point_at_jpeg(Source& source, const Buffer& buffer, int64_t shrink) {
 }
 
 // `held` keeps the content's memory.
-Source read_source(nb::handle content, int height, int width, int64_t shrink, std::deque<Buffer>& held) {
-  require(height > 0 && width > 0 && int64_t{height} * width <= kMostPixels, "a source's size is invalid");
+Source read_source(nb::handle content, const HeaderTable& headers, size_t row, const CacheSlot& slot,
+                   int64_t shrink, std::deque<Buffer>& held) {
   Source source;
-  source.height = height;
-  source.width = width;
-  if (nb::isinstance<nb::tuple>(content)) {
-    const auto [file, offset, rows, columns] = nb::cast<std::array<int64_t, 4>>(content);
-    require(file >= 0 && offset >= 0, "no such place in a file");
-    source.file = int(file);
-    source.offset = offset;
-    cover_frame(source, rows, columns);
-  } else if (const Buffer& buffer = held.emplace_back(content, PyBUF_RECORDS_RO); buffer.view().ndim == 3) {
+  source.height = headers(row, 0);
+  source.width = headers(row, 1);
+  require(source.height > 0 && source.width > 0 && int64_t{source.height} * source.width <= kMostPixels,
+          "a source's size is invalid");
+  source.slot = slot;
+  if (const Buffer& buffer = held.emplace_back(content, PyBUF_RECORDS_RO); buffer.view().ndim == 3) {
     point_at_pixels(source, buffer.view());
-  } else {
+  } else if (is_decoded_natively(headers, row, slot)) {
+    require(slot.cache == nullptr || shrink == 1, "a cached picture is decoded whole");
     point_at_jpeg(source, buffer, shrink);
+  } else {
+    require(slot.cache != nullptr, "a picture needs decoding first");
+    cover_frame(source, slot.key.rows, slot.key.columns);
   }
   return source;
 }
 
-void render_plan(nb::iterable contents, Input<int32_t, nb::shape<-1, 4>> headers, Vector<int64_t> shrinks,
-                 nb::handle layers, Input<int64_t, nb::shape<-1, 2>> sizes, nb::handle memory,
-                 Vector<int64_t> starts, int type, int channels, bool channels_last,
-                 std::array<float, 3> offset, std::array<float, 3> divisor) {
-  require(type >= 0 && type <= int(ValueType::kBfloat16) && (channels == 1 || channels == 3),
-          "no such format");
-  Plan plan;
-  plan.format = {ValueType(type), channels, channels_last, offset, divisor};
-
-  std::deque<Buffer> held;
-  for (nb::handle content : contents) {
-    const size_t i = plan.sources.size();
-    require(i < headers.shape(0) && i < shrinks.size(), "one header and one shrink per source");
-    plan.sources.push_back(read_source(content, headers(i, 0), headers(i, 1), shrinks(i), held));
-  }
-
-  const Buffer out(memory, PyBUF_WRITABLE);
-  const size_t value_size = size_of(plan.format.type);
+std::vector<Output> read_outputs(Input<int64_t, nb::shape<-1, 2>> sizes, Vector<int64_t> starts,
+                                 const Buffer& out, const Format& format) {
+  const size_t value_size = size_of(format.type);
   require(starts.size() == sizes.shape(0), "one start per output");
+  std::vector<Output> outputs;
   for (size_t i = 0; i < starts.size(); ++i) {
     const int64_t height = sizes(i, 0), width = sizes(i, 1), start = starts(i);
     require(height > 0 && width > 0 && height < kLongestSide && width < kLongestSide,
             "an output's size is invalid");
-    require(start >= 0 && start + height * width * channels * value_size <= out.size(),
+    require(start >= 0 && start + height * width * format.channels * value_size <= out.size(),
             "an output does not fit");
     require(reinterpret_cast<uintptr_t>(out.data() + start) % value_size == 0, "an output is misaligned");
-    plan.outputs.push_back({out.data() + start, int(height), int(width)});
+    outputs.push_back({out.data() + start, int(height), int(width)});
   }
-  plan.layers = read_layers(layers, plan.sources.size(), plan.outputs.size());
-
-  nb::gil_scoped_release released;
-  render(plan);
+  return outputs;
 }
+
+// A Renderer, with the Python objects that it reads and writes.
+class Job {
+ public:
+  Job(nb::iterable contents, nb::handle slot_list, HeaderTable headers, Vector<int64_t> shrinks,
+      nb::handle layers, Input<int64_t, nb::shape<-1, 2>> sizes, nb::handle memory, Vector<int64_t> starts,
+      int type, int channels, bool channels_last, std::array<float, 3> offset, std::array<float, 3> divisor)
+      : slot_list_(nb::borrow(slot_list)), out_(memory, PyBUF_WRITABLE) {
+    require(type >= 0 && type <= int(ValueType::kBfloat16) && (channels == 1 || channels == 3),
+            "no such format");
+    plan_.format = {ValueType(type), channels, channels_last, offset, divisor};
+    const std::vector<CacheSlot> slots = read_slots(slot_list, headers);
+    for (nb::handle content : contents) {
+      const size_t i = plan_.sources.size();
+      require(i < slots.size() && i < shrinks.size(), "one header and one shrink per source");
+      plan_.sources.push_back(read_source(content, headers, i, slots[i], shrinks(i), held_));
+    }
+    plan_.outputs = read_outputs(sizes, starts, out_, plan_.format);
+    plan_.layers = read_layers(layers, plan_.sources.size(), plan_.outputs.size());
+    renderer_.emplace(plan_);
+  }
+
+  std::pair<double, double> work() {
+    nb::gil_scoped_release released;
+    const Seconds seconds = renderer_->work();
+    return {seconds.decode, seconds.resample};
+  }
+
+  void check() const { renderer_->check(); }
+
+ private:
+  const nb::object slot_list_;
+  const Buffer out_;
+  std::deque<Buffer> held_;
+  Plan plan_;
+  std::optional<Renderer> renderer_;
+};
 
 }  // namespace
 
-void bind_render(nb::module_ module) { module.def("render", &render_plan); }
+void bind_render(nb::module_ module) {
+  nb::exception<CacheLost>(module, "CacheLost");
+  const nb::arg given;
+  nb::class_<Job>(module, "Job")
+      .def(nb::init<nb::iterable, nb::handle, HeaderTable, Vector<int64_t>, nb::handle,
+                    Input<int64_t, nb::shape<-1, 2>>, nb::handle, Vector<int64_t>, int, int, bool,
+                    std::array<float, 3>, std::array<float, 3>>(),
+           given, nb::arg().none(), given, given, given, given, given, given, given, given, given, given,
+           given)
+      .def("work", &Job::work)
+      .def("check", &Job::check);
+}
 
 }  // namespace feedline

@@ -10,6 +10,7 @@ enum class Encoding : int32_t {
   kUnknown = 0,    // no JPEG or PNG, or the header is not all there
   kPlainJpeg = 1,  // 8-bit, Huffman coded, grey or three channels: what JpegDecoder takes
   kOther = 2,
+  kPixels = 3,  // not encoded at all
 };
 
 struct Header {

@@ -44,6 +44,7 @@ class Decoder {
     info_.client_data = this;
     errors_.error_exit = &fail;
     errors_.emit_message = &judge_message;
+    progress_.progress_monitor = &count_scans;
   }
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
@@ -68,7 +69,8 @@ class Decoder {
       throw Fault("the JPEG is damaged (it states two different sizes)");
     }
     several_scans_ = jpeg_has_multiple_scans(&info_);
-    info_.out_color_space = JCS_EXT_RGBX;
+    if (several_scans_) info_.progress = &progress_;
+    info_.out_color_space = JCS_RGB;
     info_.scale_denom = request.shrink;
     jpeg_start_decompress(&info_);
 
@@ -83,7 +85,7 @@ class Decoder {
     const bool has_end = take_over_scan(left, width, request) ||
                          (jpeg.data[jpeg.size - 2] == 0xFF && jpeg.data[jpeg.size - 1] == JPEG_EOI);
     const int bottom = has_end ? request.region.bottom : info_.output_height;
-    out.reset({int(left), request.region.top, int(left + width), bottom}, PixelType::kFourBytes);
+    out.reset({int(left), request.region.top, int(left + width), bottom}, PixelType::kThreeBytes);
     if (request.region.top > 0) jpeg_skip_scanlines(&info_, request.region.top);
     while (int(info_.output_scanline) < bottom) {
       JSAMPROW rows[16];
@@ -134,6 +136,15 @@ class Decoder {
     return TRUE;
   }
 
+  // Each scan is a pass over the whole picture, so a small file with thousands would take minutes.
+  static void count_scans(j_common_ptr info) {
+    constexpr int kMostScans = 500;
+    auto* self = static_cast<Decoder*>(info->client_data);
+    if (self->info_.input_scan_number <= kMostScans) return;
+    std::snprintf(self->message_, sizeof self->message_, "it has more than %d scans", kMostScans);
+    std::longjmp(self->escape_, 1);
+  }
+
   static void fail(j_common_ptr info) {
     auto* self = static_cast<Decoder*>(info->client_data);
     info->err->format_message(info, self->message_);
@@ -161,6 +172,7 @@ class Decoder {
 
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
   std::jmp_buf escape_;
   char message_[JMSG_LENGTH_MAX] = "";
   bool several_scans_ = false;

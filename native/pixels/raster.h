@@ -23,12 +23,12 @@ struct Rect {
   }
 };
 
-// A pixel is red, green and blue, and in two of these an unused fourth value. Each is named by its size in
+// A pixel is red, green and blue, and among floats an unused fourth value. Each is named by its size in
 // bytes.
-enum class PixelType { kThreeBytes = 3, kFourBytes = 4, kFourFloats = 16 };
+enum class PixelType { kThreeBytes = 3, kFourFloats = 16 };
 
-// A region of a picture.
-// The memory only grows, since writing to fresh pages costs more than decoding into them.
+// A region of a picture, in its own memory or in another's.
+// Its own only grows, since writing to fresh pages costs more than decoding into them.
 class Raster {
  public:
   // Vector kernels may read this many bytes past either end of a row.
@@ -37,13 +37,21 @@ class Raster {
   void reset(const Rect& region, PixelType type) {
     region_ = region;
     type_ = type;
-    const size_t size = stride() * region.height() + 2 * kSlack;
-    if (size > capacity_) {
+    const size_t needed = size() + 2 * kSlack;
+    if (needed > capacity_) {
       capacity_ = 0;
       memory_.reset();
-      memory_.reset(new uint8_t[size + size / 4]);
-      capacity_ = size + size / 4;
+      memory_.reset(new uint8_t[needed + needed / 4]);
+      capacity_ = needed + needed / 4;
     }
+    pixels_ = memory_.get() + kSlack;
+  }
+
+  // Shows a whole RGB picture that has kSlack readable bytes on either side. It must not be written to.
+  void borrow(const uint8_t* pixels, int rows, int columns) {
+    region_ = {0, 0, columns, rows};
+    type_ = PixelType::kThreeBytes;
+    pixels_ = const_cast<uint8_t*>(pixels);
   }
 
   const Rect& region() const { return region_; }
@@ -52,15 +60,17 @@ class Raster {
   size_t capacity() const { return capacity_; }
   size_t pixel_size() const { return size_t(type_); }
   size_t stride() const { return pixel_size() * region_.width(); }
+  size_t size() const { return stride() * region_.height(); }
 
   // x and y count from the picture's corner, not the region's.
   uint8_t* at(int x, int y) const {
-    return memory_.get() + kSlack + stride() * (y - region_.top) + pixel_size() * (x - region_.left);
+    return pixels_ + stride() * (y - region_.top) + pixel_size() * (x - region_.left);
   }
 
  private:
   Rect region_;
-  PixelType type_ = PixelType::kFourBytes;
+  PixelType type_ = PixelType::kThreeBytes;
+  uint8_t* pixels_ = nullptr;
   size_t capacity_ = 0;
   std::unique_ptr<uint8_t[]> memory_;
 };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bytes.h"
+#include "pixels/cache_file.h"
 
 // The render plan as the renderer reads it. src/feedline/data/plan.py says what each part means.
 namespace feedline {
@@ -13,7 +14,7 @@ namespace feedline {
 enum class Filter : int32_t { kNearest = 0, kBilinear = 1, kBicubic = 2 };
 enum class ValueType : int32_t { kUint8 = 0, kFloat32 = 1, kFloat16 = 2, kBfloat16 = 3 };
 
-// A JPEG; or pixels [rows,columns,C] in memory, when `pixels` is set; or RGB rows in an open `file`.
+// A JPEG; or pixels [rows,columns,C] in memory, when `pixels` is set; or a picture that is only in its cache.
 struct Source {
   int height = 0, width = 0;  // the frame that layers refer to
   int rows = 0, columns = 0;  // the pixels that cover it, which may be fewer
@@ -26,8 +27,7 @@ struct Source {
   bool floats = false;
   ptrdiff_t row_stride = 0, pixel_stride = 0, channel_stride = 0;  // bytes; grey has a channel stride of 0
 
-  int file = -1;
-  int64_t offset = 0;
+  CacheSlot slot;
 };
 
 struct Box {

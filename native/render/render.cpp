@@ -1,11 +1,11 @@
 #include "render/render.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "render/row.h"
 #include "render/sampler.h"
-#include "render/sources.h"
 #include "render/store.h"
 
 namespace feedline {
@@ -87,34 +87,72 @@ void paint_output(const std::vector<Painter>& painters, const Format& format, co
   }
 }
 
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace
 
-void render(const Plan& plan) {
-  DecodedSources decoded(plan.sources);
-  std::vector<std::vector<Painter>> painters(plan.outputs.size());
+Renderer::Renderer(const Plan& plan) : plan_(plan), decoded_(plan.sources), layers_(plan.outputs.size()) {
   for (const Layer& layer : plan.layers) {
     const Rect area = area_of(layer, plan.outputs[layer.output]);
     if (area.empty()) continue;
-    painters[layer.output].push_back({&layer, area, nullptr});
+    layers_[layer.output].push_back(&layer);
     if (layer.source >= 0)
-      decoded.expect(layer.source, Footprint(layer, plan.sources[layer.source], area).reach());
+      decoded_.expect(layer.source, Footprint(layer, plan.sources[layer.source], area).reach());
   }
-  for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    for (Painter& painter : painters[i]) {
-      const Layer& layer = *painter.layer;
-      if (layer.source < 0) continue;
-      const Source& source = plan.sources[layer.source];
-      painter.sampler = make_sampler(Footprint(layer, source, painter.area), decoded.acquire(layer.source));
-      painter.recolours = layer.colour != kUnchanged;
-      painter.clamps = !source.floats && (painter.recolours || layer.filter == Filter::kBicubic);
-    }
-    paint_output(painters[i], plan.format, plan.outputs[i]);
-    for (Painter& painter : painters[i]) {
-      if (!painter.sampler) continue;
-      painter.sampler.reset();
-      decoded.release(painter.layer->source);
+}
+
+Seconds Renderer::work() {
+  Seconds seconds;
+  for (size_t output; (output = next_output_++) < layers_.size();) {
+    try {
+      render_output(output, seconds);
+    } catch (...) {
+      // Every earlier output has been taken, so the first failure is the same on any number of threads.
+      next_output_ = layers_.size();
+      const std::lock_guard<std::mutex> locked(failure_lock_);
+      if (failure_ && failed_output_ < output) break;
+      failure_ = std::current_exception();
+      failed_output_ = output;
     }
   }
+  return seconds;
+}
+
+void Renderer::check() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Renderer::render_output(size_t index, Seconds& seconds) {
+  const Output& output = plan_.outputs[index];
+  const double start = now();
+  double decoding = 0;
+  std::vector<Painter> painters;
+  for (const Layer* layer : layers_[index]) {
+    Painter& painter = painters.emplace_back(Painter{layer, area_of(*layer, output), nullptr});
+    if (layer->source < 0) continue;
+    const Source& source = plan_.sources[layer->source];
+    const double before = now();
+    const Raster& raster = decoded_.acquire(layer->source);
+    decoding += now() - before;
+    painter.sampler = make_sampler(Footprint(*layer, source, painter.area), raster);
+    painter.recolours = layer->colour != kUnchanged;
+    painter.clamps = !source.floats && (painter.recolours || layer->filter == Filter::kBicubic);
+  }
+  paint_output(painters, plan_.format, output);
+  painters.clear();
+  for (const Layer* layer : layers_[index]) {
+    if (layer->source >= 0) decoded_.release(layer->source);
+  }
+  seconds.decode += decoding;
+  seconds.resample += now() - start - decoding;
+}
+
+void render(const Plan& plan) {
+  Renderer renderer(plan);
+  renderer.work();
+  renderer.check();
 }
 
 }  // namespace feedline

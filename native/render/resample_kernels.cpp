@@ -182,8 +182,6 @@ const ResampleKernels& kernels_for() {
 
 }  // namespace
 
-const ResampleKernels& resample_kernels(PixelType type) {
-  return type == PixelType::kThreeBytes ? kernels_for<3>() : kernels_for<4>();
-}
+const ResampleKernels& resample_kernels(PixelType) { return kernels_for<3>(); }
 
 }  // namespace feedline

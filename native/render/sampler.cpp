@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "pixels/spares.h"
+
 namespace feedline {
 namespace {
 
@@ -45,18 +47,17 @@ class TransposingSampler : public Sampler {
  public:
   TransposingSampler(Footprint footprint, const Raster& raster) {
     const Rect region = footprint.reach();
-    transposed_.reset({region.top, region.left, region.bottom, region.right}, raster.type());
-    const size_t size = raster.pixel_size();
-    (size == 3 ? transpose<3> : size == 4 ? transpose<4> : transpose<16>)(raster, region, transposed_);
+    transposed_->reset({region.top, region.left, region.bottom, region.right}, raster.type());
+    (raster.floats() ? transpose<16> : transpose<3>)(raster, region, *transposed_);
     std::swap(footprint.x, footprint.y);
     std::swap(footprint.across, footprint.down);
-    resampler_ = make_resampler(footprint, transposed_);
+    resampler_ = make_resampler(footprint, *transposed_);
   }
 
   void sample(int y, int left, int right, Planes out) override { resampler_->sample(y, left, right, out); }
 
  private:
-  Raster transposed_;
+  SpareRaster transposed_ = take_spare_raster();
   std::unique_ptr<Sampler> resampler_;
 };
 

@@ -3,15 +3,10 @@
 #include <cstring>
 
 #include "fault.h"
-#include "files/file.h"
 #include "pixels/jpeg.h"
 
 namespace feedline {
 namespace {
-
-// Enough for a mosaic that is mixed with another, without holding on to one giant picture's memory.
-constexpr size_t kMostSpares = 16, kLargestSpare = 96 << 20;
-thread_local std::vector<std::unique_ptr<Raster>> spares;
 
 template <size_t kValueSize>
 void copy_pixels(const Source& source, const Rect& region, Raster& out) {
@@ -31,17 +26,26 @@ void copy_pixels(const Source& source, const Rect& region, Raster& out) {
   }
 }
 
-void read_rows(const Source& source, const Rect& region, Raster& out) {
-  out.reset({0, region.top, source.columns, region.bottom}, PixelType::kThreeBytes);
-  const int64_t start = source.offset + region.top * out.stride(), size = region.height() * out.stride();
-  if (read_at(source.file, start, size, out.at(0, region.top), 0) != size)
-    throw Fault("its cache file was cut");
-}
-
-void load(const Source& source, const Rect& region, Raster& out) {
-  if (source.file >= 0) return read_rows(source, region, out);
-  if (source.pixels != nullptr) return (source.floats ? copy_pixels<4> : copy_pixels<1>)(source, region, out);
-  decode_jpeg({source.jpeg, source.height, source.width, source.shrink, region}, out);
+// Gives the cached pixels that `out` then shows, if any.
+CacheFile::Found load(const Source& source, const Rect& region, Raster& out) {
+  if (source.pixels != nullptr) {
+    (source.floats ? copy_pixels<4> : copy_pixels<1>)(source, region, out);
+    return {};
+  }
+  const auto& [cache, key] = source.slot;
+  if (const auto found = cache != nullptr ? cache->find(key) : CacheFile::Found{}) {
+    out.borrow(found.pixels, key.rows, key.columns);
+    return found;
+  }
+  if (cache != nullptr && source.jpeg.data == nullptr) {
+    cache->abandon();
+    throw CacheLost();
+  }
+  const bool keeps = cache != nullptr && cache->has_room(key);
+  const Rect whole{0, 0, source.columns, source.rows};
+  decode_jpeg({source.jpeg, source.height, source.width, source.shrink, keeps ? whole : region}, out);
+  if (keeps) cache->keep(key, out.at(0, 0));
+  return {};
 }
 
 }  // namespace
@@ -53,25 +57,26 @@ void DecodedSources::expect(size_t source, const Rect& region) {
 
 const Raster& DecodedSources::acquire(size_t source) {
   Entry& entry = entries_[source];
+  const std::lock_guard<std::mutex> locked(entry.lock);
   if (entry.raster) return *entry.raster;
-  if (spares.empty()) spares.push_back(std::make_unique<Raster>());
-  entry.raster = std::move(spares.back());
-  spares.pop_back();
+  SpareRaster raster = take_spare_raster();
   try {
-    load(sources_[source], entry.region, *entry.raster);
+    entry.cached = load(sources_[source], entry.region, *raster);
   } catch (const Fault& fault) {
     throw Fault(fault.what(), source);
   }
+  entry.raster = std::move(raster);
   return *entry.raster;
 }
 
 void DecodedSources::release(size_t source) {
   Entry& entry = entries_[source];
-  if (--entry.uses > 0) return;
-  if (spares.size() < kMostSpares && entry.raster->capacity() <= kLargestSpare) {
-    spares.push_back(std::move(entry.raster));
+  const std::lock_guard<std::mutex> locked(entry.lock);
+  if (entry.cached && !entry.cached.is_still_there()) {
+    sources_[source].slot.cache->abandon();
+    throw CacheLost();
   }
-  entry.raster.reset();
+  if (--entry.uses == 0) entry.raster.reset();
 }
 
 }  // namespace feedline

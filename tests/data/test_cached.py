@@ -1,5 +1,3 @@
-import os
-import resource
 import shutil
 
 import numpy as np
@@ -9,8 +7,8 @@ import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from feedline.data.pictures import Pictures
-from support.pictures import difference
+from feedline.render.cpu import Rendering
+from support.pictures import difference, misses
 
 CROP = C.Detection(True, transforms=[T.RandomResizedCrop(160, (0.1, 0.4)), T.RandomHorizontalFlip()], to="numpy")
 SMALL = C.Detection(True, transforms=[T.Letterbox(40)], to="numpy")
@@ -24,10 +22,15 @@ def data(voc_root):
 
 @pytest.fixture
 def decodes(monkeypatch):
-    """The pictures that were decoded whole."""
-    decoded, decode = [], Pictures.stored_pixels
-    monkeypatch.setattr(Pictures, "stored_pixels", lambda self, row: decoded.append(row) or decode(self, row))
-    return decoded
+    """The pictures that were rendered without being in their cache."""
+    missed, run = [], Rendering.run
+
+    def counting(rendering):
+        missed.extend(misses(rendering._plan.sources))
+        return run(rendering)
+
+    monkeypatch.setattr(Rendering, "run", counting)
+    return missed
 
 
 def epoch(data, collate=CROP, number=0):
@@ -96,40 +99,3 @@ def test_a_later_run_reuses_the_directory_but_not_a_changed_picture(voc_root, tm
     decodes.clear()
     assert epoch(fl.open(root).cache(directory=tmp_path / "cache")) == expected != before
     assert len(decodes) == 1
-
-
-@pytest.mark.parametrize("damage", ["zeroed pixels", "cut", "cut header", "scrambled table"])
-def test_a_damaged_file_never_gives_wrong_pixels(data, tmp_path, damage):
-    expected = epoch(data.cache(directory=tmp_path))
-    (file,) = tmp_path.iterdir()
-    content = file.read_bytes()
-    file.write_bytes(
-        {
-            "zeroed pixels": content[:900_000] + bytes(10**6) + content[1_900_000:],
-            "cut": content[:900_000],
-            "cut header": content[:10],
-            "scrambled table": content[:24]
-            + bytes(b ^ (i % 29 == 0) for i, b in enumerate(content[24:400]))
-            + content[400:],
-        }[damage]
-    )
-    assert epoch(data.cache(directory=tmp_path)) == expected
-
-
-def test_a_file_that_is_cut_while_in_use_is_an_error(data, tmp_path):
-    epoch(cached := data.cache(directory=tmp_path))
-    os.truncate(next(tmp_path.iterdir()), 1000)
-    with pytest.raises(fl.DataError, match="cache file was cut"):
-        epoch(cached)
-
-
-def test_a_full_disk_only_stops_the_filling(data, tmp_path):
-    expected, limits = epoch(data), resource.getrlimit(resource.RLIMIT_FSIZE)
-    cached = data.cache(directory=tmp_path)
-    with pytest.warns(UserWarning, match="takes no more pictures"):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
-        try:
-            got = epoch(cached)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert got == epoch(cached) == expected

@@ -41,6 +41,17 @@ def rendered(plan, dtype="uint8"):
     return Rendering(plan, dtype, stacked=False).run()[0].transpose(1, 2, 0)
 
 
+def misses(pictures):
+    """The rows of cached pictures that their cache does not hold."""
+    return [
+        row
+        for row, slot in enumerate([] if pictures.slots is None else pictures.slots)
+        if not slot.cache.file.read(
+            slot.number, slot.fingerprint, np.empty((*slot.cache.size_for(*pictures.headers[row, :2]), 3), np.uint8)
+        )
+    ]
+
+
 def difference(one, other):
     assert np.shape(one) == np.shape(other)
     return np.abs(np.asarray(one, float) - np.asarray(other, float))

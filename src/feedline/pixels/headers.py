@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from operator import mul
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline import _native, storage
+from feedline import _native, limits, storage
 from feedline.errors import DataError
 from feedline.pixels import pillow
 
@@ -29,17 +30,16 @@ class Encoding(IntEnum):
 def read_headers(pictures: Sequence[bytes | memoryview], where: Callable[[int], str]) -> Headers:
     """`where` names a picture, for errors."""
     headers = _native.pixels.read_headers(pictures)
-    heights, widths, _, encodings = headers.T.tolist()
-    if Encoding.UNKNOWN in encodings:
+    if Encoding.UNKNOWN in headers[:, 3].tolist():
         for row in np.flatnonzero(headers[:, 3] == Encoding.UNKNOWN).tolist():
             try:
                 headers[row] = (*pillow.read_header(pictures[row]), Encoding.OTHER)
             except DataError as error:
                 raise DataError(f"{where(row)}: {error}") from None
-    if max(heights, default=0) * max(widths, default=0) > MOST_PIXELS:
-        for row, (height, width) in enumerate(zip(heights, widths, strict=True)):
-            if height * width > MOST_PIXELS:
-                raise DataError(f"{where(row)}: {width}x{height} is more than the limit of {MOST_PIXELS:,} pixels")
+    heights, widths = headers[:, :2].T.tolist()
+    if max(map(mul, heights, widths), default=0) > (most := limits.PIXELS.value):
+        row = next(row for row, area in enumerate(map(mul, heights, widths)) if area > most)
+        limits.check_pixels(heights[row], widths[row], f"{where(row)}: the picture")
     return headers
 
 

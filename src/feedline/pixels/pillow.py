@@ -2,13 +2,15 @@
 
 import io
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import PIL.Image
+import PIL.ImageFile
 from numpy.typing import NDArray
 
+from feedline import limits
 from feedline.errors import DataError
 
 # Not every format Pillow knows: it hands some, such as EPS, to other programs.
@@ -17,23 +19,33 @@ _ORIENTATION_TAG = 0x0112
 
 
 @contextmanager
-def _opened(encoded: bytes | memoryview) -> Iterator[PIL.Image.Image]:
+def opened(encoded: bytes | memoryview, formats: Sequence[str] = _FORMATS) -> Iterator[PIL.Image.Image]:
+    """Within our limit on pixels. Whatever Pillow raises inside becomes a DataError that gives the cause alone."""
     # Pillow gives no cause for a WebP that is shorter than it says.
     if encoded[:4] == b"RIFF" and len(encoded) < int.from_bytes(encoded[4:8], "little") + 8:
         raise DataError("the picture is cut short")
-    PIL.Image.init()
     try:
-        with PIL.Image.open(
-            io.BytesIO(encoded), formats=[name for name in _FORMATS if name in PIL.Image.OPEN]
-        ) as image:
+        with _identified(encoded, formats) as image:
+            limits.check_pixels(image.height, image.width)
             yield image
     except DataError:
         raise
-    except PIL.UnidentifiedImageError:
-        raise DataError(_why_unidentified(bytes(encoded[:16]))) from None
     except (OSError, SyntaxError, ValueError, EOFError, struct.error, PIL.Image.DecompressionBombError) as error:
         state = "is cut short" if "truncated" in str(error).lower() else "cannot be decoded"
         raise DataError(f"the picture {state} ({error})") from None
+
+
+def _identified(encoded: bytes | memoryview, formats: Sequence[str]) -> PIL.ImageFile.ImageFile:
+    """As `PIL.Image.open`, without its limit on pixels, which can only be changed for the whole process."""
+    PIL.Image.init()
+    start = bytes(encoded[:16])
+    for name in filter(PIL.Image.OPEN.__contains__, formats):
+        factory, accepts = PIL.Image.OPEN[name]
+        # A plugin whose library is missing answers with a message.
+        if accepts is None or ((answer := accepts(start)) and not isinstance(answer, str)):
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):
+                return factory(io.BytesIO(encoded), "")
+    raise DataError(_why_unidentified(start))
 
 
 def _why_unidentified(start: bytes) -> str:
@@ -46,7 +58,7 @@ def _why_unidentified(start: bytes) -> str:
 
 def read_header(encoded: bytes | memoryview) -> tuple[int, int, int]:
     """Stored height, stored width and EXIF orientation."""
-    with _opened(encoded) as image:
+    with opened(encoded) as image:
         if image.format == "TIFF":
             # Pillow turns a TIFF upright itself, and some versions know the resulting size only after that.
             image.load()
@@ -61,7 +73,7 @@ def orientation_of(image: PIL.Image.Image) -> int:
 
 def decode(encoded: bytes | memoryview) -> NDArray[np.uint8]:
     """Stored pixels, [H,W,3]."""
-    with _opened(encoded) as image:
+    with opened(encoded) as image:
         return to_rgb(image)
 
 

@@ -1,36 +1,57 @@
-"""What the native renderer is given for each picture: a JPEG, pixels, or their place in a cache."""
+"""What the native renderer is given for each picture. It decodes plain JPEG and reads caches; Pillow does the rest."""
+
+from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 import PIL.Image
 
+from feedline import _native, timing
 from feedline.data.arrays import Array
 from feedline.data.pictures import Pictures
+from feedline.errors import DataError
 from feedline.pixels.cache import Slot
-from feedline.pixels.decoding import HAS_NATIVE_JPEG
-from feedline.pixels.headers import Encoding
 
 
-def contents_of(pictures: Pictures) -> list[object]:
-    """Decodes what the native renderer cannot, and what a cache lacks and has room for."""
+def contents_of(pictures: Pictures, slots: list[Slot | None] | None) -> list[object]:
+    """Encoded bytes, or pixels for a picture that the renderer can neither decode nor find in a cache."""
     contents: list[object] = pictures.contents.tolist()
-    slots = [None] * len(contents) if pictures.slots is None else pictures.slots.tolist()
-    for row, (slot, (height, width, _, encoding)) in enumerate(zip(slots, pictures.headers.tolist(), strict=True)):
-        is_ready = encoding == Encoding.PIXELS or (encoding == Encoding.PLAIN_JPEG and HAS_NATIVE_JPEG)
-        if slot is not None:
-            if (place := slot.cache.find(slot)) is not None:
-                contents[row] = place
-                continue
-            size = slot.cache.size_for(height, width)
-            if size != (height, width) or slot.cache.has_room(size):
-                contents[row] = _decoded_and_kept(pictures, row, slot, size)
-                continue
-        if not is_ready:
-            contents[row] = pictures.stored_pixels(row)
+    if rows := _native.pixels.rows_to_decode(pictures.headers, slots):
+        _decode(pictures, iter(rows), contents)
+        for row in rows:
+            # The first in the batch, whichever thread met its own first.
+            if isinstance(error := contents[row], DataError):
+                raise error
     return contents
 
 
-def _decoded_and_kept(pictures: Pictures, row: int, slot: Slot, size: tuple[int, int]) -> object:
-    pixels: Array = pictures.stored_pixels(row)
-    if pixels.shape[:2] != size:
-        pixels = np.asarray(PIL.Image.fromarray(pixels).resize(size[::-1], PIL.Image.Resampling.BILINEAR))
-    return slot.cache.keep(slot, pixels) or pixels
+def _decode(pictures: Pictures, rows: Iterator[int], contents: list[object]) -> None:
+    with timing.stage("decode"):
+        for row in rows:
+            try:
+                contents[row] = kept_pixels(pictures, row)
+            except DataError as error:
+                contents[row] = error
+                return
+
+
+def kept_pixels(pictures: Pictures, row: int) -> Array:
+    """[H,W,C] before the orientation, at the size that the picture's cache keeps, if it has one."""
+    if pictures.slots is None or pictures.slots[row] is None:
+        return pictures.stored_pixels(row)
+    cache, number, fingerprint = pictures.slots[row]
+    rows, columns = cache.size_for(*pictures.headers[row, :2].tolist())
+    pixels: Array = np.empty((rows, columns, 3), np.uint8)
+    if cache.file.read(number, fingerprint, pixels):
+        return pixels
+    pixels = pictures.stored_pixels(row)
+    if pixels.shape[:2] != (rows, columns):
+        pixels = np.asarray(PIL.Image.fromarray(pixels).resize((columns, rows), PIL.Image.Resampling.BILINEAR))
+    cache.file.keep(number, fingerprint, pixels)
+    cache.warn_of_trouble()
+    return pixels
+
+
+def warn_of_trouble(slots: list[Slot | None]) -> None:
+    for cache in set(map(attrgetter("cache"), filter(None, slots))):
+        cache.warn_of_trouble()

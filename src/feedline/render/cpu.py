@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from feedline import _native, memory
-from feedline.data.arrays import Array, Indices, offsets_of
+from feedline import _native, limits, memory, timing
+from feedline.data.arrays import Array, offsets_of
 from feedline.data.plan import Plan
 from feedline.errors import DataError, UsageError
-from feedline.pixels.headers import MOST_PIXELS
-from feedline.render.contents import contents_of
+from feedline.render.contents import contents_of, warn_of_trouble
 from feedline.render.scales import choose_shrinks
 
 PIXEL_TYPES = ("uint8", "float32", "float16", "bfloat16")
@@ -20,43 +19,29 @@ class Rendering:
     """One plan on its way to pixels. Making it takes every decision; `run` is the long part, and frees the GIL."""
 
     def __init__(self, plan: Plan, dtype: str, *, stacked: bool, channels_last: bool = False) -> None:
-        if dtype == "uint8" and (plan.normalization is not None or plan.white != 255):
-            cause = "normalised pictures" if plan.normalization is not None else "float pictures"
-            raise UsageError(f'{cause} cannot be delivered as uint8; use dtype="float32"')
+        check_renderable(plan, dtype, stacked)
         self._plan, self._stacked, self._channels_last = plan, stacked, channels_last
         self._value_type = PIXEL_TYPES.index(dtype)
         self._dtype = np.dtype("int16" if dtype == "bfloat16" else dtype)
-        _check_sizes(plan.sizes, stacked)
         sizes = plan.sizes.prod(axis=1) * (plan.channels * self._dtype.itemsize)
         self._starts = offsets_of(sizes if stacked else sizes + -sizes % _CACHE_LINE)
         self._shrinks = choose_shrinks(plan)
-
-        mean, std = plan.normalization or ((0.0,), (1.0,))
-        self._offset = [plan.white * value for value in mean] * (3 // len(mean))
-        self._divisor = [plan.white * value for value in std] * (3 // len(std))
+        self._offset, self._divisor = offset_and_divisor(plan)
 
     def run(self) -> Array | list[Array]:
         """[B,C,H,W] if stacked, else one [C,H,W] a sample; with `channels_last`, C comes last."""
-        plan, sources = self._plan, self._plan.sources
-        out = memory.allocate(int(self._starts[-1]))
-        try:
-            _native.render.render(
-                contents_of(sources),
-                sources.headers,
-                self._shrinks,
-                plan.layers,
-                plan.sizes,
-                out,
-                self._starts[:-1],
-                self._value_type,
-                plan.channels,
-                self._channels_last,
-                self._offset,
-                self._divisor,
-            )
-        except _native.Fault as fault:
-            source, cause = fault.args
-            raise DataError(f"{sources.where(source)}: {cause}; replace the picture or leave the sample out") from None
+        plan, out = self._plan, memory.allocate(int(self._starts[-1]))
+        timing.note(renderer="cpu")
+        while True:
+            try:
+                self._render_into(out)
+                break
+            except _native.render.CacheLost:
+                continue  # that cache is not asked again
+            except _native.Fault as fault:
+                source, cause = fault.args
+                place = plan.sources.where(source)
+                raise DataError(f"{place}: {cause}; replace the picture or leave the sample out") from None
         if self._stacked:
             return out.view(self._dtype).reshape(len(plan), *self._shape(*plan.sizes[0].tolist()))
         return [
@@ -64,14 +49,51 @@ class Rendering:
             for size, start in zip(plan.sizes.tolist(), self._starts.tolist(), strict=False)
         ]
 
+    def _render_into(self, out: Array) -> None:
+        plan, sources = self._plan, self._plan.sources
+        slots = None if sources.slots is None else sources.slots.tolist()
+        job = _native.render.Job(
+            contents_of(sources, slots),
+            slots,
+            sources.headers,
+            self._shrinks,
+            plan.layers,
+            plan.sizes,
+            out,
+            self._starts[:-1],
+            self._value_type,
+            plan.channels,
+            self._channels_last,
+            self._offset,
+            self._divisor,
+        )
+        with timing.stage(None):
+            spent = [job.work()]
+        timing.credit("decode", sum(decode for decode, _ in spent))
+        timing.credit("resample", sum(resample for _, resample in spent))
+        job.check()
+        if slots is not None:
+            warn_of_trouble(slots)
+
     def _shape(self, height: int, width: int) -> tuple[int, int, int]:
         channels = self._plan.channels
         return (height, width, channels) if self._channels_last else (channels, height, width)
 
 
-def _check_sizes(sizes: Indices, stacked: bool) -> None:
+def offset_and_divisor(plan: Plan) -> tuple[list[float], list[float]]:
+    """Three of each: a channel's values are written as (value - offset) / divisor."""
+    mean, std = plan.normalization or ((0.0,), (1.0,))
+    offset, divisor = ([plan.white * value for value in values] * (3 // len(values)) for values in (mean, std))
+    return offset, divisor
+
+
+def check_renderable(plan: Plan, dtype: str, stacked: bool) -> None:
+    if dtype == "uint8" and (plan.normalization is not None or plan.white != 255):
+        cause = "normalised pictures" if plan.normalization is not None else "float pictures"
+        raise UsageError(f'{cause} cannot be delivered as uint8; use dtype="float32"')
+    sizes = plan.sizes
     height, width = sizes[sizes.prod(axis=1).argmax()].tolist()
-    if height * width > MOST_PIXELS:
-        raise UsageError(f"the transforms make a picture of {width}x{height}, over the limit of {MOST_PIXELS:,} pixels")
+    if height * width > limits.PIXELS.value:
+        raise UsageError(limits.PIXELS.refusal(f"the transforms make a picture of {width}x{height}", height * width))
     if stacked and (sizes != sizes[0]).any():
         raise UsageError("pictures of different sizes cannot be stacked; add T.Letterbox or T.Resize((height, width))")

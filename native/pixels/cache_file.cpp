@@ -1,0 +1,258 @@
+#include "pixels/cache_file.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <mutex>
+#include <random>
+#include <system_error>
+
+#include "pixels/raster.h"
+#include "records/crc32c.h"
+
+namespace feedline {
+namespace {
+
+constexpr int kWasCut = -1;  // among the values of errno
+constexpr int64_t kTableStart = 64, kAlignment = 64, kLargestFile = int64_t{1} << 46;
+constexpr int kShortestMapping = 26;
+
+// src/feedline/pixels/cache.py reads this too.
+struct Header {
+  std::array<char, 16> token;
+  int64_t end;  // of the last picture that was given room
+};
+
+int64_t aligned(int64_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
+// The stamp is a record's last eight bytes.
+int64_t record_size(const CacheFile::Key& key) { return aligned(key.size() + Raster::kSlack); }
+
+void check(bool succeeded, int error = 0) {
+  if (!succeeded) throw std::system_error(error != 0 ? error : errno, std::generic_category());
+}
+
+// All zeros where the file does not hold it.
+template <typename Record>
+Record read_record(int file, int64_t offset) {
+  Record record;
+  return pread(file, &record, sizeof record, offset) == ssize_t{sizeof record} ? record : Record{};
+}
+
+void write_at(int file, int64_t offset, const void* data, size_t size) {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = pwrite(file, static_cast<const char*>(data) + done, size - done, offset + done);
+    check(count >= 0 || errno == EINTR);
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+int64_t size_of(int file) {
+  struct stat status;
+  check(fstat(file, &status) == 0);
+  return status.st_size;
+}
+
+// A file lock keeps other processes out, but not this one's threads.
+std::mutex threads_lock;
+[[maybe_unused]] const int kForksWaitForIt =
+    pthread_atfork([] { threads_lock.lock(); }, [] { threads_lock.unlock(); }, [] { threads_lock.unlock(); });
+
+class FileLock {
+ public:
+  explicit FileLock(int file) : file_(file) { check(set(F_WRLCK)); }
+  ~FileLock() { set(F_UNLCK); }
+
+ private:
+  bool set(short type) const {
+    struct flock whole{};
+    whole.l_type = type;
+    while (fcntl(file_, F_SETLKW, &whole) != 0) {
+      if (errno != EINTR) return false;
+    }
+    return true;
+  }
+
+  const std::lock_guard<std::mutex> threads_{threads_lock};
+  const int file_;
+};
+
+Header set_up(int file, int64_t pixels_start) {
+  const FileLock lock(file);
+  Header header = read_record<Header>(file, 0);
+  if (header.end != 0) return header;
+  std::random_device random;
+  for (char& byte : header.token) byte = char(random());
+  header.end = pixels_start;
+  check(ftruncate(file, pixels_start) == 0);
+  write_at(file, 0, &header, sizeof header);
+  return header;
+}
+
+// Only advice, so it may fail.
+void advise(uint8_t* start, size_t size, int advice) {
+  static const uintptr_t kPage = sysconf(_SC_PAGESIZE);
+  const size_t before = uintptr_t(start) % kPage;
+  madvise(start - before, size + before, advice);
+}
+
+}  // namespace
+
+uint64_t fingerprint_of(Bytes content) {
+  const size_t half = content.size / 2;
+  return uint64_t{crc32c({content.data, half})} << 32 | crc32c({content.data + half, content.size - half});
+}
+
+struct CacheFile::Entry {
+  uint64_t fingerprint, checksum;
+  int64_t offset;
+  int32_t rows, columns;
+
+  // Stands for the whole entry, and is never zero.
+  uint64_t stamp() const {
+    return fingerprint_of({reinterpret_cast<const uint8_t*>(this), sizeof *this}) | 1;
+  }
+};
+
+bool CacheFile::Found::is_still_there() const {
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return *reinterpret_cast<const volatile uint64_t*>(stamp_place) == stamp;
+}
+
+CacheFile::CacheFile(int descriptor, int64_t slots, int64_t limit, int max_side) try
+    : file_(descriptor),
+      slots_(slots),
+      pixels_start_(aligned(kTableStart + slots * sizeof(Entry))),
+      ceiling_(pixels_start_ + std::min(limit, kLargestFile)),
+      max_side_(max_side),
+      checked_(static_cast<std::atomic<uint64_t>*>(std::calloc(slots + 1, sizeof(uint64_t))), &std::free) {
+  check(checked_ != nullptr, ENOMEM);
+  Header header = read_record<Header>(file_, 0);
+  if (header.end == 0) header = set_up(file_, pixels_start_);
+  token_ = header.token;
+  end_ = header.end;
+#ifdef F_GET_SEALS
+  const int seals = fcntl(file_, F_GET_SEALS);
+  in_memory_ = seals > 0 && (seals & F_SEAL_SHRINK) != 0;
+#endif
+} catch (...) {
+  close(descriptor);
+}
+
+CacheFile::~CacheFile() {
+  for (auto& mapping : mappings_) delete mapping.load();
+  close(file_);
+}
+
+CacheFile::Key CacheFile::key(int64_t number, uint64_t fingerprint, int height, int width) const {
+  if (number < 0 || number >= slots_) throw std::invalid_argument("the cache has no such slot");
+  if (max_side_ == 0 || std::max(height, width) <= max_side_) return {number, fingerprint, height, width};
+  const double scale = double(max_side_) / std::max(height, width);
+  const auto scaled = [&](int length) { return std::max(int(std::rint(length * scale)), 1); };
+  return {number, fingerprint, scaled(height), scaled(width)};
+}
+
+// Its offset is 0 unless it is for this very picture.
+CacheFile::Entry CacheFile::read_entry(const Key& key) const {
+  const auto entry = read_record<Entry>(file_, kTableStart + key.number * sizeof(Entry));
+  const bool fits =
+      entry.fingerprint == key.fingerprint && entry.rows == key.rows && entry.columns == key.columns;
+  const bool lies_well =
+      entry.offset >= pixels_start_ && entry.offset < kLargestFile && entry.offset % kAlignment == 0;
+  return fits && lies_well && !abandoned_ ? entry : Entry{};
+}
+
+bool CacheFile::is_checked(const Key& key) const {
+  const Entry entry = read_entry(key);
+  return entry.offset != 0 && checked_[key.number] == entry.stamp();
+}
+
+CacheFile::Found CacheFile::find(const Key& key) try {
+  const Entry entry = read_entry(key);
+  if (entry.offset == 0) return {};
+  const int64_t end = entry.offset + record_size(key);
+  const bool is_new = checked_[key.number] != entry.stamp();
+  if (is_new && end > size_of(file_)) return {};
+  uint8_t* const start = mapped_up_to(end);
+  if (!in_memory_) {
+    guard_mappings();
+    // A picture that the system has dropped comes back in one read, not page by page.
+    advise(start + entry.offset, record_size(key), MADV_WILLNEED);
+  }
+  const Found found{start + entry.offset, start + end - sizeof(uint64_t), entry.stamp()};
+  if (!found.is_still_there() || (is_new && fingerprint_of({found.pixels, key.size()}) != entry.checksum))
+    return {};
+  checked_[key.number] = found.stamp;
+  return found;
+} catch (const std::system_error& error) {
+  stop_filling(error.code().value());
+  abandoned_ = true;
+  return {};
+}
+
+bool CacheFile::has_room(const Key& key) const { return error_ == 0 && end_ <= ceiling_ - record_size(key); }
+
+void CacheFile::keep(const Key& key, const uint8_t* pixels) try {
+  const int64_t size = record_size(key), offset = has_room(key) ? reserve(size) : 0;
+  if (offset == 0) return;
+  const Entry entry{key.fingerprint, fingerprint_of({pixels, key.size()}), offset, key.rows, key.columns};
+  const uint64_t stamp = entry.stamp();
+  write_at(file_, offset, pixels, key.size());
+  write_at(file_, offset + size - sizeof stamp, &stamp, sizeof stamp);
+  write_at(file_, kTableStart + key.number * sizeof entry, &entry, sizeof entry);
+  // A file on a disk may be cut and grow again between those writes, so its first use checks it all the same.
+  if (!in_memory_) return;
+  checked_[key.number] = stamp;
+#ifdef MADV_POPULATE_READ
+  advise(mapped_up_to(offset + size) + offset, size, MADV_POPULATE_READ);
+#endif
+} catch (const std::system_error& error) {
+  stop_filling(error.code().value());
+}
+
+// Gives an offset, or 0 where there is no room.
+int64_t CacheFile::reserve(int64_t size) {
+  const FileLock lock(file_);
+  Header header = read_record<Header>(file_, 0);
+  // Growing a file that was cut would put zeros before the stamps of pictures that are being written.
+  check(header.token == token_ && header.end >= pixels_start_ && header.end <= size_of(file_), kWasCut);
+  const int64_t offset = end_ = aligned(header.end);
+  if (offset > ceiling_ - size) return 0;
+  end_ = header.end = offset + size;
+  check(ftruncate(file_, header.end) == 0);
+  write_at(file_, 0, &header, sizeof header);
+  return offset;
+}
+
+uint8_t* CacheFile::mapped_up_to(uint64_t end) {
+  const int bits = std::max(64 - __builtin_clzll(end), kShortestMapping);
+  GuardedMapping* mapping = mappings_[bits];
+  if (mapping == nullptr) {
+    auto made = std::make_unique<GuardedMapping>(file_, size_t{1} << bits);
+    if (mappings_[bits].compare_exchange_strong(mapping, made.get())) mapping = made.release();
+  }
+  return mapping->data();
+}
+
+void CacheFile::stop_filling(int error) {
+  int none = 0;
+  error_.compare_exchange_strong(none, error);
+}
+
+void CacheFile::abandon() {
+  stop_filling(kWasCut);
+  abandoned_ = true;
+}
+
+std::string CacheFile::trouble() const {
+  if (error_ == kWasCut) return "its file was cut";
+  if (error_ == EBADF) return "its file is read-only";
+  return error_ == 0 ? "" : std::generic_category().message(error_);
+}
+
+}  // namespace feedline

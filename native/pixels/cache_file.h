@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+#include "bytes.h"
+#include "pixels/guarded_mapping.h"
+
+namespace feedline {
+
+// 64 bits: the checksums of the two halves.
+uint64_t fingerprint_of(Bytes content);
+
+// Decoded pictures, in a file that several threads and processes read and fill at once.
+//
+// The file is a header, a table with one entry for each picture, and RGB pixels in the order that they came.
+// Nothing is ever evicted or moved. An entry counts only if it holds the fingerprint of the encoded picture
+// and its checksum fits the pixels, so a changed source, a killed writer and a power cut all just make a
+// miss. Pixels are read in place, through a mapping. A stamp follows them, which any cut takes away too.
+class CacheFile {
+ public:
+  struct Key {
+    int64_t number;        // in the table
+    uint64_t fingerprint;  // of the encoded picture
+    int rows, columns;
+
+    size_t size() const { return 3 * size_t(rows) * columns; }
+  };
+
+  struct Found {
+    const uint8_t* pixels = nullptr;  // with Raster::kSlack on either side
+    const uint8_t* stamp_place = nullptr;
+    uint64_t stamp = 0;
+
+    explicit operator bool() const { return pixels != nullptr; }
+    // Ask after reading the pixels. If not, what was read may be anything.
+    bool is_still_there() const;
+  };
+
+  // Takes over the descriptor, and sets up an empty file. `limit` counts bytes of pixels; a `max_side` of 0
+  // is none. Throws std::system_error.
+  CacheFile(int descriptor, int64_t slots, int64_t limit, int max_side);
+  ~CacheFile();
+  CacheFile(const CacheFile&) = delete;
+  CacheFile& operator=(const CacheFile&) = delete;
+
+  // For a picture of this height and width.
+  Key key(int64_t number, uint64_t fingerprint, int height, int width) const;
+
+  // The first use of an entry in a process reads all its pixels; `is_checked` tells whether that is past.
+  Found find(const Key& key);
+  bool is_checked(const Key& key) const;
+
+  bool has_room(const Key& key) const;
+  // Does nothing where there is no room. A failure stops the filling, and is told by `trouble`.
+  void keep(const Key& key, const uint8_t* pixels);
+  // For a file that was cut: from now on nothing is found or kept.
+  void abandon();
+
+  // Why the filling has stopped, or nothing.
+  std::string trouble() const;
+  // Random bytes that tell this file from others.
+  const std::array<char, 16>& token() const { return token_; }
+
+ private:
+  struct Entry;
+  Entry read_entry(const Key& key) const;
+  int64_t reserve(int64_t size);
+  uint8_t* mapped_up_to(uint64_t end);
+  void stop_filling(int error);
+
+  const int file_;
+  const int64_t slots_, pixels_start_, ceiling_;
+  const int max_side_;
+  bool in_memory_ = false;  // and sealed, so that it cannot be cut
+  std::array<char, 16> token_;
+  std::atomic<int64_t> end_{0};
+  std::atomic<int> error_{0};
+  std::atomic<bool> abandoned_{false};
+  // By slot, the stamp whose pixels were checked.
+  std::unique_ptr<std::atomic<uint64_t>[], decltype(&std::free)> checked_;
+  // Mapping n is 2^n bytes long, and serves the pictures that no shorter one holds.
+  std::array<std::atomic<GuardedMapping*>, 64> mappings_{};
+};
+
+// A picture's place in a cache; null for a picture that has none.
+struct CacheSlot {
+  CacheFile* cache = nullptr;
+  CacheFile::Key key{};
+};
+
+}  // namespace feedline
