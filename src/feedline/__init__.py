@@ -10,7 +10,7 @@ from feedline.data.image import Image
 from feedline.data.masks import Mask
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, DataWarning, UsageError
-from feedline.loading import BucketSampler, DataLoader
+from feedline.loading import BucketSampler, DataLoader, balance, mix
 from feedline.opening import open
 from feedline.packing import pack
 from feedline.preview import show
@@ -28,7 +28,9 @@ __all__ = [
     "Ragged",
     "RecordWriter",
     "UsageError",
+    "balance",
     "collate",
+    "mix",
     "open",
     "pack",
     "read_records",
