@@ -84,6 +84,8 @@ CRC_TARGET uint32_t extend_hardware(uint32_t state, const uint8_t* data, size_t 
       first = add_word(first, load<uint64_t>(data + i));
       second = add_word(second, load<uint64_t>(data + kLaneBytes + i));
       third = add_word(third, load<uint64_t>(data + 2 * kLaneBytes + i));
+      // Short lanes hide from the processor that the reading is sequential.
+      __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(data) + 6 * kLaneBytes + 3 * i));
     }
     state = skip_lane(skip_lane(first) ^ second) ^ third;
   }

@@ -1,20 +1,84 @@
-"""How many threads this process can keep busy."""
+"""How many threads this process can keep busy, and sharing one piece of work between those of a loader."""
 
 import math
 import os
-from pathlib import Path
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
-_CGROUP = Path("/sys/fs/cgroup")
+Result = TypeVar("Result")
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
     """The cores it may run on, but no more than a container's CPU quota pays for."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((_CGROUP / file).read_text() for file in files).split())
-        except (OSError, ValueError):
-            continue
-        if quota > 0:
-            return min(cores, math.ceil(quota / period))
-    return cores
+    return min([cores, *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """In cores. Any group above this process's may set one, as a Kubernetes pod's or a systemd slice's does."""
+    for root, group, files in _hierarchies():
+        for level in (group, *group.parents):
+            try:
+                quota, period = map(int, " ".join((root / level / file).read_text() for file in files).split())
+            except (OSError, ValueError):
+                continue
+            if quota > 0 and period > 0:
+                yield math.ceil(quota / period)
+
+
+def _hierarchies() -> list[tuple[Path, PurePosixPath, list[str]]]:
+    """For versions 2 and 1 of cgroups: the mount, this process's group in it, and the files of a quota."""
+    groups = {}
+    with suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), path.lstrip("/")))
+    return [
+        (_CGROUPS, PurePosixPath(groups.get("", "")), ["cpu.max"]),
+        (_CGROUPS / "cpu", PurePosixPath(groups.get("cpu", "")), ["cpu.cfs_quota_us", "cpu.cfs_period_us"]),
+    ]
+
+
+class _Thread(threading.local):
+    crew: Executor | None = None
+    idle = 0
+
+
+_thread = _Thread()
+
+
+def join_crew(pool: Executor, idle: int) -> None:
+    """Lets this thread share its work with `idle` other threads of the pool."""
+    _thread.crew, _thread.idle = pool, idle
+
+
+def idle_threads() -> int:
+    """How many other threads are worth offering a part to: 0 outside a loader, and while it has batches enough."""
+    return _thread.idle
+
+
+def share_out(parts: Sequence[Callable[[], Result]]) -> list[Result]:
+    """The parts' results, or the error of the first that fails. This thread runs those that no other has begun."""
+    offers: dict[int, Future[Result]] = {}
+    if _thread.crew is not None:
+        # A pool that is closing takes nothing.
+        with suppress(RuntimeError):
+            for number in range(1, len(parts)):
+                offers[number] = _thread.crew.submit(parts[number])
+    try:
+        return [
+            part() if number not in offers or offers[number].cancel() else offers[number].result()
+            for number, part in enumerate(parts)
+        ]
+    finally:
+        # After an error too, no part may still be writing to the batch.
+        for offer in offers.values():
+            if not offer.cancel():
+                offer.exception()

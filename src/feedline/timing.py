@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 Stage: TypeAlias = Literal["read", "decode", "resample", "collate", "user", "transfer"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+MAY_WAIT = ("read", "user")
 
 
 @dataclass(slots=True)
@@ -20,7 +21,7 @@ class Account:
 
     seconds: dict[Stage, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     idle_seconds: dict[Stage, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
-    """The part of those in which the thread did not compute, as when it waits for a disk."""
+    """For the stages that may wait, as for a disk, the part of those in which the thread did not compute."""
     notes: dict[str, Any] = field(default_factory=dict)
 
     def add(self, name: Stage, seconds: float, idle_seconds: float = 0.0) -> None:
@@ -96,7 +97,9 @@ def _switch(name: Stage | None) -> Stage | None:
         return None
     before, (wall_since, cpu_since) = thread.stage, thread.since
     thread.stage = name
-    thread.since = wall, cpu = perf_counter(), thread_time()
+    # The processor's clock takes a system call.
+    thread.since = wall, cpu = perf_counter(), thread_time() if name in MAY_WAIT or before in MAY_WAIT else 0.0
     if before is not None:
-        thread.account.add(before, wall - wall_since, max(wall - wall_since - (cpu - cpu_since), 0.0))
+        seconds = wall - wall_since
+        thread.account.add(before, seconds, max(seconds - (cpu - cpu_since), 0.0) if before in MAY_WAIT else 0.0)
     return before

@@ -32,7 +32,7 @@ def advice(account: Account, batches: int, waiting_share: float, cores: int) -> 
         return "The loader keeps up with your loop, so a faster one would gain nothing."
     slowest = max(STAGES, key=account.seconds.__getitem__)
     share = account.seconds[slowest] / total if total else 0.0
-    is_waiting = slowest in ("read", "user") and account.idle_seconds[slowest] > account.seconds[slowest] / 2
+    is_waiting = account.idle_seconds[slowest] > account.seconds[slowest] / 2
     cause = "waiting for the disk or network" if is_waiting and slowest == "read" else _CAUSES[slowest]
     remedy = _remedy(account, slowest, is_waiting, cores)
     return f"{cause[0].upper()}{cause[1:]} takes {share:.0%} of the loader's time; {remedy}."

@@ -11,8 +11,9 @@ from feedline.errors import DataError, UsageError
 from feedline.loading.order import Ticket
 from feedline.loading.seeding import seeded
 from feedline.loading.work import Finished, Planned, Work
+from feedline.stores import StoreError
 
-_NO_FAULT_OF_A_SAMPLE = (UsageError, MemoryError)
+_NO_FAULT_OF_A_SAMPLE = (UsageError, MemoryError, StoreError)
 
 
 class Outcome(NamedTuple):

@@ -12,7 +12,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any, NamedTuple, TypeAlias
 
-from feedline import timing
+from feedline import cores, timing
 from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
 
@@ -76,12 +76,6 @@ def _finished(job: Job, ticket: Ticket, rendered: Any) -> Outcome:
         return job.after_failure(ticket, error)
 
 
-def _computed(results: Iterator[Any]) -> Iterator[Any]:
-    """Computes them all now, and lets go of each as it is taken."""
-    done = deque(results)
-    return (done.popleft() for _ in range(len(done)))
-
-
 def _grouped(tickets: Iterator[Ticket], samples_per_task: int) -> Iterator[list[Ticket]]:
     group, samples = [], 0
     for ticket in tickets:
@@ -118,11 +112,14 @@ class _Pipeline:
         self._reading: list[_Task] = []
         self._rendering: list[_Task] = []
         self._is_stuck = False
+        self._is_awaited = self._has_delivered = self._has_all_tickets = False
+        self._latest_render: object = None
 
     def take(self) -> _Task | None:
         """The next task, once it is done; None at the end."""
         timeout = self._pace.timeout
         deadline = time.monotonic() + timeout
+        self._is_awaited = True
         self._advance()
         while (task := self._pop_done(self._rendering)) is None:
             awaited = self._next_of(self._rendering) + (self._next_of(self._reading) if self._has_room() else [])
@@ -133,6 +130,7 @@ class _Pipeline:
                 self._is_stuck = True
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
             self._advance()
+        self._is_awaited, self._has_delivered = False, True
         self._advance()
         return task
 
@@ -140,9 +138,12 @@ class _Pipeline:
         _shut_down([self._readers, self._renderers], can_wait=not self._is_stuck)
         self._reading.clear()
         self._rendering.clear()
+        self._latest_render = None
 
     def _has_room(self) -> bool:
-        return len(self._rendering) < self._depth
+        # The first batch has all the threads to itself, if it can use them.
+        is_alone = self._job.work.can_share_render and not self._has_delivered
+        return len(self._rendering) < (1 if is_alone else self._depth)
 
     def _next_of(self, tasks: list[_Task]) -> list[_Task]:
         return tasks[:1] if self._pace.in_order else tasks
@@ -157,23 +158,37 @@ class _Pipeline:
         while self._has_room() and (task := self._pop_done(self._reading)) is not None:
             self._rendering.append(_Task(task.tickets, self._start_render(*task)))
         # One read more than can render, so that a freed place is filled without waiting for the disk.
-        while len(self._reading) + len(self._rendering) <= self._depth and (group := next(self._groups, [])):
-            self._reading.append(_Task(group, self._readers.submit(self._job.work.read, group)))
+        while len(self._reading) + len(self._rendering) <= self._depth and not self._has_all_tickets:
+            if group := next(self._groups, []):
+                self._reading.append(_Task(group, self._readers.submit(self._job.work.read, group)))
+            self._has_all_tickets = not group
 
     def _start_render(self, group: list[Ticket], read: Future[Any]) -> Future[Any]:
         try:
             items = self._job.work.plan(group, read.result())
         except Exception as error:
             if len(group) == 1:
-                return self._renderers.submit(_computed, map(self._job.after_failure, group, [error]))
+                return self._submit(map(self._job.after_failure, group, [error]))
             # One at a time, so that the batches beside the bad one still arrive.
-            return self._renderers.submit(_computed, map(self._job.outcome, group))
+            return self._submit(map(self._job.outcome, group))
         rendered = map(self._render, group, items)
         if not self._job.work.render_is_short(group, read.result()):
-            return self._renderers.submit(_computed, rendered)
+            return self._submit(rendered)
         in_place: Future[Any] = Future()
         in_place.set_result(rendered)
         return in_place
+
+    def _submit(self, results: Iterator[Any]) -> Future[Any]:
+        self._latest_render = results
+        return self._renderers.submit(self._compute, results)
+
+    def _compute(self, results: Iterator[Any]) -> Iterator[Any]:
+        """Computes them all now, and lets go of each as it is taken."""
+        # Sharing costs turns of the GIL, so it is for when no task queues behind this one, and the loop will wait.
+        is_urgent = results is self._latest_render and (self._is_awaited or self._has_all_tickets)
+        cores.join_crew(self._renderers, self._pace.workers - 1 if is_urgent else 0)
+        done = deque(results)
+        return (done.popleft() for _ in range(len(done)))
 
     def _render(self, ticket: Ticket, item: Any) -> Any:
         try:

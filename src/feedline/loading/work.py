@@ -47,6 +47,8 @@ class Work(ABC):
     """`read` and `render` run on threads; `plan` and `finish` are short, and run on the thread that iterates."""
 
     samples_per_task = 1
+    can_share_render = False
+    """Whether nearly all of `render` is work that `cores.share_out` spreads over threads."""
     stages: StagedCollate[Any, Any]
 
     @abstractmethod
@@ -98,6 +100,7 @@ class ColumnWork(Work):
         self._fields = fields = collate._fields(data.schema)
         self._plan_is_short = collate._plan_is_short
         has_pictures = any(data.schema[name].dtype == "image" for name in fields or data.schema)
+        self.can_share_render = has_pictures and self._plan_is_short
         most = _PICTURES_PER_TASK if has_pictures else _SAMPLES_PER_TASK
         self.samples_per_task = min(most, int(_BYTES_PER_TASK / max(data._bytes_per_sample or 1, 1)))
 
