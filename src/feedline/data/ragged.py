@@ -101,7 +101,7 @@ def pad_rows(rows: Ragged, width: int, value: float, left: bool = False) -> Arra
     """[B, width, ...] from an array of numbers. A longer row keeps its start."""
     values = np.ascontiguousarray(rows.values)
     item_shape, dtype = values.shape[1:], values.dtype
-    fill = _fill_bytes(value, dtype)
+    fill = fill_bytes(value, dtype)
     out = empty((len(rows.offsets) - 1, width, *item_shape), dtype)
     _native.ragged.pad(values, rows.offsets, math.prod(item_shape) * dtype.itemsize, fill, width, left, out)
     return out
@@ -110,7 +110,7 @@ def pad_rows(rows: Ragged, width: int, value: float, left: bool = False) -> Arra
 def mark_rows(offsets: Indices, width: int, dtype: np.dtype[Any], left: bool = False) -> Array:
     """[B, width]: 1 where `pad_rows` puts a row's own values, and 0 elsewhere."""
     out = empty((len(offsets) - 1, width), dtype)
-    _native.ragged.mark(offsets, _fill_bytes(1, dtype), width, left, out)
+    _native.ragged.mark(offsets, fill_bytes(1, dtype), width, left, out)
     return out
 
 
@@ -122,13 +122,13 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def check_fill(value: float, values: Any) -> None:
     """Refuse a padding value that an array or tensor of integers would change."""
     if not is_tensor(values):
-        _fill_bytes(value, values.dtype)
+        fill_bytes(value, values.dtype)
     elif not (values.is_floating_point() or values.is_complex()):
-        _fill_bytes(value, np.dtype(str(values.dtype).removeprefix("torch.")))
+        fill_bytes(value, np.dtype(str(values.dtype).removeprefix("torch.")))
 
 
 @lru_cache(maxsize=64)
-def _fill_bytes(value: float, dtype: np.dtype[Any]) -> bytes:
+def fill_bytes(value: float, dtype: np.dtype[Any]) -> bytes:
     if dtype.kind not in "biufc":
         raise UsageError(f"only numbers can be padded, not {dtype}")
     with np.errstate(invalid="ignore", over="ignore"):

@@ -2,19 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from feedline.collate.base import StagedCollate
+from feedline.collate.cutting import Padding
 from feedline.collate.text.gathering import BESIDE_TOKENS, gather_text, token_field
 from feedline.collate.text.tokenizing import Tokenizing
 from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.data.ragged import Ragged, length_range, mark_rows, pad_rows
+from feedline.data.ragged import Ragged, fill_bytes, length_range, mark_rows, pad_rows
 from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
 from feedline.transforms.base import Transform
@@ -33,10 +34,12 @@ class Tokens:
     """int64, one number a token: "input_ids", and "token_type_ids" and "labels" where the samples have them."""
     offsets: Indices
     truncated: int
+    is_truncated: Array | None = None
+    """For each sample, where token ids were cut here."""
 
     def keeping(self, keep: Array) -> "Tokens":
         columns = {name: values[keep] for name, values in self.columns.items()}
-        return Tokens(columns, offsets_of(keep)[self.offsets], self.truncated)
+        return Tokens(columns, offsets_of(keep)[self.offsets], self.truncated, self.is_truncated)
 
     def positions(self) -> Indices:
         """Each token's position in its sample."""
@@ -116,7 +119,8 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         if (mask := tokens.columns.pop("attention_mask", None)) is not None and not mask.all():
             tokens = tokens.keeping(mask != 0)
         if self._max_length is not None and length_range(tokens.offsets)[1] > self._max_length:
-            tokens.truncated = int(np.count_nonzero(np.diff(tokens.offsets) > self._max_length))
+            tokens.is_truncated = np.diff(tokens.offsets) > self._max_length
+            tokens.truncated = int(np.count_nonzero(tokens.is_truncated))
             tokens = tokens.keeping(tokens.positions() < self._max_length)
         return tokens
 
@@ -134,6 +138,17 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         }
         inputs["attention_mask"] = mark_rows(offsets, width, _INT64, left)
         return inputs
+
+    def _paddings(self, tokens: Tokens) -> dict[str, Padding | Array]:
+        """What `_padded` does, for a Cutter."""
+        mask = Padding(tokens.offsets, multiple_of=self._multiple_of, left=self._left, least_width=1)
+        paddings = {}
+        for name, values in tokens.columns.items():
+            fill = fill_bytes(self._fills[name], _INT64)
+            paddings[name] = replace(
+                mask, values=np.ascontiguousarray(values), fill=fill, is_counted=name == "input_ids"
+            )
+        return {**paddings, "attention_mask": mask}
 
 
 def as_rows(column: Any) -> Ragged:

@@ -1,10 +1,12 @@
 """Text for models that predict the next token."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from feedline.collate.cutting import Cutter
 from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens, whole_number
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
@@ -45,6 +47,16 @@ class CausalLM(TokenCollate):
             raise UsageError(f"pack={pack} is not a multiple of multiple_of={multiple_of}")
 
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
+        tokens = self._labelled(tokens, batch)
+        return self._packed(tokens, batch) if self._packs else self._padded(tokens)
+
+    def _cutter(self, batch: Batch) -> Cutter | None:
+        if self._packs:
+            return None
+        tokens = self._labelled(self._tokens(batch), batch)
+        return Cutter(self._paddings(tokens), self._deliver, tokens.is_truncated)
+
+    def _labelled(self, tokens: Tokens, batch: Batch) -> Tokens:
         ids, offsets = tokens.columns["input_ids"], tokens.offsets
         if "labels" not in tokens.columns and isinstance(batch.columns.get("labels"), Ragged):
             raise UsageError('"labels" holds one entry a token, so the sample needs "input_ids", not raw text')
@@ -53,8 +65,7 @@ class CausalLM(TokenCollate):
             # A sample's first token would be predicted from padding, or from another sample.
             labels = labels.copy()
             labels[offsets[:-1][offsets[:-1] < offsets[1:]]] = IGNORED
-        tokens = Tokens({"input_ids": ids, "labels": labels}, offsets, tokens.truncated)
-        return self._packed(tokens, batch) if self._packs else self._padded(tokens)
+        return replace(tokens, columns={"input_ids": ids, "labels": labels})
 
     def _packed(self, tokens: Tokens, batch: Batch) -> Inputs:
         total, lengths = int(tokens.offsets[-1]), np.diff(tokens.offsets)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.collate.cutting import Cutter, is_plain
 from feedline.collate.numbers import Place
 from feedline.collate.rules import Stack
 from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens, as_rows
@@ -52,6 +53,16 @@ class Text(TokenCollate):
         if "labels" not in inputs and name in batch.columns:
             inputs["labels"] = _labels(batch, name)
         return inputs
+
+    def _cutter(self, batch: Batch) -> Cutter | None:
+        tokens = self._tokens(batch)
+        fields, name = self._paddings(tokens), "labels" if "labels" in batch.columns else "label"
+        if "labels" not in fields and name in batch.columns:
+            # Several labels a sample may be one a token in some batch, though not in all.
+            if not is_plain(batch[name]) or (name == "labels" and batch[name].ndim > 1):
+                return None
+            fields["labels"] = _labels(batch, name)
+        return Cutter(fields, self._deliver, tokens.is_truncated)
 
 
 def _labels(batch: Batch, name: str) -> Array:
