@@ -111,6 +111,10 @@ def jpegs() -> Iterator[bytes]:
 
 
 def headers() -> Iterator[bytes]:
+    return (choices + picture for choices in (bytes(3), b"\x0f\0\x30") for picture in _small_pictures())
+
+
+def _small_pictures() -> Iterator[bytes]:
     picture = _drawing(0, (9, 5))
     for format, byte_order in itertools.product(["JPEG", "PNG"], "<>"):
         exif = PIL.Image.Exif()
@@ -128,6 +132,10 @@ def xml() -> Iterator[bytes]:
         '\ufeff<?xml version="1.0" encoding="UTF-8"?>\r\n<!-- drawn --><v:Annotations xmlns:v="urn:drawn">'
         """<image id='0' name="a &amp; b&#x2e;jpg"><box label="näh&#101;r" xtl="1,5"/><![CDATA[<kept>]]></image>"""
         "<?note x?>&lt;&gt;&quot;&apos;</v:Annotations>"
+    ).encode()
+    yield (
+        '<?xml version="1.0" encoding="utf-8" standalone="yes"?>\n<Annotation verified="yes" b=\'2\'>'
+        "<filename>näher 🎈.jpg</filename><object ><name>凧</name><part/></object></Annotation>\n"
     ).encode()
     yield b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'
 

@@ -3,34 +3,17 @@
 
 #include "records/framing.h"
 
-#include <unistd.h>
-
-#include <filesystem>
 #include <numeric>
 #include <set>
 
 #include "fault.h"
 #include "records/crc32c.h"
 #include "records/shards.h"
+#include "scratch_file.h"
 #include "target.h"
 
 namespace feedline {
 namespace {
-
-// One file serves all runs.
-struct Scratch {
-  std::string path = std::filesystem::temp_directory_path() / "feedline-fuzz-XXXXXX";
-  const int descriptor = mkstemp(path.data());
-
-  ~Scratch() { unlink(path.c_str()); }
-
-  void hold(const Memory& content) const {
-    const ssize_t size = content.size();
-    expect((size == 0 || pwrite(descriptor, content.data(), size, 0) == size) &&
-               ftruncate(descriptor, size) == 0,
-           "the scratch file can be written");
-  }
-};
 
 void add_frame(Memory& file, const Memory& payload) {
   const size_t start = file.size();
@@ -97,14 +80,13 @@ void check_reads(const File& file, const std::string& path, const Memory& conten
 }  // namespace
 
 void fuzz(Input input) {
-  static const Scratch scratch;
   const Memory content = build_file(input);
   const Bytes whole = bytes_of(content);
   expect(crc32c(whole) == portably([&] { return crc32c(whole); }), "both checksums agree");
   frame_fault(whole);
 
-  scratch.hold(content);
-  const File file(scratch.path, 0);
+  const std::string& path = file_with(content);
+  const File file(path, 0);
   const Scan quick = scan_frames(file, false), thorough = scan_frames(file, true);
   for (const Scan* scan : {&quick, &thorough}) {
     expect(std::accumulate(scan->sizes.begin(), scan->sizes.end(), size_t{0}) == content.size(),
@@ -112,7 +94,7 @@ void fuzz(Input input) {
   }
   expect(!thorough.damage.empty() || (quick.damage.empty() && quick.sizes == thorough.sizes),
          "both scans agree on a sound file");
-  check_reads(file, scratch.path, content, thorough);
+  check_reads(file, path, content, thorough);
 }
 
 }  // namespace feedline
