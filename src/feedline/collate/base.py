@@ -1,9 +1,10 @@
 """The three stages of every collate."""
 
+import copy
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from feedline.data.batch import Batch
 from feedline.data.context import Context, draw_seed
 from feedline.data.plan import Plan
 from feedline.data.schema import Schema
-from feedline.errors import UsageError
+from feedline.errors import UsageError, check_choice
 from feedline.render.cpu import PIXEL_TYPES, Rendering
+from feedline.render.gpu.deferred import Deferred, Renderer, Runnable
 from feedline.transforms.base import Transform, apply_all, checked_transforms
 
 Planned = TypeVar("Planned")
@@ -26,6 +28,8 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     `_plan` and `_finish` are short and need the GIL, so they run on the thread that iterates. `_render` is long and
     frees the GIL, so it runs on a worker. No stage changes the collate, or depends on anything but its arguments.
     """
+
+    _renderer: Renderer = Rendering
 
     def __init__(self, transforms: Iterable[Transform], dtype: Any, to: str, channels_last: bool = False) -> None:
         self._transforms = checked_transforms(transforms)
@@ -89,13 +93,21 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
         """In the user's framework, without a copy."""
         return import_torch().from_numpy(array) if self._to == "torch" else array
 
-    def _rendering(self, plan: Plan, *, stacked: bool) -> Rendering:
-        return Rendering(plan, self._dtype, stacked=stacked, channels_last=self._channels_last)
+    def _with_renderer(self, renderer: Renderer) -> Self:
+        """For a loader that completes Deferred pixels on a device."""
+        clone = copy.copy(self)
+        clone._renderer = renderer
+        return clone
 
-    def _deliver_pixels(self, pixels: Array | list[Array]) -> Any:
+    def _rendering(self, plan: Plan, *, stacked: bool) -> Runnable:
+        return self._renderer(plan, self._dtype, stacked=stacked, channels_last=self._channels_last)
+
+    def _deliver_pixels(self, pixels: Array | list[Array] | Deferred) -> Any:
         """What a Rendering gave. With `channels_last`, arrays are HWC; tensors stay CHW, in torch's memory format."""
         if isinstance(pixels, list):
             return [self._deliver_pixels(picture) for picture in pixels]
+        if isinstance(pixels, Deferred):
+            return pixels
         if self._to == "numpy":
             return pixels.view(_numpy_bfloat16()) if self._dtype == "bfloat16" else pixels
         tensor = self._deliver(np.moveaxis(pixels, -1, -3) if self._channels_last else pixels)
@@ -111,6 +123,5 @@ def _numpy_bfloat16() -> Any:
 
 def _pixel_type(dtype: Any) -> str:
     name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
-    if name not in PIXEL_TYPES:
-        raise UsageError(f"dtype is one of {', '.join(PIXEL_TYPES)}, not {dtype!r}")
+    check_choice("dtype", name, PIXEL_TYPES)
     return name

@@ -17,6 +17,7 @@ from feedline.collate.structure import Branch, Leaf, check_rules, put_together
 from feedline.data.arrays import is_tensor
 from feedline.data.batch import Batch
 from feedline.data.context import Context
+from feedline.data.device_cache import with_bytes
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
 from feedline.data.ragged import Ragged
@@ -24,6 +25,7 @@ from feedline.data.samples import to_samples
 from feedline.data.schema import Field, Schema
 from feedline.errors import UsageError
 from feedline.render.cpu import Rendering
+from feedline.render.gpu.deferred import Runnable
 from feedline.render.masks import render_label_maps, render_masks
 from feedline.transforms.base import Transform
 
@@ -35,7 +37,7 @@ _Rendered = tuple[Any, Counter[str]]
 class _Planned:
     batch: Batch
     layout: Layout
-    renderings: dict[str, Rendering]
+    renderings: dict[str, Runnable]
 
 
 class Collate(StagedCollate[_Planned, _Rendered]):
@@ -88,8 +90,18 @@ class Collate(StagedCollate[_Planned, _Rendered]):
                     pictures = column.values if isinstance(column, Ragged) else column
                     plan = pictures if isinstance(pictures, Plan) else Plan.of(pictures)
                     stacked = plan.size_is_fixed and (rule is None or isinstance(rule, Stack))
-                    renderings[name] = self._rendering(plan, stacked=stacked)
+                    is_joined_later = isinstance(rule, NumberRule) and not (stacked or isinstance(column, Ragged))
+                    renderings[name] = (
+                        self._rendering_here(plan) if is_joined_later else self._rendering(plan, stacked=stacked)
+                    )
+                elif isinstance(column, Pictures):
+                    batch = batch.with_column(name, with_bytes(column))
         return _Planned(batch, layout, renderings)
+
+    def _rendering_here(self, plan: Plan) -> Rendering:
+        """A rule needs the pixels themselves, whichever renderer the loader chose."""
+        plan = replace(plan, sources=with_bytes(plan.sources))
+        return Rendering(plan, self._dtype, stacked=False, channels_last=self._channels_last)
 
     def _layout_for(self, schema: Schema) -> Layout | None:
         """None where a column may hold nested structures, which only its samples can show."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from feedline import limits
 from feedline.collate.numbers import NUMBER, Place
 from feedline.collate.rules import List, NumberRule, Rule
 from feedline.data.pictures import Where
@@ -75,7 +76,11 @@ def rules_of_children(rules: Any, keys: Sequence[Any], path: Path) -> dict[Any, 
 
 
 def take_apart(samples: Sequence[Any], rules: Any, where: Where, *, open_annotations: bool) -> Leaf | Branch:
+    deepest = limits.NESTING.value
+
     def visit(values: list[Any], path: Path, rules: Any, is_own: bool) -> Leaf | Branch:
+        if len(path) > deepest:
+            raise DataError(limits.NESTING.refusal(f"{where(0)}: the sample is nested more deeply than {deepest}"))
         mirrors = isinstance(rules, Mapping | tuple | list)
         is_listed = isinstance(rules, List) and bool(path)
         if is_listed and not (open_annotations and _all_annotated(values)):

@@ -2,21 +2,26 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import PIL
 
-from feedline import _native
+from feedline import timing
 from feedline.data.arrays import Indices, object_array
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset, View
+from feedline.data.dataset import Dataset
+from feedline.data.device_cache import DeviceCache
+from feedline.data.devices import checked_device, is_interpreted
 from feedline.data.pictures import Pictures
 from feedline.data.randomness import hash_key
 from feedline.data.schema import IMAGE
+from feedline.data.views import View
 from feedline.errors import UsageError
-from feedline.pixels.cache import PixelCache, Slot
+from feedline.pixels.cache import PixelCache
 from feedline.pixels.decoding import jpeg_decoder_name
 from feedline.pixels.headers import Encoding
 from feedline.sizes import available_memory, parse_byte_size
@@ -25,10 +30,18 @@ _LAYOUT_VERSION = 1
 
 
 class Cached(View):
-    """It only marks each picture with its Slot. The renderer fills the cache, so reading samples decodes nothing."""
+    """It only marks each picture with its Slot. The renderer fills the cache, so reading samples decodes nothing.
+
+    With a device it marks nothing: the loader finds the cache with `device_cache_of`, and gives it to the GPU renderer.
+    """
 
     def __init__(
-        self, parent: Dataset, limit: int | str | None, max_side: int | None, directory: str | os.PathLike[str] | None
+        self,
+        parent: Dataset,
+        limit: int | str | None,
+        max_side: int | None,
+        directory: str | os.PathLike[str] | None,
+        device: Any = None,
     ) -> None:
         super().__init__(parent)
         self._fields = [name for name, field in parent.schema.items() if field == IMAGE]
@@ -36,6 +49,9 @@ class Cached(View):
             raise UsageError(f"cache keeps decoded pictures, and this dataset has none: {parent.schema}")
         if max_side is not None and not (isinstance(max_side, int) and max_side > 0):
             raise UsageError(f"max_side is a whole number of pixels, not {max_side!r}")
+        self._on_device = None if device is None else _device_cache(device, limit, max_side, directory)
+        if self._on_device is not None:
+            return
         slots = len(parent) * len(self._fields)
         path = None if directory is None else Path(directory).absolute() / self._file_name(slots, max_side)
         most = _default_limit(path) if limit is None else parse_byte_size(limit, "limit")
@@ -43,23 +59,51 @@ class Cached(View):
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
         batch = self._parent._read(indices, fields)
+        if self._on_device is not None:
+            return batch
+        timing.note(cached=True)
         for position, name in enumerate(self._fields):
             if name in batch:
                 batch = batch.with_column(name, self._marked(batch[name], indices + position * len(self)))
         return batch
 
     def _marked(self, pictures: Pictures, numbers: Indices) -> Pictures:
-        encoded = [encoding != Encoding.PIXELS for encoding in pictures.headers[:, 3].tolist()]
-        contents = [content if flag else b"" for content, flag in zip(pictures.contents, encoded, strict=True)]
-        marks = zip(numbers.tolist(), _native.pixels.fingerprints(contents), encoded, strict=True)
-        slots = [Slot(self._cache, number, fingerprint) if flag else None for number, fingerprint, flag in marks]
-        return replace(pictures, slots=object_array(slots))
+        slots = object_array(self._cache.slots(numbers.tolist(), pictures.contents.tolist()))
+        slots[pictures.headers[:, 3] == Encoding.PIXELS] = None
+        return replace(pictures, slots=slots)
 
     def _file_name(self, slots: int, max_side: int | None) -> str:
         """Datasets that share a name by chance are still right, since each picture is checked by its content."""
         ends = [Path(self._where(index)).name for index in (0, len(self) // 2, len(self) - 1)] if len(self) else []
         key = hash_key(_LAYOUT_VERSION, jpeg_decoder_name(), PIL.__version__, slots, max_side or 0, *ends)
         return f"feedline-pixels-{key:016x}"
+
+
+def _device_cache(device: Any, limit: int | str | None, max_side: int | None, directory: object) -> DeviceCache | None:
+    """None for "cpu", which is the usual cache, so that one program runs with or without a GPU."""
+    chosen = checked_device(device)
+    if chosen.type == "cpu" and not is_interpreted(chosen):
+        return None
+    if chosen.type not in ("cuda", "cpu"):
+        raise UsageError(f'only a CUDA GPU can hold a cache, not "{chosen}"; leave `device` out')
+    if directory is not None:
+        raise UsageError("a cache lies on a `device` or in a `directory`, not in both")
+    return DeviceCache(chosen, None if limit is None else parse_byte_size(limit, "limit"), max_side)
+
+
+def device_cache_of(data: Any, outer: tuple[int, ...] = ()) -> DeviceCache | None:
+    """That of a dataset, or of the datasets that it wraps, be it one of ours, torch's or the user's."""
+    if isinstance(data, Cached) and data._on_device is not None:
+        return data._on_device
+    kinds = (Dataset, getattr(sys.modules.get("torch.utils.data"), "Dataset", Dataset))
+    held = [value if type(value) in (list, tuple) else [value] for value in getattr(data, "__dict__", {}).values()]
+    parts = [part for values in held if values and isinstance(values[0], kinds) for part in values]
+    caches = {device_cache_of(part, (*outer, id(data))) for part in parts if id(part) not in outer}
+    if len(caches if isinstance(data, Dataset) else caches - {None}) > 1:
+        raise UsageError(
+            'a loader has one device cache, for all of its data; join the datasets first: (a + b).cache(device="cuda")'
+        )
+    return next(filter(None, caches), None)
 
 
 def _default_limit(path: Path | None) -> int:

@@ -54,8 +54,3 @@ def check_workers(loader: "DataLoader", prefetch_factor: int | None) -> None:
     methods = multiprocessing.get_all_start_methods()
     if isinstance(context, str) and context not in methods:
         raise UsageError(f"multiprocessing_context is one of {listed(methods)}, not {context!r}")
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise UsageError(f"{name} is one of {listed(map(repr, choices))}, not {value!r}")

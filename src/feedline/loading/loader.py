@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from feedline.data.context import draw_seed
 from feedline.data.dataset import Dataset
 from feedline.data.randomness import hash_key
-from feedline.errors import UsageError, listed, warn
-from feedline.loading.arguments import at_least, check_choice, check_workers, is_stream
+from feedline.errors import UsageError, check_choice, listed, warn
+from feedline.loading.arguments import at_least, check_workers, is_stream
 from feedline.loading.default_collate import default_collate, default_convert, has_torch
+from feedline.loading.devices import Destination
 from feedline.loading.epochs import Epochs
 from feedline.loading.order import Batched, ComputedOrder
 from feedline.loading.passes import Course, Pass
-from feedline.loading.ranks import Share, cores_of_rank, given_share
+from feedline.loading.ranks import cores_of_rank, given_share
 from feedline.loading.sampling import Sampling
 from feedline.loading.state import State, describe, parse_state
 from feedline.loading.tally import Tally
@@ -26,7 +27,7 @@ from feedline.loading.workers import is_built_in, starter, workers_iterate
 if TYPE_CHECKING:
     from feedline.loading.processes import Processes
 
-_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers", "device")
 
 
 class DataLoader:
@@ -38,6 +39,8 @@ class DataLoader:
         num_workers: None is one thread a core when all the work is feedline's, and otherwise 0.
         collate_fn: None is `C.Collate()` for a feedline dataset, and torch's `default_collate` for any other.
         seed: fixes the order and all random draws. None draws it from `generator` or torch's; on several ranks it is 0.
+        device: where batches arrive, as in "cuda". Copies to a CUDA GPU overlap your loop's work.
+        renderer: "gpu" decodes and transforms pictures on that GPU. None is "cpu", or "gpu" for data cached there.
         worker_type: None is "thread" when all the work is feedline's, and "process" when your code runs.
         shard: whether to take only this rank's part. None does so when shuffling, or when `rank` is given.
         rank: with `world_size`, this process's place. None takes both from torch.distributed or the launcher.
@@ -65,6 +68,8 @@ class DataLoader:
         pin_memory_device: str = "",
         in_order: bool = True,
         seed: int | None = None,
+        device: Any = None,
+        renderer: Literal["cpu", "gpu"] | None = None,
         worker_type: Literal["thread", "process"] | None = None,
         shard: bool | None = None,
         rank: int | None = None,
@@ -90,6 +95,8 @@ class DataLoader:
         self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
         self.worker_init_fn, self.multiprocessing_context = worker_init_fn, multiprocessing_context
         self.timeout, self.persistent_workers, self.generator = timeout, persistent_workers, generator
+        self._destination = Destination(device, renderer, dataset, self.collate_fn)
+        self.device = self._destination.device
 
         built_in = is_built_in(dataset, self.collate_fn) and worker_init_fn is None and multiprocessing_context is None
         self.worker_type = worker_type or ("thread" if built_in or not has_torch() else "process")
@@ -153,7 +160,7 @@ class DataLoader:
     def batch_sampler(self) -> Any:
         if self.batch_size is None:
             return self._sampling.batch_sampler
-        return Batched(self.sampler, self.batch_size, self.drop_last)
+        return Batched(_OwnSampler(self), self.batch_size, self.drop_last)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch, also for a sampler or an iterable dataset that has `set_epoch`."""
@@ -206,14 +213,18 @@ class DataLoader:
 
 @dataclass(frozen=True)
 class _OwnSampler:
-    """Where training loops and Lightning look for `set_epoch`."""
+    """Where training loops and Lightning look for `set_epoch`. It reaches the loader even beside a user's sampler."""
 
     loader: DataLoader
 
     def __len__(self) -> int:
-        return len(self._order(1))
+        given = self.loader._sampling.sampler
+        return len(self._order(1) if given is None else given)
 
     def __iter__(self) -> Iterator[int]:
+        if (given := self.loader._sampling.sampler) is not None:
+            indices: Iterator[int] = iter(given)
+            return indices
         tickets = self._order(1024).tickets(self.loader.seed, self.loader._epochs.next)
         return (index for ticket in tickets for index in ticket.key_list())
 
@@ -221,9 +232,7 @@ class _OwnSampler:
         self.loader.set_epoch(epoch)
 
     def _order(self, batch_size: int) -> ComputedOrder:
-        sampling = self.loader._sampling
-        share = Share() if sampling.is_users else sampling.share()
-        return ComputedOrder(len(sampling.dataset), batch_size, sampling.shuffle, False, share)
+        return self.loader._sampling.computed_order(batch_size, False)
 
 
 def _default_collate(dataset: Any, batch_size: int | None) -> Callable[[Any], Any]:

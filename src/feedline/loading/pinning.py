@@ -1,13 +1,14 @@
 """Copying a batch into page-locked memory, from which it moves to a GPU while the host goes on."""
 
-import copy
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from typing import Any
 
+from feedline import timing
 from feedline.data.arrays import import_torch
 from feedline.errors import warn
+from feedline.loading.containers import with_items
 from feedline.loading.default_collate import has_torch
 from feedline.loading.threads import Outcomes, ahead
 
@@ -29,27 +30,14 @@ def pinning(outcomes: Outcomes, pin: Callable[[Any], Any], *, on_thread: bool) -
 
 
 def pinned(value: Any) -> Any:
-    if hasattr(value, "pin_memory"):
-        return value.pin_memory()
-    if isinstance(value, MutableMapping):
-        clone = copy.copy(value)
-        clone.update({key: pinned(item) for key, item in value.items()})
-        return clone
-    if isinstance(value, Mapping):
-        return {key: pinned(item) for key, item in value.items()}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*map(pinned, value))
-    if isinstance(value, list):
-        items = copy.copy(value)
-        items[:] = map(pinned, value)
-        return items
-    return tuple(map(pinned, value)) if isinstance(value, tuple) else value
+    return value.pin_memory() if hasattr(value, "pin_memory") else with_items(value, pinned)
 
 
 def _pin_for(devices: Any, device: int, batch: Any) -> Any:
     # A new thread starts on the first GPU, and pinning there would take some of its memory from another rank.
     devices.set_device(device)
-    return pinned(batch)
+    with timing.stage("transfer"):
+        return pinned(batch)
 
 
 def _pinning_here(outcomes: Outcomes, pin: Callable[[Any], Any]) -> Outcomes:

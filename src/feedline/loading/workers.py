@@ -33,11 +33,14 @@ def workers_iterate(loader: "DataLoader") -> bool:
 
 def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outcomes]:
     """A function that starts the loader's workers on some tickets. `key` seeds worker processes."""
-    dataset, collate, streamed = loader.dataset, loader.collate_fn, is_stream(loader.dataset)
+    dataset, streamed, destination = loader.dataset, is_stream(loader.dataset), loader._destination
+    collate, batched = destination.collate_for(loader.collate_fn), loader.batch_sampler is not None
     has_threads = loader.num_workers > 0 and loader.worker_type == "thread"
+    if batched and is_built_in(dataset, collate) and (has_threads or loader.num_workers == 0):
+        dataset = destination.dataset_for(dataset, collate)
     is_data_alone = _only_holds_values(dataset) and not _is_users(collate)
     job = Job(
-        work_for(dataset, collate, batched=loader.batch_sampler is not None, streamed=streamed),
+        work_for(dataset, collate, batched=batched, streamed=streamed),
         seeds_globals=not (has_threads or is_data_alone or is_built_in(dataset, collate) or is_torch_stream(dataset)),
         skips=loader.on_error == "skip",
     )
@@ -49,6 +52,8 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
         start = partial(on_threads, job, pace=pace)
     else:
         start = partial(_in_processes, loader, job, pace, key)
+    if destination.device is not None and (destination.device.type != "cpu" or destination.has_lanes):
+        return lambda tickets: destination.delivering(start(tickets), early=pace.workers > 0)
     pin = pinner() if loader.pin_memory else None
     return start if pin is None else lambda tickets: pinning(start(tickets), pin, on_thread=pace.workers > 0)
 

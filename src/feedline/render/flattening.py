@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from feedline.data.arrays import Array, object_array
+from feedline.data.device_cache import with_bytes
 from feedline.data.layers import Layers, stack
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
@@ -15,7 +16,8 @@ from feedline.render.cpu import Rendering
 def render_pictures(plan: Plan) -> list[Array]:
     """[H,W,C] each, before normalisation: uint8 where that loses nothing, else float32 with white at 1."""
     dtype = "uint8" if plan.white == 255 and plan.normalization is None else "float32"
-    return list(Rendering(replace(plan, normalization=None), dtype, stacked=False, channels_last=True).run())
+    plan = replace(plan, sources=with_bytes(plan.sources), normalization=None)
+    return list(Rendering(plan, dtype, stacked=False, channels_last=True).run())
 
 
 def without_sheets(plan: Plan) -> Plan:

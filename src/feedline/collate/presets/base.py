@@ -15,13 +15,13 @@ from feedline.data.inference import infer_schema
 from feedline.data.samples import Sample, from_samples
 from feedline.data.schema import Schema, select_fields
 from feedline.errors import UsageError, did_you_mean, listed
-from feedline.render.cpu import Rendering
+from feedline.render.gpu.deferred import Runnable
 from feedline.transforms.arguments import Colour
 from feedline.transforms.base import Transform
 from feedline.transforms.moving import move
 from feedline.transforms.normalizing import Normalize
 
-Planned: TypeAlias = tuple[Batch, Rendering | None]
+Planned: TypeAlias = tuple[Batch, Runnable | None]
 Rendered: TypeAlias = tuple[Batch, Array | list[Array] | None]
 
 

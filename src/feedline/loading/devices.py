@@ -1,0 +1,89 @@
+"""What a loader's `device` and `renderer` change in a pass."""
+
+import importlib.util
+from functools import partial
+from typing import Any
+
+from feedline import timing
+from feedline.collate.base import StagedCollate
+from feedline.data.arrays import import_torch
+from feedline.data.cached import device_cache_of
+from feedline.data.dataset import Dataset
+from feedline.data.devices import checked_device, is_interpreted
+from feedline.errors import UsageError, check_choice, warn
+from feedline.loading.remembering import Remembering
+from feedline.loading.threads import Outcomes
+from feedline.render.gpu.deferred import rendering_in_levels
+from feedline.render.gpu.rendering import GpuRendering
+
+_WITH_LANES = ("cuda",)
+
+
+class Destination:
+    def __init__(self, device: Any, renderer: str | None, dataset: Any, collate: Any) -> None:
+        check_choice("renderer", renderer, (None, "cpu", "gpu"))
+        self.device = None if device is None else checked_device(device)
+        self._cache = device_cache_of(dataset)
+        # Keeping pixels on the card is one way of asking for its renderer.
+        self._on_gpu = renderer == "gpu" or (renderer is None and device is not None and self._cache is not None)
+        self._remembering: Remembering | None = None
+        if self._on_gpu:
+            _check_gpu_renderer(self.device)
+        elif self._cache is not None:
+            self._cache = None
+            way_out = 'leave renderer="cpu" out' if device is not None else "give the loader the same `device`"
+            warn(f"only the GPU renderer uses the dataset's device cache, so it stays empty; {way_out}", UserWarning)
+        self.collate_for(collate)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_remembering": None}
+
+    @property
+    def has_lanes(self) -> bool:
+        return self._on_gpu or (self.device is not None and self.device.type in _WITH_LANES)
+
+    def collate_for(self, collate: Any) -> Any:
+        """One that leaves to the device what it does better."""
+        if not isinstance(collate, StagedCollate):
+            if self._on_gpu:
+                raise UsageError(
+                    "the GPU renderer needs one of feedline's collates, as in collate_fn=C.Collate(transforms=[...]); "
+                    'with any other, pass renderer="cpu"'
+                )
+            return collate
+        if self.device is not None and collate._to != "torch":
+            raise UsageError('only tensors move to a `device`; leave to="numpy" out of the collate')
+        if self._on_gpu:
+            return collate._with_renderer(partial(GpuRendering, cache=self._cache))
+        return collate._with_renderer(rendering_in_levels) if self.has_lanes else collate
+
+    def dataset_for(self, dataset: Dataset, collate: Any) -> Dataset:
+        """For a pass that reads columns in this process, and runs none of the user's code."""
+        if self._cache is None or not Remembering.suits(dataset.schema, fields := collate._fields(dataset.schema)):
+            return dataset
+        if self._remembering is None or self._remembering.fields != fields:
+            self._remembering = Remembering(dataset, self._cache, fields)
+        self._remembering.settle()
+        return self._remembering
+
+    def delivering(self, outcomes: Outcomes, *, early: bool) -> Outcomes:
+        """Call it on the thread that iterates, whose GPU "cuda" means."""
+        from feedline.loading import delivery
+
+        torch, device = import_torch(), self.device
+        assert device is not None
+        if not self.has_lanes:
+            return delivery.by_copying(outcomes, device)
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", torch.cuda.current_device())
+        if self._cache is not None:
+            self._cache.settle_on(device)
+            timing.note(cached=True)
+        return delivery.through_lanes(outcomes, device, self._cache, early=early)
+
+
+def _check_gpu_renderer(device: Any) -> None:
+    if device is None or not (device.type == "cuda" or is_interpreted(device)):
+        raise UsageError(f'the GPU renderer needs device="cuda", not {device and str(device)!r}')
+    if not all(map(importlib.util.find_spec, ("triton", "nvidia", "nvidia.nvimgcodec"))):
+        raise UsageError('the GPU renderer needs Triton and nvImageCodec: run `pip install "feedline[cuda]"`')

@@ -1,0 +1,88 @@
+"""Not reading a sample again once its pictures are in the device cache, which is faster than any read."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+
+from feedline.data.arrays import Indices, object_array
+from feedline.data.batch import Batch, concatenate
+from feedline.data.dataset import Dataset
+from feedline.data.device_cache import DeviceCache, Kept, keys_of
+from feedline.data.pictures import Pictures, where_among
+from feedline.data.schema import IMAGE, Schema
+from feedline.data.views import View
+
+# Joining costs as much as the table is long, so it waits for reads of this share of it.
+_READS_PER_JOIN = 1 / 8
+
+
+class Remembering(View):
+    """The same columns, with Kept in the place of some pictures' bytes. Only the GPU renderer's loader reads it."""
+
+    def __init__(self, parent: Dataset, cache: DeviceCache, fields: Sequence[str] | None) -> None:
+        super().__init__(parent)
+        self._cache, self.fields = cache, fields
+        self._pictures = [name for name in fields or parent.schema if parent.schema[name] == IMAGE]
+        self._table: tuple[Batch, Indices] | None = None
+        """Remembered samples, and each index's row there or -1. It is replaced whole, since other threads read it."""
+        self._pieces: list[tuple[Batch, Indices]] = []
+        """Remembered samples with their indices: first those of the table, then those that have yet to join it."""
+        self._reads, self._lock = 0, threading.Lock()
+
+    @staticmethod
+    def suits(schema: Schema, fields: Sequence[str] | None) -> bool:
+        """Other values may be large, or views that would keep a whole read's memory."""
+        chosen = [schema[name] for name in fields or schema]
+        return IMAGE in chosen and all(
+            field == IMAGE or field.is_number or field.dtype in ("text", "mask") for field in chosen
+        )
+
+    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
+        if self._table is None:
+            return self._read_anew(indices)
+        table, row_of = self._table
+        rows = row_of[indices]
+        is_new = rows < 0
+        if not is_new.any():
+            return table.take(rows)
+        both = concatenate([table.take(rows[~is_new]), self._read_anew(indices[is_new])])
+        return both.take(is_new.argsort(kind="stable").argsort())
+
+    def settle(self) -> None:
+        """Puts what was newly remembered to use."""
+        with self._lock:
+            if len(self._pieces) == (self._table is not None):
+                return
+            indices = np.concatenate([indices for _, indices in self._pieces])
+            table = self._named(concatenate([batch for batch, _ in self._pieces]), indices)
+            row_of = np.full(len(self), -1)
+            row_of[indices] = np.arange(len(indices))
+            self._table, self._pieces, self._reads = (table, row_of), [(table, indices)], 0
+
+    def _read_anew(self, indices: Indices) -> Batch:
+        batch = self._parent._read(indices, self.fields)
+        keys = {name: keys_of(batch[name]) for name in self._pictures}
+        rows = np.flatnonzero(np.all([self._cache.find(each) for each in keys.values()], axis=0))
+        with self._lock:
+            if len(rows):
+                self._pieces.append((self._without_bytes(batch.take(rows), indices[rows], keys, rows), indices[rows]))
+            self._reads += len(indices)
+            is_due = self._reads >= _READS_PER_JOIN * (len(self._table[0]) if self._table else 0)
+        if is_due:
+            self.settle()
+        return batch
+
+    def _without_bytes(self, batch: Batch, indices: Indices, keys: dict[str, Indices], rows: Indices) -> Batch:
+        for name in self._pictures:
+            kept = map(Kept, keys[name][rows].tolist(), repeat(self._parent), repeat(name), indices.tolist())
+            batch = batch.with_column(name, replace(batch[name], contents=object_array(list(kept)), slots=None))
+        return self._named(batch, indices)
+
+    def _named(self, batch: Batch, indices: Indices) -> Batch:
+        """With places that refer to no earlier batch."""
+        where = where_among(self._parent._where, indices)
+        pictures = {name: Pictures(batch[name].contents, batch[name].headers, where) for name in self._pictures}
+        return Batch(batch.schema, {**batch.columns, **pictures}, len(batch), where)

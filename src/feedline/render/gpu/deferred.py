@@ -1,0 +1,68 @@
+"""Pixels that are completed on a device. A collate puts one of these where the tensor will be."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from feedline.data.arrays import Array
+from feedline.data.layers import FILL
+from feedline.data.plan import Plan
+from feedline.render.cpu import Rendering, offset_and_divisor
+
+
+class Deferred:
+    __slots__ = ()
+
+
+class Runnable(Protocol):
+    def run(self) -> Any:
+        """Arrays as a Rendering gives them, with or without a Deferred in the place of each."""
+
+
+class Renderer(Protocol):
+    def __call__(self, plan: Plan, dtype: str, *, stacked: bool, channels_last: bool) -> Runnable: ...
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Levels(Deferred):
+    """Pictures rendered as uint8, a quarter of float32 to copy. The device makes (level - offset) / divisor."""
+
+    pixels: Array
+    channels_last: bool
+    offset: tuple[float, ...]
+    divisor: tuple[float, ...]
+    dtype: str
+
+
+def rendering_in_levels(plan: Plan, dtype: str, *, stacked: bool, channels_last: bool) -> Runnable:
+    """As Levels where that costs no more than the rounding to whole levels."""
+    if dtype == "uint8" or not _fits_levels(plan):
+        return Rendering(plan, dtype, stacked=stacked, channels_last=channels_last)
+    offset, divisor = (tuple(values[: plan.channels]) for values in offset_and_divisor(plan))
+    rendering = Rendering(replace(plan, normalization=None), "uint8", stacked=stacked, channels_last=channels_last)
+    return _InLevels(rendering, (channels_last, offset, divisor, dtype))
+
+
+@dataclass(frozen=True)
+class _InLevels:
+    rendering: Rendering
+    conversion: tuple[bool, tuple[float, ...], tuple[float, ...], str]
+
+    def run(self) -> Levels | list[Levels]:
+        pixels = self.rendering.run()
+        if isinstance(pixels, list):
+            return [Levels(picture, *self.conversion) for picture in pixels]
+        return Levels(pixels, *self.conversion)
+
+
+def _fits_levels(plan: Plan) -> bool:
+    """Floats must not be rounded, nor a fill: the padding that is 0 after normalisation has to stay 0."""
+    if plan.white != 255 or any(is_float(content) for content in plan.sources.contents):
+        return False
+    fills = plan.layers.colour[plan.layers.source == FILL, :, 3]
+    return bool((np.abs(fills - np.rint(fills).clip(0, 255)) < 1e-6).all())
+
+
+def is_float(content: object) -> bool:
+    return isinstance(content, np.ndarray) and content.dtype.kind == "f"

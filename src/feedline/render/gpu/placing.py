@@ -1,0 +1,73 @@
+"""Bringing the sources of several plans onto the device, as pixels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from feedline.data.arrays import Array, Indices, offsets_of
+from feedline.data.device_cache import DeviceCache
+from feedline.data.pictures import Pictures
+from feedline.render.gpu.decoder import decoder_of
+from feedline.render.gpu.deferred import is_float
+from feedline.render.gpu.lanes import Lane
+from feedline.render.gpu.rendering import Prepared
+from feedline.render.gpu.tables import Placed
+
+_ALIGNMENT = 256
+
+
+class Placing:
+    """Make it inside a lane. Its pixels last as long as it does, and those that a cache takes, as long as the cache."""
+
+    def __init__(self, batches: Sequence[Prepared], lane: Lane, cache: DeviceCache | None) -> None:
+        self._lane, self._blocks = lane, list[torch.Tensor]()
+        self._sources = Pictures.concatenate([batch.plan.sources for batch in batches])
+        keys = np.concatenate([batch.keys for batch in batches])
+        addresses = np.zeros(len(keys), np.int64) if cache is None else cache.find(keys)
+        self.placed = Placed(addresses, np.concatenate([batch.sizes for batch in batches]), np.zeros(len(keys), bool))
+        if addresses.all():
+            return
+
+        lacking, contents = addresses == 0, self._sources.contents.tolist()
+        are_pixels = np.array([isinstance(content, np.ndarray) for content in contents])
+        if are_pixels.any():
+            self.placed.floats[:] = list(map(is_float, contents))
+        lengths = self.placed.sizes.prod(axis=1) * np.where(self.placed.floats, 12, 3)
+        self._lengths = lengths + -lengths % _ALIGNMENT
+        if cache is not None:
+            with cache.admitting(keys, self._lengths, lacking) as admitted:
+                if admitted.any():
+                    self._place(admitted, are_pixels)
+                    # Another lane may read them as soon as the cache knows of them.
+                    lane.wait()
+                    cache.keep(keys[admitted], addresses[admitted], self._blocks)
+            lacking &= ~admitted
+        self._place(lacking, are_pixels)
+
+    def _place(self, chosen: Array, are_pixels: Array) -> None:
+        if len(rows := np.flatnonzero(chosen & ~are_pixels)):
+            self._decode(rows)
+        if len(rows := np.flatnonzero(chosen & are_pixels)):
+            self._upload(rows)
+
+    def _decode(self, rows: Indices) -> None:
+        decoder, starts = decoder_of(self._lane), offsets_of(self._lengths[rows])
+        block = self._lane.allocate(int(starts[-1]))
+        self._lie_in(block, rows, starts)
+        jpegs = self._sources.contents[rows].tolist()
+        for position in decoder.decode(jpegs, self.placed.addresses[rows], self.placed.sizes[rows]):
+            pixels = torch.from_numpy(self._sources.stored_pixels(int(rows[position]))).reshape(-1)
+            block.narrow(0, int(starts[position]), len(pixels)).copy_(pixels)
+
+    def _upload(self, rows: Indices) -> None:
+        starts = offsets_of(self._lengths[rows])
+        staged = self._lane.staging(int(starts[-1]))
+        memory = staged.numpy()
+        for pixels, start in zip(self._sources.contents[rows], starts.tolist(), strict=False):
+            np.ndarray((*pixels.shape[:2], 3), pixels.dtype, memory, start)[:] = pixels
+        self._lie_in(self._lane.upload(staged), rows, starts)
+
+    def _lie_in(self, block: torch.Tensor, rows: Indices, starts: Indices) -> None:
+        self._blocks.append(block)
+        self.placed.addresses[rows] = block.data_ptr() + starts[:-1]

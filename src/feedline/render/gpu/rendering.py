@@ -1,0 +1,83 @@
+"""The host's share of rendering on a GPU. Every error that a picture can cause is raised here, as on the CPU."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import PIL.Image
+
+from feedline import timing
+from feedline.data.arrays import Array, Indices
+from feedline.data.device_cache import NO_KEY, DeviceCache, keys_of
+from feedline.data.pictures import Pictures
+from feedline.data.plan import Plan
+from feedline.pixels.headers import Encoding
+from feedline.render.contents import kept_pixels
+from feedline.render.cpu import check_renderable, offset_and_divisor
+from feedline.render.gpu.deferred import Deferred
+from feedline.render.gpu.screening import suit_the_card
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A plan each of whose sources is in the device cache, or is a sound JPEG for the card, or is pixels."""
+
+    plan: Plan
+    keys: Indices
+    """Each source's key in the device cache."""
+    sizes: Indices
+    """[N,2] the rows and columns of each source's pixels."""
+    dtype: str
+    channels_last: bool
+    stacked: bool
+    offset: list[float]
+    divisor: list[float]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Unrendered(Deferred):
+    prepared: Prepared
+    number: int
+    """Its place among the plan's tensors, of which a stacked plan has one."""
+
+
+class GpuRendering:
+    def __init__(
+        self, plan: Plan, dtype: str, *, stacked: bool, channels_last: bool, cache: DeviceCache | None
+    ) -> None:
+        check_renderable(plan, dtype, stacked)
+        self._plan, self._cache = plan, cache
+        self._dtype, self._stacked, self._channels_last = dtype, stacked, channels_last
+
+    def run(self) -> Unrendered | list[Unrendered]:
+        plan, sources = self._plan, self._plan.sources
+        sizes = sources.headers[:, :2].astype(np.int64)
+        keys, lacking = np.full(len(sources), NO_KEY), sources.headers[:, 3] != Encoding.PIXELS
+        with timing.stage("decode"):
+            if self._cache is not None:
+                keys, sizes[lacking] = keys_of(sources), self._cache.sizes_for(sizes[lacking])
+                lacking &= self._cache.find(keys) == 0
+                sources = sources if sources.slots is None else replace(sources, slots=None)
+            if lacking.any():
+                plan = replace(plan, sources=_decoded_where_needed(sources, lacking, sizes))
+        prepared = Prepared(
+            plan, keys, sizes, self._dtype, self._channels_last, self._stacked, *offset_and_divisor(plan)
+        )
+        return Unrendered(prepared, 0) if self._stacked else [Unrendered(prepared, row) for row in range(len(plan))]
+
+
+def _decoded_where_needed(sources: Pictures, lacking: Array, sizes: Indices) -> Pictures:
+    """A cache on the host supplies its pictures, and their `sizes` are set to what it keeps."""
+    on_host = np.zeros(len(sources), bool) if sources.slots is None else sources.slots.astype(bool)
+    for_card = lacking & (sources.headers[:, 3] == Encoding.PLAIN_JPEG) & (sizes == sources.headers[:, :2]).all(axis=1)
+    for_card &= ~on_host
+    if len(rows := np.flatnonzero(for_card)):
+        for_card[rows] = suit_the_card(sources[rows])
+    contents = sources.contents.copy()
+    for row in np.flatnonzero(lacking & ~for_card).tolist():
+        pixels, (height, width) = kept_pixels(sources, row), sizes[row].tolist()
+        if on_host[row]:
+            sizes[row] = pixels.shape[:2]
+        elif pixels.shape[:2] != (height, width):
+            pixels = np.asarray(PIL.Image.fromarray(pixels).resize((width, height), PIL.Image.Resampling.BILINEAR))
+        contents[row] = pixels
+    return Pictures(contents, sources.headers, sources.where)
