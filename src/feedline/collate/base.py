@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from feedline.collate.cutting import Cutter
 from feedline.data.arrays import Array, import_torch
 from feedline.data.batch import Batch
 from feedline.data.context import Context, draw_seed
@@ -71,6 +72,10 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     def _counts(self, rendered: Rendered) -> Mapping[str, int]:
         """What the loader adds up in `stats()`: "real_values", "padded_values" and "truncated_samples"."""
         return {}
+
+    def _cutter(self, batch: Batch) -> Cutter | None:
+        """A quicker way to the batches that are stretches of this one, where there is such a way."""
+        return None
 
     @property
     def _is_random(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from feedline.collate import roles
 from feedline.collate.base import StagedCollate
+from feedline.collate.cutting import Cutter, cutter_by_rules
 from feedline.collate.layout import RAW, Gathered, Layout, Request, gather, layout_of_columns
 from feedline.collate.numbers import Place, holds_numbers, to_items, to_numbers
 from feedline.collate.presets.boxes import check_corners
@@ -102,6 +103,11 @@ class Collate(StagedCollate[_Planned, _Rendered]):
         """A rule needs the pixels themselves, whichever renderer the loader chose."""
         plan = replace(plan, sources=with_bytes(plan.sources))
         return Rendering(plan, self._dtype, stacked=False, channels_last=self._channels_last)
+
+    def _cutter(self, batch: Batch) -> Cutter | None:
+        if self._transforms or (layout := self._layout_for(batch.schema)) is None:
+            return None
+        return cutter_by_rules(batch, {name: leaf.rule for name, leaf in layout.leaves.items()}, self._deliver)
 
     def _layout_for(self, schema: Schema) -> Layout | None:
         """None where a column may hold nested structures, which only its samples can show."""
