@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "bindings/affine.h"
 #include "bindings/common.h"
 #include "ragged/draws.h"
 #include "ragged/rows.h"
@@ -100,6 +101,7 @@ void bind_ragged(nb::module_ module) {
   module.def("uniform", &uniform);
   module.def("permute", &permute);
   module.def("join_integers", &join_integers);
+  bind_affine(module);
 }
 
 }  // namespace feedline

@@ -3,14 +3,19 @@
 Coordinates are continuous: pixel (0, 0) is the square from (0, 0) to (1, 1).
 """
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from feedline.data.arrays import Array
+from feedline import _native
+from feedline.data.arrays import Array, Indices
 
 Floats: TypeAlias = NDArray[np.float64]
+
+_FLOAT = np.dtype(np.float64)
+_IDENTITY = np.eye(3)[None]
 
 
 def scaling(count: int, x: ArrayLike = 1, y: ArrayLike = 1, shift_x: ArrayLike = 0, shift_y: ArrayLike = 0) -> Floats:
@@ -21,40 +26,38 @@ def scaling(count: int, x: ArrayLike = 1, y: ArrayLike = 1, shift_x: ArrayLike =
     return maps
 
 
+def identities(count: int) -> Floats:
+    return _IDENTITY.repeat(count, axis=0)
+
+
 def determinants(maps: Floats) -> Floats:
     return maps[:, 0, 0] * maps[:, 1, 1] - maps[:, 0, 1] * maps[:, 1, 0]
 
 
 def inverted(maps: Floats) -> Floats:
-    """In closed form, which keeps zeros exact: the renderer's fast paths depend on them."""
-    inverses = np.zeros_like(maps)
-    inverses[:, 0, 0], inverses[:, 0, 1] = maps[:, 1, 1], -maps[:, 0, 1]
-    inverses[:, 1, 0], inverses[:, 1, 1] = -maps[:, 1, 0], maps[:, 0, 0]
-    inverses /= determinants(maps)[:, None, None]
-    inverses[:, :2, 2:] = -inverses[:, :2, :2] @ maps[:, :2, 2:]
-    inverses[:, 2, 2] = 1
+    """Zeros stay exact, which the renderer's fast paths depend on."""
+    inverses = np.empty(maps.shape)
+    _native.ragged.invert(np.ascontiguousarray(maps, _FLOAT), inverses)
     return inverses
 
 
+def product(matrices: Floats, maps: Floats, rows: Indices | None = None) -> Floats:
+    """`matrices @ maps[rows]`, for matrices [N,K,3]. Unlike NumPy's, it rounds alike on every machine."""
+    return _combined(_native.ragged.multiply, matrices, maps, rows)
+
+
 def keeps_rectangles(maps: Floats) -> bool:
-    return not (maps[:, 0, :2] * maps[:, 0, 1::-1]).any() and not (maps[:, 1, :2] * maps[:, 1, 1::-1]).any()
+    return _native.ragged.keep_rectangles(np.ascontiguousarray(maps, _FLOAT))
 
 
 def moves_whole_pixels(maps: Floats) -> bool:
     """Whether all are shifts by whole pixels, mirrors or quarter turns."""
-    # Whole numbers in an invertible matrix: each row has at least one, so the sum shows whether there is any more.
-    return bool((maps == np.rint(maps)).all() and np.abs(maps[:, :2, :2]).sum() == 2 * len(maps))
+    return _native.ragged.move_whole_pixels(np.ascontiguousarray(maps, _FLOAT))
 
 
-def map_boxes(maps: Floats, boxes: Array) -> Floats:
-    """The smallest boxes [N,4] around each box's image under its own map."""
-    # terms[n, i, corner, j] is what coordinate j of that corner adds to coordinate i.
-    terms = maps[:, :2, None, :2] * boxes.reshape(-1, 1, 2, 2)
-    lows, highs = np.minimum(terms[:, :, 0], terms[:, :, 1]), np.maximum(terms[:, :, 0], terms[:, :, 1])
-    mapped = np.empty((len(boxes), 4))
-    mapped[:, :2] = lows[..., 0] + lows[..., 1] + maps[:, :2, 2]
-    mapped[:, 2:] = highs[..., 0] + highs[..., 1] + maps[:, :2, 2]
-    return mapped
+def map_boxes(maps: Floats, boxes: Array, rows: Indices | None = None) -> Floats:
+    """The smallest boxes [N,4] around each box's image under its own of `maps[rows]`, or under the only map."""
+    return _combined(_native.ragged.map_boxes, boxes.reshape(-1, 4), maps, rows)
 
 
 def map_points(maps: Floats, points: Array) -> Floats:
@@ -69,10 +72,9 @@ def canvases(sizes: Array) -> Floats:
     return boxes
 
 
-def clip_boxes(boxes: Array, bounds: Array) -> Floats:
-    """The part of each box within its bounds. A box wholly outside ends with no area."""
-    corners = np.minimum(np.maximum(boxes.reshape(-1, 2, 2), bounds[:, None, :2]), bounds[:, None, 2:])
-    return np.asarray(corners, np.float64).reshape(-1, 4)
+def clip_boxes(boxes: Array, bounds: Array, rows: Indices | None = None) -> Floats:
+    """The part of each box within its own of `bounds[rows]`, or the only one. One wholly outside has no area."""
+    return _combined(_native.ragged.clip_boxes, boxes.reshape(-1, 4), bounds, rows)
 
 
 def box_areas(boxes: Array) -> Array:
@@ -94,3 +96,9 @@ def sides(boxes: Floats) -> Floats:
     planes[:, :, :2] = [[1, 0], [0, 1], [-1, 0], [0, -1]]
     planes[:, :, 2] = boxes * [-1, -1, 1, 1]
     return planes
+
+
+def _combined(combine: Callable[..., None], items: Array, partners: Array, rows: Indices | None) -> Floats:
+    out, rows = np.empty(items.shape), None if rows is None else np.ascontiguousarray(rows, np.int64)
+    combine(np.ascontiguousarray(items, _FLOAT), np.ascontiguousarray(partners, _FLOAT), rows, out)
+    return out

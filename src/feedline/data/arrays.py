@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from feedline.errors import UsageError
 
@@ -37,8 +37,15 @@ def object_array(items: Collection[Any]) -> Array:
     return np.fromiter(items, object, len(items))
 
 
+def filled(shape: int | tuple[int, ...], value: Any, dtype: DTypeLike) -> Array:
+    """As `np.full`, which takes four times as long."""
+    array = np.empty(shape, dtype)
+    array[...] = value
+    return array
+
+
 def offsets_of(lengths: Array | list[int]) -> Indices:
     """[N+1]: where each of N runs starts, and where the last ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets

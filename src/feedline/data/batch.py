@@ -77,12 +77,12 @@ class Batch:
 
     def keep_objects(self, keep: NDArray[np.bool_]) -> "Batch":
         """Drop objects from every per-object field at once. `keep` has one flag for each object of the batch."""
-        columns, offsets = dict(self.columns), None
-        for name, field in self.schema.items():
+        columns, offsets, kept = dict(self.columns), None, keep.nonzero()[0]
+        for name, field in self.schema.fields.items():
             if field.per_object:
                 if offsets is None:
-                    offsets = offsets_of(keep)[columns[name].offsets]
-                columns[name] = Ragged(columns[name].values[keep], offsets)
+                    offsets = kept.searchsorted(columns[name].offsets)
+                columns[name] = Ragged(columns[name].values[kept], offsets)
         return Batch(self.schema, columns, self.size, self.where)
 
 

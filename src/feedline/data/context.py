@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from feedline.data.affine import Floats
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.randomness import hash_key, uniform
+from feedline.data.replacing import replace
 
 
 @dataclass(frozen=True, eq=False)

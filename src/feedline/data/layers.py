@@ -1,8 +1,9 @@
 """The layers of a render plan, as columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,14 @@ from numpy.typing import NDArray
 
 from feedline.data import affine
 from feedline.data.affine import Floats
-from feedline.data.arrays import Indices
+from feedline.data.arrays import Indices, filled
 from feedline.data.ragged import gather, owners
+from feedline.data.replacing import replace
 
 FILL = -1
 """The source of a layer that is one colour."""
+
+_UNCHANGED = np.eye(3, 4)[None]
 
 
 class Filter(IntEnum):
@@ -54,21 +58,19 @@ class Layers:
     @classmethod
     def covering(cls, sizes: Indices, source: Indices) -> Self:
         """One opaque layer over all of each output, with its source's pixels in place."""
-        count = len(sizes)
-        colour = np.zeros((count, 3, 4))
-        colour[:] = np.eye(3, 4)
+        count, canvases = len(sizes), affine.canvases(sizes)
         return cls(
             output=np.arange(count),
             source=source,
-            to_source=affine.scaling(count),
-            clip=affine.canvases(sizes),
+            to_source=affine.identities(count),
+            clip=canvases,
             edges=np.zeros((count, 0, 3)),
-            window=affine.canvases(sizes),
-            colour=colour,
-            weight=np.ones(count),
+            window=canvases.copy(),
+            colour=_UNCHANGED.repeat(count, axis=0),
+            weight=filled(count, 1, np.float64),
             sheet=np.zeros(count, np.int64),
-            filter=np.full(count, Filter.BILINEAR, np.int64),
-            antialias=np.ones(count, bool),
+            filter=filled(count, Filter.BILINEAR.value, np.int64),
+            antialias=filled(count, True, np.bool_),
         )
 
     @classmethod
@@ -76,7 +78,7 @@ class Layers:
         """One fill over all of each output. `colours` is [3] or [B,3]."""
         colour = np.zeros((len(sizes), 3, 4))
         colour[:, :, 3] = colours
-        return replace(cls.covering(sizes, np.full(len(sizes), FILL)), colour=colour)
+        return replace(cls.covering(sizes, filled(len(sizes), FILL, np.int64)), colour=colour)
 
     @classmethod
     def patches(cls, output: Indices, boxes: Floats, colour: Floats) -> Self:
@@ -87,7 +89,8 @@ class Layers:
         return len(self.output)
 
     def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> "Layers":
-        return Layers(*(getattr(self, name)[rows] for name in _COLUMNS))
+        chosen = np.arange(len(self))[rows]
+        return replace(self, **{name: column.take(chosen, axis=0) for name, column in vars(self).items()})
 
     def of_outputs(self, outputs: Indices, count: int) -> "Layers":
         """The layers of some of the `count` outputs, which are numbered anew."""
@@ -100,38 +103,38 @@ class Layers:
 
     def moved(self, maps: Floats, inverses: Floats, bounds: Floats) -> "Layers":
         """After each output went through its map, and was cut to its bounds."""
-        edges, inverses = self.edges, inverses[self.output]
+        edges, rows = self.edges, self.output
         if not affine.keeps_rectangles(maps):
             edges = np.concatenate([edges, affine.sides(self.clip)], axis=1)
         return replace(
             self,
-            to_source=self.to_source @ inverses,
-            clip=affine.clip_boxes(affine.map_boxes(maps[self.output], self.clip), bounds[self.output]),
-            edges=edges @ inverses if edges.size else edges,
+            to_source=affine.product(self.to_source, inverses, rows),
+            clip=affine.clip_boxes(affine.map_boxes(maps, self.clip, rows), bounds, rows),
+            edges=affine.product(edges, inverses, rows) if edges.size else edges,
         )
 
     def cut(self, bounds: Floats) -> "Layers":
         """After each output was cut to its bounds."""
-        return replace(self, clip=affine.clip_boxes(self.clip, bounds[self.output]))
+        return replace(self, clip=affine.clip_boxes(self.clip, bounds, self.output))
 
     def resampled(self, resampling: Resampling) -> "Layers":
         """Ready to be scaled or turned: from here on, filters read only what is visible now."""
         return replace(
             self,
             window=affine.clip_boxes(affine.map_boxes(self.to_source, self.clip), self.window),
-            filter=np.full(len(self), resampling.filter, np.int64),
-            antialias=np.full(len(self), resampling.antialias),
+            filter=filled(len(self), int(resampling.filter), np.int64),
+            antialias=filled(len(self), resampling.antialias, np.bool_),
         )
 
 
-_COLUMNS = tuple(field.name for field in fields(Layers))
+_columns_of = attrgetter(*(field.name for field in fields(Layers)))
 
 
 def stack(parts: Sequence[Layers]) -> Layers:
     """Within each output, later parts lie on top."""
     most_edges = max(part.edges.shape[1] for part in parts)
     padded = [_with_edge_count(part, most_edges) for part in parts]
-    joined = Layers(*(np.concatenate([getattr(part, name) for part in padded]) for name in _COLUMNS))
+    joined = Layers(*map(np.concatenate, zip(*map(_columns_of, padded), strict=True)))
     return joined[joined.output.argsort(kind="stable")]
 
 

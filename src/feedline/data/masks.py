@@ -1,13 +1,11 @@
 """One object's mask, or one picture's label map, rasterised only when its pixels are asked for."""
 
-import io
 import struct
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
-import PIL.Image
 from numpy.typing import DTypeLike, NDArray
 
 from feedline import limits
@@ -201,9 +199,9 @@ def _to_uint8(values: Array) -> NDArray[np.uint8]:
 
 def _decode_png(encoded: bytes, value: int) -> NDArray[np.uint8]:
     try:
-        with PIL.Image.open(io.BytesIO(encoded), formats=["PNG"]) as image:
+        with pillow.opened(encoded, formats=("PNG",)) as image:
             values = np.asarray(image)
-    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
+    except DataError as error:
         raise DataError(f"the mask cannot be decoded ({error})") from None
     if values.ndim == 3:
         if values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any():

@@ -1,7 +1,7 @@
 """What a batch's pictures will look like, as numbers. Transforms edit it, and the renderer turns it into pixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.layers import FILL, Layers, Resampling, stack
 from feedline.data.pictures import Pictures
+from feedline.data.replacing import replace
 from feedline.errors import DataError
 from feedline.pixels.headers import Encoding
 from feedline.pixels.orientation import upright_to_stored
@@ -45,11 +46,11 @@ class Plan:
         """Every picture, upright and otherwise as it is."""
         sizes, stored_sizes, orientations = pictures.sizes, pictures.headers[:, :2], pictures.headers[:, 2]
         layers = Layers.covering(sizes, np.arange(len(pictures)))
-        if orientations.max(initial=1) > 1:
+        if max(orientations.tolist(), default=1) > 1:
             to_source = upright_to_stored(stored_sizes, orientations)
             layers = replace(layers, to_source=to_source, window=affine.canvases(stored_sizes))
         count, (channels, white) = len(pictures), _channels_and_white(pictures)
-        return cls(pictures, layers, sizes, affine.scaling(count), sizes, channels, white, np.zeros(count, bool))
+        return cls(pictures, layers, sizes, affine.identities(count), sizes, channels, white, np.zeros(count, bool))
 
     @classmethod
     def concatenate(cls, plans: Sequence["Plan"]) -> "Plan":
@@ -92,14 +93,16 @@ class Plan:
         """Without layers that paint nothing, sources that no layer reads, and repeats of a source."""
         layers = self.layers[affine.box_areas(self.layers.clip) > 0]
         pictures = layers.source != FILL
-        identities = np.fromiter(map(id, self.sources.contents), np.int64, len(self.sources))
         read = layers.source[pictures]
-        _, firsts, renumbered = np.unique(identities[read], return_index=True, return_inverse=True)
+        identities = list(map(id, self.sources.contents[read]))
         # In the order of first use, since the order of addresses differs from run to run.
-        order = firsts.argsort()
+        distinct = dict.fromkeys(identities)
+        numbers = dict(zip(distinct, range(len(distinct)), strict=True))
+        firsts = dict(zip(reversed(identities), read[::-1].tolist(), strict=True))
         source = layers.source.copy()
-        source[pictures] = order.argsort()[renumbered]
-        return replace(self, sources=self.sources[read[firsts[order]]], layers=replace(layers, source=source))
+        source[pictures] = list(map(numbers.__getitem__, identities))
+        kept = np.fromiter(map(firsts.__getitem__, distinct), np.int64)
+        return replace(self, sources=self.sources[kept], layers=replace(layers, source=source))
 
     def moved(self, maps: Floats, sizes: Indices, resampling: Resampling | None = None) -> "Plan":
         """After output `i` went through `maps[i]` onto a canvas of `sizes[i]`. What falls outside is gone for good.
@@ -113,7 +116,7 @@ class Plan:
             layers=layers.moved(*change),
             regions=None if self.regions is None else self.regions.moved(*change),
             sizes=sizes,
-            from_original=maps @ self.from_original,
+            from_original=affine.product(maps, self.from_original),
         )
 
     def cut(self, boxes: Floats) -> "Plan":

@@ -84,7 +84,7 @@ def ragged_of(rows: Sequence[Array]) -> Ragged:
 
 def owners(offsets: Indices) -> Indices:
     """For each value, the row it belongs to."""
-    return np.repeat(np.arange(len(offsets) - 1), offsets[1:] - offsets[:-1])
+    return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
 
 
 def gather(offsets: Indices, rows: Indices) -> tuple[Indices, Indices]:

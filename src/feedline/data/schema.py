@@ -1,7 +1,7 @@
 """What a dataset's samples hold."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -134,6 +134,10 @@ class Schema(Mapping[str, Field]):
 
     def __len__(self) -> int:
         return len(self.fields)
+
+    def items(self) -> ItemsView[str, Field]:
+        """Quicker than the one that a Mapping inherits."""
+        return self.fields.items()
 
     def __repr__(self) -> str:
         return "{" + ", ".join(f"{name}: {field}" for name, field in self.fields.items()) + "}"

@@ -27,7 +27,9 @@ _FILTERS: dict[str | int, Filter] = {
 def lengths_of(size: Size) -> tuple[int, ...]:
     """One length or two."""
     try:
-        lengths = tuple(operator.index(length) for length in np.atleast_1d(size))
+        lengths = tuple(
+            operator.index(length) for length in ((size,) if isinstance(size, int) else np.atleast_1d(size))
+        )
     except TypeError:
         lengths = ()
     if len(lengths) not in (1, 2) or min(lengths) < 1:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.plan import Plan
+from feedline.data.replacing import replace
 from feedline.errors import UsageError
 
 

@@ -1,6 +1,7 @@
 """Colour changes, as matrices that the renderer applies while it resamples."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.layers import FILL
 from feedline.data.plan import Plan
+from feedline.data.replacing import replace
 from feedline.errors import UsageError
 from feedline.transforms.arguments import Spread, probability, range_around
 from feedline.transforms.base import Transform
@@ -51,10 +53,10 @@ class ColorJitter(Transform):
 
     def __post_init__(self) -> None:
         probability(self.p)
-        self._ranges()
+        _ = self._ranges
 
     def apply(self, batch: Batch, context: Context) -> Batch:
-        (lowest, highest), draws = np.transpose(self._ranges()), context.uniform(5)
+        (lowest, highest), draws = self._ranges, context.uniform(5)
         brightness, contrast, saturation, hue = (lowest + draws[:, :4] * (highest - lowest)).T[:, :, None, None]
         angle = 2 * np.pi * hue
         turned = _UNCHANGED + (1 - np.cos(angle)) * (_ALONG_GREY - _UNCHANGED) + np.sin(angle) * _AROUND_GREY
@@ -63,10 +65,12 @@ class ColorJitter(Transform):
         matrices[draws[:, 4] >= self.p] = _UNCHANGED
         return recolour(batch, matrices)
 
-    def _ranges(self) -> list[tuple[float, float]]:
+    @cached_property
+    def _ranges(self) -> Floats:
+        """[2,4] the lowest and the highest of each."""
         factors = {"brightness": self.brightness, "contrast": self.contrast, "saturation": self.saturation}
         ranges = [range_around(name, 0 if spread is None else spread, 1, 0) for name, spread in factors.items()]
-        return [*ranges, range_around("hue", 0 if self.hue is None else self.hue, 0, -0.5, 0.5)]
+        return np.transpose([*ranges, range_around("hue", 0 if self.hue is None else self.hue, 0, -0.5, 0.5)])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -127,15 +128,21 @@ class RandomResizedCrop(Transform):
 
     def _choose_parts(self, sizes: Indices, draws: Floats) -> tuple[Floats, Indices]:
         """Each part's top and left, and its height and width: the first attempt that fits, else the middle."""
-        (least_area, most_area), (least_ratio, most_ratio) = self.scale, positive_range("ratio", self.ratio)
-        area_draws, ratio_draws, place_draws = np.split(draws, [self._ATTEMPTS, 2 * self._ATTEMPTS], axis=1)
+        (least_area, most_area), (least_ratio, most_ratio), tries = self.scale, self._ratios, self._ATTEMPTS
         heights, widths = sizes[:, :1], sizes[:, 1:]
-        areas = heights * widths * (least_area + area_draws * (most_area - least_area))
-        ratios = least_ratio * np.exp(ratio_draws * math.log(most_ratio / least_ratio))
-        attempts = np.rint(np.sqrt(np.stack([areas / ratios, areas * ratios], axis=2)))
-        fits = np.asarray(((attempts > 0) & (attempts <= sizes[:, None])).all(axis=2))
-        found = fits.any(axis=1, keepdims=True)
+        areas = heights * widths * (least_area + draws[:, :tries] * (most_area - least_area))
+        ratios = least_ratio * np.exp(draws[:, tries : 2 * tries] * math.log(most_ratio / least_ratio))
+        tried = np.rint(np.sqrt([areas / ratios, areas * ratios]))
+        fits = (tried > 0) & (tried <= sizes.T[:, :, None])
+        fits = fits[0] & fits[1]
+        first = np.arange(len(sizes)), fits.argmax(axis=1)
+        parts = tried[:, first[0], first[1]].T.astype(np.int64)
+        corners = np.floor(draws[:, 2 * tries :] * (sizes - parts + 1))
+        if len(missed := (~fits[first]).nonzero()[0]):
+            parts[missed] = np.clip(np.rint(np.hstack([widths / least_ratio, heights * most_ratio])), 1, sizes)[missed]
+            corners[missed] = ((sizes - parts) // 2)[missed]
+        return corners, parts
 
-        middle = np.clip(np.rint(np.hstack([widths / least_ratio, heights * most_ratio])), 1, sizes)
-        parts = np.where(found, attempts[np.arange(len(sizes)), fits.argmax(axis=1)], middle).astype(np.int64)
-        return np.where(found, np.floor(place_draws * (sizes - parts + 1)), (sizes - parts) // 2), parts
+    @cached_property
+    def _ratios(self) -> tuple[float, float]:
+        return positive_range("ratio", self.ratio)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from feedline.data.context import Context
 from feedline.data.layers import Layers
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
+from feedline.data.replacing import replace
 from feedline.data.schema import Field
 from feedline.errors import UsageError
 from feedline.pixels.headers import Encoding

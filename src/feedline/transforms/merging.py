@@ -1,7 +1,5 @@
 """Making one sample of several: finding partners, and merging pictures, objects and labels."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +11,7 @@ from feedline.data.context import Context
 from feedline.data.plan import Plan
 from feedline.data.ragged import Ragged, owners
 from feedline.data.regions import PART, mask_fields, parts_of, with_regions
+from feedline.data.replacing import replace
 from feedline.errors import UsageError
 from feedline.transforms.branching import join
 from feedline.transforms.objects import clip_objects

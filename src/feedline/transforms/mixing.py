@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from feedline.data.layers import Resampling, stack
 from feedline.data.plan import Plan
 from feedline.data.ragged import Ragged
 from feedline.data.regions import mask_fields, parts_of
+from feedline.data.replacing import replace
 from feedline.errors import UsageError
 from feedline.render.flattening import without_sheets
 from feedline.transforms.arguments import probability

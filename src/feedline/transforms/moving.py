@@ -1,17 +1,17 @@
 """Moving a batch's pictures together with all that lies on them. Every geometric transform comes down to this."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from feedline.data import affine
 from feedline.data.affine import Floats
-from feedline.data.arrays import Indices
+from feedline.data.arrays import Indices, filled
 from feedline.data.batch import Batch
 from feedline.data.layers import Resampling
 from feedline.data.plan import Plan
 from feedline.data.regions import with_regions
+from feedline.data.replacing import replace
 from feedline.errors import UsageError
 from feedline.transforms.arguments import Colour
 from feedline.transforms.objects import clip_objects, move_objects
@@ -41,7 +41,7 @@ def move(
         new_sizes = plan.sizes
     else:
         plan = replace(plan, size_is_fixed=isinstance(sizes, tuple))
-        new_sizes = np.full((len(batch), 2), sizes, np.int64)
+        new_sizes = filled((len(batch), 2), sizes, np.int64)
     if resampling is None and not affine.moves_whole_pixels(maps):
         resampling = Resampling()
     plan = plan.moved(maps, new_sizes, resampling)

@@ -1,12 +1,15 @@
 """Normalisation, which the renderer applies as it stores each value."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from feedline.data.affine import Floats
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.plan import Plan
+from feedline.data.replacing import replace
 from feedline.errors import UsageError
 from feedline.transforms.arguments import Colour, per_channel
 from feedline.transforms.base import Transform
@@ -26,10 +29,14 @@ class Normalize(Transform):
 
     def apply(self, batch: Batch, context: Context) -> Batch:
         plan: Plan = batch["image"]
-        mean, std = np.broadcast_arrays(per_channel("mean", self.mean), per_channel("std", self.std))
+        mean, std = self._per_channel
         if len(mean) > plan.channels:
             raise UsageError("Normalize has three channels but the pictures have one")
         if plan.normalization is not None:
             first_mean, first_std = plan.normalization
             mean, std = first_mean + mean * first_std, std * first_std
         return batch.with_column("image", replace(plan, normalization=(tuple(mean.tolist()), tuple(std.tolist()))))
+
+    @cached_property
+    def _per_channel(self) -> tuple[Floats, ...]:
+        return np.broadcast_arrays(per_channel("mean", self.mean), per_channel("std", self.std))

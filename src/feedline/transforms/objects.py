@@ -16,10 +16,10 @@ from feedline.errors import UsageError
 
 def move_objects(batch: Batch, maps: Floats, keypoint_flip: Sequence[int] | None = None) -> Batch:
     if "boxes" in batch:
-        own = maps[owners(batch["boxes"].offsets)]
-        batch = _with_values(batch, "boxes", affine.map_boxes(own, batch["boxes"].values))
+        rows = owners(batch["boxes"].offsets)
+        batch = _with_values(batch, "boxes", affine.map_boxes(maps, batch["boxes"].values, rows))
         if has_areas(batch.schema):
-            batch = _with_values(batch, "area", batch["area"].values * np.abs(affine.determinants(own)))
+            batch = _with_values(batch, "area", batch["area"].values * np.abs(affine.determinants(maps))[rows])
     if has_keypoints(batch):
         own = maps[owners(batch["keypoints"].offsets)]
         points = batch["keypoints"].values.astype(np.float32)
@@ -36,7 +36,7 @@ def clip_objects(batch: Batch, bounds: Floats, min_visibility: float = 0) -> Bat
         batch = _with_values(batch, "keypoints", without_points(batch["keypoints"].values, ~_within(batch, bounds)))
     if "boxes" not in batch:
         return batch
-    visible = affine.clip_boxes(batch["boxes"].values, bounds[owners(batch["boxes"].offsets)])
+    visible = affine.clip_boxes(batch["boxes"].values, bounds, owners(batch["boxes"].offsets))
     return _reduced(batch, visible, affine.box_areas(visible), min_visibility)
 
 
@@ -47,7 +47,7 @@ def hide_objects(batch: Batch, holes: Floats, min_visibility: float = 0) -> Batc
     if "boxes" not in batch:
         return batch
     rows, boxes = owners(batch["boxes"].offsets), batch["boxes"].values
-    pieces = np.stack([affine.clip_boxes(boxes, side[rows]) for side in affine.around(holes, batch["image"].sizes)])
+    pieces = np.stack([affine.clip_boxes(boxes, side, rows) for side in affine.around(holes, batch["image"].sizes)])
     areas = np.stack([affine.box_areas(piece) for piece in pieces])
     shows = areas[..., None] > 0
     lows = pieces[..., :2].min(axis=0, where=shows, initial=np.inf)

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "bindings/common.h"
+
+namespace feedline {
+
+void bind_affine(nb::module_ module);
+
+}  // namespace feedline
