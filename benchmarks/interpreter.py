@@ -1,0 +1,144 @@
+"""Measures how much of the interpreter the loader takes, and how much a busy training loop takes from the loader."""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import feedline as fl
+from benchmarks import corpus as corpora
+from benchmarks.augment_workloads import MOSAIC
+from benchmarks.contenders import ours
+from benchmarks.corpus import Corpus
+from benchmarks.options import at_least, make_parser, read_photos
+from benchmarks.report import table
+from benchmarks.workloads import WORKLOADS, Batches
+from feedline import _native
+
+_WORKLOADS = {name: WORKLOADS[name] for name in ("crop", "ragged", "letterbox")} | {MOSAIC.name: MOSAIC}
+_LONG_NATIVE_CALLS = (
+    (_native.records.ShardTable, "read"),
+    (_native.render.Job, "work"),
+    (_native.pixels, "fingerprints"),
+)
+_WARM_UP_BATCHES = 6
+
+
+@contextmanager
+def _timing_native_calls() -> Iterator[list[float]]:
+    spent: list[float] = []
+
+    def timed(call: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            start = time.thread_time()
+            result = call(*arguments)
+            spent.append(time.thread_time() - start)
+            return result
+
+        return run
+
+    patches = [mock.patch.object(owner, name, timed(getattr(owner, name))) for owner, name in _LONG_NATIVE_CALLS]
+    for patch in patches:
+        patch.start()
+    try:
+        yield spent
+    finally:
+        mock.patch.stopall()
+
+
+def python_microseconds(corpus: Corpus, workload: str, batches: int, cached: bool) -> float:
+    """For each sample: the CPU time of all threads, less that of the three long native calls, which free the GIL.
+
+    What is left includes the threads' hand-overs and the shorter calls that free the GIL, so it errs on the high side.
+    """
+    size = _WORKLOADS[workload].batch_size
+    with _timing_native_calls() as native, closing(getattr(ours, workload)(corpus, size, cached)) as loading:
+        _take(loading, _WARM_UP_BATCHES)
+        _let_workers_finish()
+        native.clear()
+        start = time.process_time()
+        _take(loading, batches)
+        _let_workers_finish()
+        return 1e6 * (time.process_time() - start - sum(native)) / (batches * size)
+
+
+def share_beside_python(corpus: Corpus, batches: int, rounds: int) -> float:
+    """Crop's rate with one worker while the loop runs pure Python, as a share of its rate while the loop only waits.
+
+    The loop's step lasts as long as a batch takes when it only waits, so it frees the GIL only if the loader is late.
+    """
+    loader, shares = fl.DataLoader, []
+    with (
+        mock.patch.object(fl, "DataLoader", lambda *given, **named: loader(*given, **named, num_workers=1)),
+        closing(ours.crop(corpus, _WORKLOADS["crop"].batch_size)) as loading,
+    ):
+        for _ in range(rounds):
+            _take(loading, _WARM_UP_BATCHES)
+            idle = _take(loading, batches)
+            _take(loading, _WARM_UP_BATCHES, idle / batches)
+            shares.append(idle / _take(loading, batches, idle / batches))
+    return statistics.median(shares)
+
+
+def _take(loading: Batches, batches: int, step_seconds: float = 0) -> float:
+    start = time.perf_counter()
+    for _ in range(batches):
+        next(loading)
+        deadline = time.perf_counter() + step_seconds
+        while time.perf_counter() < deadline:
+            pass
+    return time.perf_counter() - start
+
+
+def _let_workers_finish() -> None:
+    """So that no native call straddles a reading of the clock."""
+    before = -1.0
+    while (now := time.process_time()) - before > 0.001:
+        before = now
+        time.sleep(0.2)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = make_parser("interpreter", __doc__, [])
+    add = parser.add_argument
+    add("--workloads", nargs="+", choices=_WORKLOADS, default=list(_WORKLOADS), help="default: all")
+    add("--records", type=at_least(64), default=1984, help="size of the corpus (default: %(default)s)")
+    add("--samples", type=at_least(64), default=1984, help="timed in each measurement (default: %(default)s)")
+    add("--rounds", type=at_least(0), default=3, help="beside a busy loop; 0 leaves that out (default: %(default)s)")
+    options = parser.parse_args(arguments)
+    if options.records % 64:
+        parser.error("--records is a multiple of 64, so that every batch is full")
+    photos = read_photos(parser, options.photos, options.records)
+
+    with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
+        corpus = corpora.build(Path(scratch, "corpus"), photos, options.records, tfrecords=False)
+        python = {
+            name: {
+                source: python_microseconds(corpus, name, options.samples // _WORKLOADS[name].batch_size, cached)
+                for source, cached in (("jpeg", False), ("cached", True))
+            }
+            for name in options.workloads
+        }
+        share = share_beside_python(corpus, options.samples // 64, options.rounds) if options.rounds else None
+
+    if options.json:
+        print(json.dumps({"python_microseconds": python, "share_beside_python": share}, indent=2))
+        return 0
+    rows = [
+        [name, str(_WORKLOADS[name].batch_size), *(f"{each:.1f}" for each in times.values())]
+        for name, times in python.items()
+    ]
+    print(table(["Microseconds of Python a sample", "Batch", "From JPEG", "Cached"], rows))
+    if share is not None:
+        print(f"\nWith one worker, crop keeps {share:.0%} of its rate while the loop runs pure Python.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
