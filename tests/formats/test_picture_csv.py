@@ -61,6 +61,24 @@ def test_a_doubtful_row_is_named(tmp_path, row, message):
         open_csv(tmp_path, f"filename,class,xmin,ymin,xmax,ymax\n{row}\n")
 
 
+@pytest.mark.parametrize(
+    "cell", ['"[26.0, 4.5, 24, 15.5]"', '"(26,4.5,24,15.5)"', "[26.   4.5 24.  15.5]", "26 4.5 24 15.5"]
+)
+def test_one_column_may_hold_the_whole_box(tmp_path, cell):
+    write_picture(tmp_path / "images" / "b.jpg")
+    data = open_csv(tmp_path, f"image_id,width,height,bbox,label\na,60,40,{cell},ear\nb,60,40,[],\n")
+    assert named_boxes(data) == {"a.jpg": [("ear", 26, 4.5, 50, 20)], "b.jpg": []}
+
+
+def test_whole_boxes_that_could_be_corners_are_reported(tmp_path):
+    text = 'image_id,bbox,label\na,"[1, 2, 20, 15]",ear\n'
+    with pytest.warns(fl.DataWarning, match='pass box_format="xyxy" if they are corners'):
+        assert named_boxes(open_csv(tmp_path, text)) == {"a.jpg": [("ear", 1, 2, 21, 17)]}
+    assert named_boxes(open_csv(tmp_path, text, box_format="xyxy")) == {"a.jpg": [("ear", 1, 2, 20, 15)]}
+    with pytest.raises(fl.DataError, match="line 3: its box has 5 numbers, not 4"):
+        open_csv(tmp_path, text + 'a,"[1,5, 2, 20, 15]",ear\n')
+
+
 def test_sizes_written_as_corners_are_refused_with_the_way_out(tmp_path):
     text = "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,53,9,7,26\n"
     with pytest.raises(fl.DataError, match=r'line 2: .*53, 9, 7, 26 is inverted.*box_format="xywh"'):

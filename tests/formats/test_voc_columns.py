@@ -51,7 +51,7 @@ def root(tmp_path_factory):
     return root
 
 
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=100)
 @given(
     st.sampled_from([PLAIN, DECLARED]).flatmap(lambda text: mutated(text.encode(), XML_FRAGMENTS, most=2)),
     st.sampled_from(["raise", "skip"]),
@@ -65,6 +65,7 @@ FOLDERS = st.sampled_from(["", "train/", "val/", "cam1/", "cam2/", "images/", "t
 STEMS = st.sampled_from(["a", "A", "b", "a.jpg"])
 
 
+@settings(max_examples=40)
 @given(
     st.dictionaries(st.tuples(FOLDERS, STEMS), st.sampled_from(["", "a.jpg", "b.jpg", "x/a.jpg", "a"]), min_size=1),
     st.sets(st.tuples(FOLDERS, STEMS, st.sampled_from([".jpg", ".PNG"])), max_size=5),

@@ -42,7 +42,7 @@ ODD_BYTES = (
     *(b"\0", b"\x0b", b"\x7f", b"\r", b"\r\n", b"\n", b"\t", b"\xef\xbb\xbf", b"\xff\xfe", b"\xc2\x85", b"\xc2\xa0"),
     *(b"\xe9", b"\xc3\xa8", b"\xc0\xaf", b"\xed\xa0\x80", b"\xef\xbf\xbe", b"\xf4\x90\x80\x80", b"\xe2\x80\xa8"),
 )
-_TOKEN = re.compile(rb'"[^"\n]*"|</?\w+>|-?\d+(?:\.\d+)?|\w+|\s+|.', re.DOTALL)
+_TOKEN = re.compile(rb'"[^"\s,;]*"|</?\w+>|-?\d+(?:\.\d+)?|\w+|\s+|.', re.DOTALL)
 _VALUE = re.compile(rb"[-\w\"]")
 
 

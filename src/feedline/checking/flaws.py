@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from feedline.checking.wording import in_flags
-from feedline.data.dataset import Dataset, View
+from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding, locate
+from feedline.data.views import View
 from feedline.formats.dataset import AnnotatedPictures
 
 # Data opens in spite of these, but is likely to be incomplete or wrongly labelled.

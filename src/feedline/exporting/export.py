@@ -15,7 +15,7 @@ from feedline.data.arrays import Indices
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding, Findings
 from feedline.data.schema import Schema
-from feedline.errors import UsageError, listed, warn
+from feedline.errors import UsageError, check_choice, listed, warn
 from feedline.exporting.coco import CocoWriter
 from feedline.exporting.destination import staged
 from feedline.exporting.items import LEFT_OUT, Categories, Item, categories_of, read_items
@@ -23,7 +23,6 @@ from feedline.exporting.names import Names
 from feedline.exporting.voc import VocWriter
 from feedline.exporting.yolo import YoloWriter
 from feedline.formats.exported import CLASSES_FILE, IMAGE_IDS_FILE, key_of
-from feedline.opening.options import check_choice
 
 # Every format states these, or lets them be worked out.
 _ALWAYS_KEPT = ("image", "name", "image_id", "boxes", "labels", "area")

@@ -19,6 +19,8 @@ from feedline.formats.parsing import Malformed
 from feedline.formats.text_files import Texts
 from feedline.formats.tree import Tree, match_split
 
+MOST_KEYPOINTS = 20_000
+
 
 @dataclass(frozen=True)
 class Request:

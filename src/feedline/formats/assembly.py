@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from feedline import limits
 from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.batch import Column
 from feedline.data.dataset import Dataset
@@ -12,6 +13,7 @@ from feedline.data.schema import CAPTIONS, IMAGE, SEGMENTATION, Field, Schema
 from feedline.formats.annotations import Annotations, Entry, Request
 from feedline.formats.claims import settle_claims
 from feedline.formats.dataset import AnnotatedPictures
+from feedline.formats.exported import refuse_unfinished
 from feedline.formats.frames import Frames, choose_frames
 from feedline.formats.labelling import classes_of, to_labels
 from feedline.formats.mask_columns import MaskColumn
@@ -23,7 +25,9 @@ from feedline.formats.tree import match_split
 
 def assemble(annotations: Annotations, request: Request) -> Dataset:
     """The samples of the wanted split alone, since only their pictures need to be there."""
-    rows = _wanted_rows(annotations, request.split)
+    for entry in annotations.entries[-1:]:
+        refuse_unfinished(entry.file)
+    rows = _within_limit(_wanted_rows(annotations, request.split), annotations, request)
     paths, twins = settle_claims(
         annotations, rows.tolist(), find_pictures(_entries(annotations, rows), request), request
     )
@@ -68,6 +72,18 @@ def _wanted_rows(annotations: Annotations, split: str | None) -> Indices:
     if split is None:
         return np.arange(len(annotations.entries))
     return np.unique(np.array(annotations.splits.get(match_split(split, annotations.splits), []), np.int64))
+
+
+def _within_limit(rows: Indices, annotations: Annotations, request: Request) -> Indices:
+    if annotations.objects is None:
+        return rows
+    counts = np.bincount(annotations.objects.owners, minlength=len(annotations.entries))
+    too_many = counts[rows] > limits.OBJECTS.value
+    for row in rows[too_many].tolist():
+        entry, count = annotations.entries[row], int(counts[row])
+        message = limits.OBJECTS.refusal(f"it has {count:,} objects", count)
+        request.findings.fault("too many objects", entry.file, entry.place, message)
+    return rows[~too_many]
 
 
 def _kept(members: Sequence[int], positions: Indices) -> Indices:

@@ -4,6 +4,7 @@ import json
 import operator
 import os
 import re
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,9 +13,13 @@ from typing import Any
 
 from feedline.data.schema import Classes
 from feedline.errors import DataError, UsageError
+from feedline.formats import label_maps
 from feedline.formats.text_files import Texts
+from feedline.formats.yaml_files import parse_yaml
 
-_LABEL_MAP_TOKEN = re.compile(r"""#.*|([{}])|(\w+)\s*:\s*(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|(-?\d+))""")
+LARGEST_ID = 1 << 62
+
+_LONGEST_NUMBERED_LINE = 1000
 _ID_THEN_NAME = re.compile(r"(?P<id>\d+)\s*[\s,;:=]\s*(?P<name>\S.*)")
 _NAME_THEN_ID = re.compile(r"(?P<name>.*?\S)\s*[\t,;:=]\s*(?P<id>\d+)")
 
@@ -57,6 +62,8 @@ def read_classes(path: Path, texts: Texts | None = None) -> ClassList:
         return class_list_of(_parse(text, path.suffix.lower()))
     except (TypeError, ValueError, KeyError) as error:
         raise DataError(f"{path}: not a list of classes ({error})") from None
+    except RecursionError:
+        raise DataError(f"{path}: not a list of classes (it is nested too deeply)") from None
 
 
 def class_list_of(given: Any) -> ClassList:
@@ -72,7 +79,9 @@ def class_list_of(given: Any) -> ClassList:
         raise ValueError("it names no class")
     for name in names:
         if not isinstance(name, str):
-            raise TypeError(f"{name!r} is not a name")
+            raise TypeError(f"{reprlib.repr(name)} is not a name")
+    if any(abs(number) >= LARGEST_ID for number in ids or ()):
+        raise ValueError("an id is too large")
     for what, values in (("name", names), ("id", ids or ())):
         for value, count in Counter[str | int](values).most_common(1):
             if count > 1:
@@ -80,19 +89,10 @@ def class_list_of(given: Any) -> ClassList:
     return ClassList(tuple(map(str, names)), ids)
 
 
-def parse_yaml(text: str) -> Any:
-    """Every scalar stays text, so that classes called `no` or `007` keep their names."""
-    import yaml
-
-    try:
-        return yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise ValueError("not valid YAML: " + " ".join(str(error).split())) from None
-
-
 def _parse(text: str, suffix: str) -> Any:
-    if re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE):
-        return _parse_label_map(text)
+    if label_maps.is_label_map(text):
+        items = label_maps.items_by_id(label_maps.parse_items(text))
+        return {number: label_maps.names_of(item)[0] for number, item in items.items()}
     if suffix in (".yaml", ".yml"):
         content = parse_yaml(text)
         content = content.get("names", content) if isinstance(content, dict) else content
@@ -102,34 +102,22 @@ def _parse(text: str, suffix: str) -> Any:
     if suffix == ".json" or text.lstrip().startswith(("[", "{")):
         content = json.loads(text)
         if isinstance(content, dict) and isinstance(content.get("categories"), list):
-            return {category["id"]: category["name"] for category in content["categories"]}
+            names = {category["id"]: category["name"] for category in content["categories"]}
+            if any(names[category["id"]] != category["name"] for category in content["categories"]):
+                raise ValueError("two categories have the same id")
+            return names
         return content
     lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("# ")]
     if text.startswith("# label:color"):
         return [line.partition(":")[0] for line in lines]
-    if len(lines) == 1 and re.search(r"[,;]", lines[0]) and not _NAME_THEN_ID.fullmatch(lines[0]):
+    short = [line for line in lines if len(line) <= _LONGEST_NUMBERED_LINE]
+    if len(lines) == 1 and re.search(r"[,;]", lines[0]) and not any(map(_NAME_THEN_ID.fullmatch, short)):
         return [name for part in re.split(r"[,;]", lines[0]) if (name := part.strip(" \t\"'"))]
     for pattern in (_ID_THEN_NAME, _NAME_THEN_ID):
-        matches = [match for line in lines if (match := pattern.fullmatch(line))]
+        matches = [match for line in short if (match := pattern.fullmatch(line))]
         numbered = {int(match["id"]): match["name"] for match in matches}
         # "30 km/h" and "1 cent" are names, so numbers are ids only when they count from the start, with few gaps.
         is_marked = all(re.search(r"[\t,;:=]", line) for line in lines)
         if len(numbered) == len(lines) > 1 and min(numbered) <= 1 and (is_marked or max(numbered) < 1.5 * len(lines)):
             return numbered
     return lines
-
-
-def _parse_label_map(text: str) -> dict[int, str]:
-    items: list[dict[str, str]] = []
-    depth = 0
-    for brace, key, *values in _LABEL_MAP_TOKEN.findall(text):
-        depth += {"{": 1, "}": -1}.get(brace, 0)
-        if brace == "{" and depth == 1:
-            items.append({})
-        elif key and depth == 1:
-            items[-1][key] = re.sub(r"""\\(["'\\])""", r"\1", "".join(values))
-    # Where `name` is a machine's id, such as /m/01g317, the readable one is `display_name`.
-    return {
-        int(item["id"]): item["display_name" if item.get("name", "/")[:1] == "/" and "display_name" in item else "name"]
-        for item in items
-    }

@@ -12,6 +12,7 @@ from feedline.data.arrays import object_array, offsets_of
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Keypoints
 from feedline.formats.annotations import Annotations, Entry, Request
+from feedline.formats.class_lists import LARGEST_ID
 from feedline.formats.coco_objects import Id, ObjectColumns, id_key
 from feedline.formats.json_files import read_json
 from feedline.formats.parsing import Malformed, parse_size
@@ -163,7 +164,7 @@ class _CategoryList:
 
     def __init__(self, request: Request) -> None:
         self.names: dict[int, str] = {}
-        self._request = request
+        self._request, self._largest = request, 0
         self._skeletons: set[tuple[str, ...]] = set()
 
     def add(self, categories: Sequence[_Category], file: str) -> Mapping[Any, int]:
@@ -177,15 +178,16 @@ class _CategoryList:
                     message = f'both "{self.names[labels[key]]}" and "{name}" have this id'
                     self._request.findings.fault("bad annotation", file, f"category {key}", message, loses="the second")
                 continue
-            own = int(key) if isinstance(key, int | float) and abs(key) < 1 << 62 else None
+            own = int(key) if isinstance(key, int | float) and abs(key) < LARGEST_ID else None
             if own is not None and (self.names.get(own) == name or (own not in self.names and name not in earlier)):
                 number = own
             else:
-                number = earlier.get(name, max(self.names, default=0) + 1)
+                number = earlier.get(name, self._largest + 1)
                 if own is not None:
                     message = f'the splits number their classes differently; "{name}" gets the id {number}'
                     self._request.findings.note("renumbered class", file, f"category {key}", message)
             labels[key], self.names[number] = number, name
+            self._largest = max(self._largest, number) if len(self.names) > 1 else number
             if category.keypoints:
                 self._skeletons.add(tuple(map(str, category.keypoints)))
         return labels

@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
+from feedline import limits
 from feedline.data.arrays import Array, offsets_of
 from feedline.data.masks import FARTHEST_POINT, Mask, narrow_points
+from feedline.data.run_lengths import parse_runs
 from feedline.errors import DataError
-from feedline.formats.annotations import Objects, Request
-from feedline.formats.drawn_shapes import box_around, box_around_pixels
+from feedline.formats.annotations import MOST_KEYPOINTS, Objects, Request
+from feedline.formats.drawn_shapes import box_around, box_around_runs
 from feedline.formats.json_files import in_plain_words
 from feedline.formats.mask_columns import Raster, Shapes
 from feedline.formats.parsing import Malformed
@@ -20,6 +22,8 @@ from feedline.formats.parsing import Malformed
 Id: TypeAlias = int | float | str
 
 _CHUNK = 512
+_USUAL_KEYPOINTS, _MOST_PADDING = 500, 1 << 22
+_MOST_DIGITS = 600
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -45,7 +49,7 @@ _decode_chunk = msgspec.json.Decoder(list[_Annotation], strict=False).decode
 
 def id_key(value: Id | None) -> Id | None:
     """One key for 7, 7.0 and "7"."""
-    if isinstance(value, str) and value.strip().isascii() and value.strip().isdigit():
+    if isinstance(value, str) and value.strip().isascii() and value.strip().isdigit() and len(value) < _MOST_DIGITS:
         return int(value)
     return value
 
@@ -85,7 +89,7 @@ class ObjectColumns:
     def _decode(self, file: str, chunk: Sequence[Any], first: int) -> Iterator[tuple[int, _Annotation]]:
         try:
             return enumerate(_decode_chunk(b"[" + b",".join(chunk) + b"]"), first)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError, ValueError):
             pass
         decoded = []
         for number, raw in enumerate(chunk, first):
@@ -114,7 +118,7 @@ class ObjectColumns:
         if label is None:
             label = _label_of(item.category_id, labels)
         shape = item.segmentation
-        raster = Mask.from_runs(shape.counts, *shape.size) if isinstance(shape, _Runs) else None
+        raster = _raster_of(shape) if isinstance(shape, _Runs) else None
         polygons = shape if isinstance(shape, list) else []
         for polygon in polygons:
             if len(polygon) & 1:
@@ -123,9 +127,11 @@ class ObjectColumns:
             raise Malformed(
                 f"it has {len(item.keypoints)} keypoint values, which are not triples of x, y and visibility"
             )
+        if item.keypoints and len(item.keypoints) > 3 * MOST_KEYPOINTS:
+            raise Malformed(f"it has more than {MOST_KEYPOINTS:,} keypoints")
         if item.keypoints and not sum(map(abs, item.keypoints)) < _LARGEST:
             raise Malformed("a keypoint is not a finite number")
-        box = item.bbox or _box_of(polygons, raster, item.keypoints)
+        box = item.bbox or _box_of(shape, item.keypoints)
         if len(box) != 4:
             raise Malformed(f"its bbox has {len(box)} numbers, not 4")
         # Nothing below can fail, so the columns stay in step.
@@ -158,6 +164,11 @@ class ObjectColumns:
             "iscrowd": np.array(self._crowds, np.int64),
         }
         if count := max(keypoint_count, max(map(len, self._keypoints.values()), default=0) // 3):
+            if count > _USUAL_KEYPOINTS and len(self) * count > _MOST_PADDING + sum(map(len, self._keypoints.values())):
+                raise DataError(
+                    f"{self._request.tree}: a few of its {len(self):,} objects have {count:,} keypoints, and all "
+                    "would be padded to that; put those in a file of their own"
+                )
             keypoints = np.zeros((len(self), count * 3), np.float32)
             for item, values in self._keypoints.items():
                 keypoints[item, : len(values)] = values
@@ -189,7 +200,7 @@ def _decode_untidy(raw: msgspec.Raw) -> _Annotation:
                 item["segmentation"] = [_flat(polygon) for polygon in polygons]
             item["keypoints"] = _flat(item.get("keypoints"))
         return msgspec.convert(item, _Annotation, strict=False)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
         raise Malformed(in_plain_words(error)) from None
 
 
@@ -198,12 +209,24 @@ def _flat(values: Any) -> Any:
     return list(chain.from_iterable(values)) if nested else values
 
 
-def _box_of(polygons: list[list[float]], raster: Mask | None, keypoints: list[float] | None) -> list[float]:
+def _runs_of(shape: _Runs) -> Array:
+    try:
+        return parse_runs(shape.counts) if isinstance(shape.counts, str) else np.array(shape.counts, np.int64)
+    except OverflowError:
+        raise Malformed("the mask's runs do not add up to its size") from None
+
+
+def _raster_of(shape: _Runs) -> Mask:
+    limits.check_pixels(*shape.size, "the mask")
+    return Mask.from_runs(_runs_of(shape), *shape.size)
+
+
+def _box_of(shape: list[list[float]] | _Runs | None, keypoints: list[float] | None) -> list[float]:
     triples = np.reshape(keypoints or [], (-1, 3))
-    if raster is not None:
-        left, top, right, bottom = box_around_pixels(np.asarray(raster))
-    elif any(polygons):
-        left, top, right, bottom = box_around(np.concatenate(polygons).reshape(-1, 2))
+    if isinstance(shape, _Runs):
+        left, top, right, bottom = box_around_runs(_runs_of(shape), shape.size[0])
+    elif shape and any(shape):
+        left, top, right, bottom = box_around(np.concatenate(shape).reshape(-1, 2))
     elif triples[:, 2].any():
         left, top, right, bottom = box_around(triples[triples[:, 2] != 0, :2])
     else:

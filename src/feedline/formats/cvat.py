@@ -6,13 +6,15 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from feedline import limits
 from feedline.data.arrays import Array
+from feedline.data.masks import FARTHEST_POINT
+from feedline.errors import DataError
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
 from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle, rotated
 from feedline.formats.parsing import Malformed, parse_number, parse_size, parse_xml
 from feedline.formats.text_files import read_start
 from feedline.formats.tree import Tree, splits_of_files
-from feedline.pixels.headers import MOST_PIXELS
 
 NAME = "cvat"
 
@@ -71,7 +73,7 @@ def _objects(image: Element, entry: Entry, request: Request) -> list[Object]:
         number = parts[0][0]
         try:
             objects.append(_object(number, [shape for _, shape in parts], entry))
-        except Malformed as error:
+        except DataError as error:
             raise Malformed(str(error), f"shape {number}") from None
     return objects
 
@@ -99,13 +101,17 @@ def _object(number: int, shapes: list[Element], entry: Entry) -> Object:
 
 
 def _numbers(shape: Element, *names: str) -> list[float]:
-    return [parse_number(shape.get(name), name) for name in names]
+    numbers = [parse_number(shape.get(name), name) for name in names]
+    if abs(farthest := max(numbers, key=abs)) > FARTHEST_POINT:
+        raise Malformed(f"it has the coordinate {farthest:g}, which lies in no picture")
+    return numbers
 
 
 def _patch(shape: Element) -> tuple[Array, int, int]:
     """Unlike COCO's, these runs go along the rows, and cover only the object's box."""
     left, top, width, height = map(int, _numbers(shape, "left", "top", "width", "height"))
     runs = [int(parse_number(run, "a run")) for run in shape.get("rle", "").split(",")]
-    if min(*runs, width, height) < 0 or not sum(runs) == width * height <= MOST_PIXELS:
+    if min(*runs, width, height) < 0 or sum(runs) != width * height:
         raise Malformed(f"the mask's runs do not add up to its size, {width}x{height}")
+    limits.check_pixels(max(height, 1), max(width, 1), "the mask")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width), left, top

@@ -7,17 +7,23 @@ from pathlib import Path
 
 from feedline.errors import DataError, listed
 from feedline.formats.annotations import Annotations, Entry, Request
-from feedline.formats.class_lists import ClassList
+from feedline.formats.class_lists import LARGEST_ID, ClassList
 from feedline.formats.json_files import read_json
 
 CLASSES_FILE, IMAGE_IDS_FILE = "classes.json", "image_ids.json"
-
-_LARGEST_ID = 1 << 62
+SCRATCH_SUFFIX, UNFINISHED = ".feedline-partial", "unfinished"
+"""An export is written in a folder such as .out.feedline-partial/unfinished."""
 
 
 def key_of(path_below_root: str) -> str:
     """The same for a picture and its annotation: "train/a" for both images/train/a.jpg and labels/train/a.txt."""
     return path_below_root.partition("/")[2].rpartition(".")[0]
+
+
+def refuse_unfinished(file: str) -> None:
+    scratch, found, _ = file.partition(f"{SCRATCH_SUFFIX}/{UNFINISHED}/")
+    if found:
+        raise DataError(f"{scratch}{SCRATCH_SUFFIX}: an export that has not finished; if it was stopped, run it again")
 
 
 def restore(annotations: Annotations, request: Request) -> tuple[Annotations, Request]:
@@ -50,7 +56,7 @@ def _read_ids(file: Path) -> dict[str, int]:
     """Other tools keep other things under these names."""
     with suppress(DataError):
         ids = read_json(str(file), dict[str, int])
-        return ids if all(abs(number) < _LARGEST_ID for number in ids.values()) else {}
+        return ids if all(abs(number) < LARGEST_ID for number in ids.values()) else {}
     return {}
 
 

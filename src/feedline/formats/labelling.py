@@ -1,6 +1,7 @@
 """One class list for a source, and its stored labels as indexes into that list."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -38,13 +39,13 @@ def to_labels(
         known = {number: by_name[name] for number, name in names.items() if name in by_name}
     distinct, positions = np.unique(stored, return_inverse=True)
     labels = np.array([known.get(number, -1) for number in distinct.tolist()], np.int64)[positions]
-    causes = {
-        number: not_in_class_list(names[number], classes.names)
-        if names and number in names
-        else f"class {number} is not among the ids of the {len(names or classes.names)} named classes"
-        for number in distinct.tolist()
-        if number not in known
-    }
+
+    @cache
+    def cause(number: int) -> str:
+        if names and number in names:
+            return not_in_class_list(names[number], classes.names)
+        return f"class {number} is not among the ids of the {len(names or classes.names)} named classes"
+
     for item in np.flatnonzero(labels < 0).tolist():
-        request.findings.fault("unknown class", *place(item), causes[int(stored[item])], loses=loses)
+        request.findings.fault("unknown class", *place(item), cause(int(stored[item])), loses=loses)
     return np.asarray(labels)

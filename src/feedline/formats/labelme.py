@@ -122,7 +122,7 @@ def _outline(shape: _Shape) -> Array:
         case "rectangle":
             return rectangle(box_around(points))
         case "circle":
-            return ellipse(points[0], [float(np.hypot(*(points[1] - points[0])))] * 2)
+            return checked_points(ellipse(points[0], [float(np.hypot(*(points[1] - points[0])))] * 2), 3)
         case None | "polygon" | "oriented_rectangle" | "rotation":
             return points
     raise Malformed(f'the shape type "{shape.shape_type}" is unknown')

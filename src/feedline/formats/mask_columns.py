@@ -1,6 +1,5 @@
 """The masks of a whole dataset, held as a few arrays. They become Mask objects only as samples are read."""
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -8,12 +7,12 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 import numpy as np
-import PIL.Image
 
 from feedline import storage
 from feedline.data.arrays import Array, Indices, object_array, offsets_of
 from feedline.data.masks import Mask, narrow_points
 from feedline.errors import DataError
+from feedline.pixels import pillow
 from feedline.pixels.orientation import turn_upright
 
 _PNG_COLOUR_TYPE, _RGB, _RGBA = 25, 2, 6
@@ -36,11 +35,11 @@ class MaskFile:
             if (mask.height, mask.width) != (self.height, self.width):
                 raise DataError("has changed since the dataset was opened; open the dataset again")
             return self._from_colours(encoded) if encoded[_PNG_COLOUR_TYPE] in (_RGB, _RGBA) else mask
-        except (DataError, OSError, SyntaxError) as error:
+        except DataError as error:
             raise DataError(f"{self.path}: {error}") from None
 
     def _from_colours(self, encoded: bytes) -> Mask:
-        with PIL.Image.open(io.BytesIO(encoded), formats=["PNG"]) as image:
+        with pillow.opened(encoded, formats=("PNG",)) as image:
             pixels = np.asarray(image)[..., :3].astype(np.int32)
         packed, positions = np.unique(pixels @ (1 << 16, 1 << 8, 1), return_inverse=True)
         used = [(code >> 16, code >> 8 & 255, code & 255) for code in packed.tolist()]

@@ -2,11 +2,13 @@
 
 import math
 import re
+from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
 
 import defusedxml.ElementTree
 
+from feedline import limits
 from feedline.errors import DataError
 
 _CAPITAL_IN_TAG = re.compile(r"<[a-z_]*+[A-Z]")
@@ -71,6 +73,12 @@ def parse_xml(text: str) -> ElementTree.Element:
         raise Malformed(cause, f"line {error.position[0]}") from None
     except defusedxml.DefusedXmlException:
         raise Malformed("XML entities are not expanded; remove the DOCTYPE") from None
+    level = [root]
+    for _ in range(limits.NESTING.value):
+        if not (level := list(chain.from_iterable(level))):
+            break
+    else:
+        raise Malformed(limits.NESTING.refusal("it is nested too deeply"))
     if "xmlns" in text or _CAPITAL_IN_TAG.search(text):
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from feedline.data.findings import locate
 from feedline.errors import DataError
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.csv_layouts import Layout, layout_of
 from feedline.formats.delimited import find_header, read_rows
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size
 from feedline.formats.text_files import read_start, read_text
@@ -17,45 +19,12 @@ from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, picture_s
 
 NAME = "csv"
 
-# Headers in lower case and without punctuation, the likeliest first.
-_ROLES = {
-    "picture": "filename file filepath imagepath imagename imagefile imageuri imgpath image img path imageid frame id",
-    "folder": "folder directory dir",
-    "label": "class classname labelname label categoryname category name classid categoryid labelid",
-    "height": "imageheight imgheight height",
-    "width": "imagewidth imgwidth width",
-    "split": "split subset set",
-    "difficult": "difficult",
-    "truncated": "truncated istruncated",
-    "iscrowd": "iscrowd isgroupof",
-}
-_BOXES = {
-    "xyxy": ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "xtl ytl xbr ybr"),
-    "cxcywh": ("cx cy w h", "xcenter ycenter w h", "xcenter ycenter width height", "centerx centery width height"),
-    "xywh": (
-        "bboxx bboxy bboxwidth bboxheight",
-        "x y w h",
-        "xmin ymin w h",
-        "xmin ymin width height",
-        "x1 y1 w h",
-        "x y width height",
-        "left top width height",
-    ),
-}
 _FLAGS = ("difficult", "truncated", "iscrowd")
-_ROW_NUMBERS = ("", "id", "index", "unnamed0")
+_FOUR_NUMBERS = re.compile(r"""[\[("',;\t] *-?\d[\d.]*+([ ,;]++-?\d[\d.]*+){3}""")
 _ABSENT = ("", "nan", "na", "null", "none")
 # A competition's example of an answer, whose labels are made up.
 _SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d?[,.]\d{3}")
-
-
-@dataclass(frozen=True)
-class _Layout:
-    roles: Mapping[str, int]
-    box: tuple[int, ...] = ()
-    box_format: str = "xyxy"
-    has_header: bool = True
 
 
 @dataclass
@@ -77,9 +46,11 @@ def find(tree: Tree) -> list[str]:
     return [file for file, layout in found.items() if layout.box] or list(found)
 
 
-def _sniff(file: str, tree: Tree) -> _Layout | None:
+def _sniff(file: str, tree: Tree) -> Layout | None:
     text = read_start(file, 16 << 10)
-    if (header := find_header(text, _layout_of)) is None:
+    if (header := find_header(text, layout_of)) is None:
+        return None
+    if len(header[0].box) == 1 and not _FOUR_NUMBERS.search(text):
         return None
     if header[0].box or any(suffix in text.lower() for suffix in PICTURE_SUFFIXES):
         return header[0]
@@ -89,54 +60,23 @@ def _sniff(file: str, tree: Tree) -> _Layout | None:
     return header[0] if any(cell.strip(' "') in stems for row in cells for cell in row) else None
 
 
-def _layout_of(cells: list[str]) -> _Layout | None:
-    names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
-    if (
-        len(cells) == 6
-        and cells[0].lower().endswith(PICTURE_SUFFIXES)
-        and (all(map(str.isdigit, names[1:5])) or not any(cells[1:]))
-    ):
-        # Keras RetinaNet's layout has no header.
-        return _Layout({"picture": 0, "label": 5}, (1, 2, 3, 4), has_header=False)
-    if (
-        len(cells) == 8
-        and cells[5].lower().endswith(PICTURE_SUFFIXES)
-        and all(map(str.isdigit, names[1:5] + names[6:]))
-    ):
-        # Nor had makesense.ai's.
-        return _Layout({"label": 0, "picture": 5, "width": 6, "height": 7}, (1, 2, 3, 4), "xywh", has_header=False)
-    box, box_format = next(
-        (
-            (tuple(map(names.index, spelling.split())), box_format)
-            for box_format, spellings in _BOXES.items()
-            for spelling in spellings
-            if set(spelling.split()) <= set(names)
-        ),
-        ((), "xyxy"),
-    )
-    roles = {}
-    for role, spellings in _ROLES.items():
-        columns = [names.index(name) for name in spellings.split() if name in names]
-        if columns := [column for column in columns if column not in box]:
-            roles[role] = columns[0]
-    # Without boxes, a table with further columns is better read as text, which keeps them all.
-    only_labels = "label" in roles and all(
-        name in _ROW_NUMBERS or column in roles.values() for column, name in enumerate(names)
-    )
-    return _Layout(roles, box, box_format) if "picture" in roles and (box or only_labels) else None
-
-
 def read(files: list[str], request: Request) -> Annotations:
     pictures: list[_Picture] = []
     kinds: dict[tuple[str, bool], str] = {}
     for file, split in splits_of_files(files, request.tree).items():
         text = request.texts.read(file)
-        if (header := find_header(text, _layout_of)) is None:
+        if (header := find_header(text, layout_of)) is None:
             raise DataError(f"{file}: it has no header that names a picture's file and a box or a label")
         layout, delimiter, skipped = header
-        found = _read_rows(file, split, layout, list(read_rows(text, delimiter, skipped)), request)
+        try:
+            rows = list(read_rows(text, delimiter, skipped))
+        except Malformed as error:
+            raise DataError(f"{locate(file, error.place)}: {error}") from None
+        found = _read_rows(file, split, layout, rows, request)
         if values := [value for picture in found for item in picture.objects for value in item.box]:
             kinds[layout.box_format, max(values) < 1.5 and any(value % 1 for value in values)] = file
+        if len(layout.box) == 1 and request.box_format is None:
+            _note_possible_corners(file, found, request)
         pictures += found
     if len(kinds) > 1:
         raise DataError(f"{' and '.join(kinds.values())} write boxes in different ways; open them one by one")
@@ -150,13 +90,21 @@ def read(files: list[str], request: Request) -> Annotations:
     return replace(annotations, box_format=box_format, normalized=normalized)
 
 
+def _note_possible_corners(file: str, pictures: list[_Picture], request: Request) -> None:
+    """A column called bbox does not say what its numbers are."""
+    boxes = [item.box for picture in pictures for item in picture.objects]
+    if boxes and all(x < third and y < fourth for x, y, third, fourth in boxes):
+        message = 'boxes are read as x, y, width and height; pass box_format="xyxy" if they are corners, or "xywh"'
+        request.findings.note("assumed box format", file, "", message)
+
+
 def _read_rows(
-    file: str, split: str | None, layout: _Layout, rows: list[tuple[int, list[str]]], request: Request
+    file: str, split: str | None, layout: Layout, rows: list[tuple[int, list[str]]], request: Request
 ) -> list[_Picture]:
     header = rows[0][1] if layout.has_header else []
     used = max(*layout.roles.values(), *layout.box, 0) + 1
     needed = max(layout.roles["picture"], layout.roles.get("label", 0), *layout.box) + 1
-    doubtful = _doubtful_numbers({row[i] for _, row in rows for i in layout.box if i < len(row)})
+    doubtful = _doubtful_numbers({cell for _, row in rows for cell in _box_cells(row, layout)})
     if "label" not in layout.roles:
         message = 'no column is called "class" or "label", so every box has the class "object"'
         request.findings.note("no classes", file, "", message)
@@ -179,9 +127,18 @@ def _read_rows(
                 raise Malformed("it names no picture")
             if (len(row) < needed and any(row[1:])) or (header and any(row[len(header) :])):
                 raise Malformed(f"it has {len(row)} cells and the header {len(header) or used}")
-            _add_row(picture, line, values, [cells[column] for column in layout.box], doubtful)
+            _add_row(picture, line, values, _box_cells(row, layout), doubtful)
             picture.is_sound = was_sound
     return list(pictures.values())
+
+
+def _box_cells(row: list[str], layout: Layout) -> list[str]:
+    cells = [row[column] if column < len(row) else "" for column in layout.box]
+    if len(cells) != 1:
+        return cells
+    # As in [834.0, 222.0, 56.0, 36.0], or as NumPy prints it.
+    inner = cells[0][1:-1] if cells[0][:1] + cells[0][-1:] in ("[]", "()") else cells[0]
+    return re.split(r"\s*[,;]\s*|\s+", inner.strip())
 
 
 def _doubtful_numbers(cells: set[str]) -> set[str]:
@@ -203,6 +160,8 @@ def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[
             raise Malformed(f'the picture is both "{picture.label}" and "{label}"')
         picture.label = label
         return
+    if len(box) != 4:
+        raise Malformed(f"its box has {len(box)} numbers, not 4" if any(box) else "it has no box")
     for cell in doubtful.intersection(box):
         whole, fraction = cell[:-4], cell[-3:]
         raise Malformed(
@@ -215,7 +174,7 @@ def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[
 def _collect(pictures: list[_Picture], files: list[str], *, has_boxes: bool) -> Annotations:
     objects = [item for picture in pictures for item in picture.objects]
     texts = {str(item.label) for item in objects} if has_boxes else {picture.label for picture in pictures}
-    numeric = bool(texts) and all(re.fullmatch(r"\d{1,18}(\.0)?", text) for text in texts)
+    numeric = bool(texts) and all(re.fullmatch(r"[0-9]{1,18}(\.0)?", text) for text in texts)
     described = _descriptions(files) if any(text.startswith("/") for text in texts) else {}
     labels = {text: int(text.partition(".")[0]) if numeric else described.get(text, text) for text in texts}
     collector = Collector([flag for flag in _FLAGS if any(flag in item.extras for item in objects)], "line")

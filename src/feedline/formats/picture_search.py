@@ -141,7 +141,8 @@ class _Search:
         findings = self._request.findings
         if len(matches) > 1:
             fits = [fit(entry, path) for path in matches]
-            matches = [path for path, score in zip(matches, fits, strict=True) if score == max(fits)]
+            best = max(fits)
+            matches = [path for path, score in zip(matches, fits, strict=True) if score == best]
         if len(matches) > 1 and len({os.path.realpath(path) for path in matches}) > 1:
             message = f"its picture could be any of {listed(matches)}; pass `images` to say which folder"
             findings.fault("ambiguous picture", entry.file, entry.place, message)

@@ -5,23 +5,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from feedline.errors import UsageError, listed
 from feedline.formats import yolo_layout as layout
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
-from feedline.formats.drawn_shapes import box_around
-from feedline.formats.parsing import Malformed, parse_number
+from feedline.formats.parsing import Malformed
 from feedline.formats.text_files import read_start
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, picture_stem, split_in_name, usual_split_name
 from feedline.formats.yolo_layout import Description
+from feedline.formats.yolo_rows import check_segments, read_rows
 
 NAME = "yolo"
 
 _COMMENT = re.compile(r"#.*")
 _FILES_SNIFFED = 200
-# Boxes may reach past the picture's edge, but not this far.
-_LARGEST_FRACTION = 1.5
 
 
 def find(tree: Tree) -> list[str]:
@@ -72,13 +68,15 @@ def read(files: list[str], request: Request) -> Annotations:
     for image_id, ((picture, labels), splits) in enumerate(sorted(samples.items())):
         if request.split is None or any(map(request.wants, splits)):
             with request.reading(labels or picture):
-                objects = _read_labels(request.texts.read(labels), description) if labels else []
+                objects = read_rows(request.texts.read(labels), description) if labels else []
                 if own_names:
                     objects = [_named(item, own_names.get(labels.rpartition("/")[0], {})) for item in objects]
                 row = collector.add(Entry(labels or picture, picture, image_id, named_alike=not picture), objects)
                 for name in splits:
                     collector.splits[name].append(row)
     annotations = collector.finish()
+    if description.task not in ("segment", "obb"):
+        check_segments(annotations, request)
     return replace(
         annotations,
         names=annotations.names if own_names else description.names,
@@ -178,56 +176,3 @@ def _paired(pictures: list[str], folders: list[str], label_files: layout.LabelFi
     used = {labels for _, labels in pairs}
     others = {labels for folder in folders for labels in label_files.in_folder(folder).values()}
     return pairs + [("", labels) for labels in sorted(others - used)]
-
-
-def _read_labels(text: str, description: Description) -> list[Object]:
-    objects = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if line := line.partition("#")[0].strip():
-            try:
-                objects.append(_read_row(number, _numbers(line), description))
-            except Malformed as error:
-                raise Malformed(str(error), f"line {number}") from None
-    return objects
-
-
-def _numbers(line: str) -> list[float]:
-    cells = line.replace(";", " ").split()
-    if len(cells) == 1:
-        cells = line.split(",")
-    return [parse_number(cell.rstrip(","), "a value") for cell in cells]
-
-
-def _read_row(number: int, values: list[float], description: Description) -> Object:
-    label, rest = values[0], values[1:]
-    if not (0 <= label < 1 << 31 and label.is_integer()):
-        raise Malformed(f"its class is {label:g}, not a whole number from 0")
-    if description.keypoints is not None:
-        count, each = len(description.keypoints.names), description.values_per_keypoint
-        if len(rest) != 4 + count * each:
-            raise Malformed(
-                f"it has {len(values)} values; a box and {count} keypoints of {each} need {5 + count * each}"
-            )
-        points = np.reshape(rest[4:], (count, each))
-        if each == 2:
-            points = np.column_stack([points, 2 * ((points >= 0).all(axis=1) & points.any(axis=1))])
-        _check_fractions([*rest[:4], *points[points[:, 2] > 0, :2].flat])
-        return Object(number, int(label), rest[:4], {"keypoints": points})
-    if len(rest) == 4:
-        _check_fractions(rest)
-        return Object(number, int(label), rest)
-    if len(rest) < 6 or len(rest) % 2:
-        raise Malformed(
-            f"it has {len(values)} values; a box has 5, a segment an odd number from 7, and a pose needs kpt_shape in "
-            "data.yaml"
-        )
-    _check_fractions(rest)
-    polygon = np.reshape(rest, (-1, 2))
-    left, top, right, bottom = box_around(polygon)
-    box = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
-    return Object(number, int(label), box, shape=[polygon])
-
-
-def _check_fractions(values: list[float]) -> None:
-    if (largest := max(values, key=abs)) > _LARGEST_FRACTION or largest < -_LARGEST_FRACTION:
-        raise Malformed(f"it has the coordinate {largest:g}, where YOLO has fractions of the picture's size")

@@ -11,8 +11,8 @@ from typing import Any
 
 from feedline.data.schema import Keypoints
 from feedline.errors import DataError
-from feedline.formats.annotations import Request
-from feedline.formats.class_lists import parse_yaml, read_classes
+from feedline.formats.annotations import MOST_KEYPOINTS, Request
+from feedline.formats.class_lists import LARGEST_ID, read_classes
 from feedline.formats.text_files import Texts, read_start
 from feedline.formats.tree import (
     PICTURE_FOLDER,
@@ -24,6 +24,7 @@ from feedline.formats.tree import (
     picture_stem,
     split_in_path,
 )
+from feedline.formats.yaml_files import parse_yaml
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
 CLASS_FILES = (
@@ -38,12 +39,13 @@ CLASS_FILES = (
     "predefined_classes.txt",
 )
 
+_LONGEST_PATH = 4096
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
-_CLASSES_KEY = re.compile(r"""(^|[{,])\s*["']?(names|nc)["']?\s*[:=]""", re.MULTILINE)
+_CLASSES_KEY = re.compile(r"""(^|[{,])[ \t]*["']?(names|nc)["']?\s*[:=]""", re.MULTILINE)
 _INNER_FOLDER = re.compile(r"labels?|images?|obj|annotations?", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEY = re.compile(
-    rf"""(^|[{{,])\s*["']?({"|".join(_SPLIT_KEYS)})["']?\s*[:=]|: images/""", re.MULTILINE | re.IGNORECASE
+    rf"""(^|[{{,])[ \t]*["']?({"|".join(_SPLIT_KEYS)})["']?\s*[:=]|: images/""", re.MULTILINE | re.IGNORECASE
 )
 _NOT_LABELS = re.compile(rf"(readme.*|licen[cs]es?(\..*)?|trainval|{'|'.join(_SPLIT_KEYS)})\.txt")
 ROW = re.compile(r"\s*\d+(\.0*)?([ \t,;]+-?[01]?[.,]\d+([eE]-?\d+)?|[ \t,;]+\d+([.,]\d+)?([eE]-?\d+)?){4}")
@@ -60,6 +62,7 @@ class Description:
     base: str = ""
     keypoints: Keypoints | None = None
     values_per_keypoint: int = 3
+    task: str = ""
 
 
 def is_description(file: str | Path) -> bool:
@@ -89,7 +92,10 @@ def _from_yaml(file: Path, content: Any, texts: Texts) -> Description:
         names = read_classes(locate(names, file.parent) or file.parent / names, texts).by_id()
     elif names is not None:
         names = dict(enumerate(names)) if isinstance(names, list) else names
-        if not all(str(number).isdecimal() and isinstance(name, str) for number, name in names.items()):
+        if not all(
+            str(number).isdecimal() and int(number) < LARGEST_ID and isinstance(name, str)
+            for number, name in names.items()
+        ):
             raise ValueError("names is a list such as [cat, dog], or lines such as 0: cat")
         names = {int(number): name.strip() for number, name in names.items()}
     if names and int(stated.get("nc", len(names))) != len(names):
@@ -97,13 +103,17 @@ def _from_yaml(file: Path, content: Any, texts: Texts) -> Description:
     splits = {
         key.lower() if key.lower() in _SPLIT_KEYS else key: [value] if isinstance(value, str) else value
         for key, value in stated.items()
-        if key.lower() in _SPLIT_KEYS or (key != "path" and str(value).startswith("images/"))
+        if key.lower() in _SPLIT_KEYS or (key != "path" and isinstance(value, str) and value.startswith("images/"))
     }
-    if not all(isinstance(path, str) for path in (stated.get("path", ""), *chain(*splits.values()))):
+    if not all(
+        isinstance(path, str) and "\0" not in path for path in (stated.get("path", ""), *chain(*splits.values()))
+    ):
         raise ValueError("a split is a path, or a list of paths")
     if "kpt_shape" not in stated:
-        return Description(file, names, splits, stated.get("path", ""))
+        return Description(file, names, splits, stated.get("path", ""), task=stated.get("task", ""))
     count, values = map(int, stated["kpt_shape"])
+    if not 0 < count <= MOST_KEYPOINTS:
+        raise ValueError(f"kpt_shape gives {count} keypoints; an object has from 1 to {MOST_KEYPOINTS:,}")
     given = next(iter(stated.get("kpt_names", {}).values()), ())
     keypoints = Keypoints.named(given if len(given) == count else map(str, range(count)))
     if "flip_idx" in stated:
@@ -141,6 +151,8 @@ def _description_in(folder: Path, texts: Texts) -> Description | None:
 def locate(stated: str, folder: Path, base: str = "") -> Path | None:
     """A path from a description or a list. One written elsewhere is retried with fewer and fewer of its folders."""
     stated, base = stated.strip().replace("\\", "/"), base.replace("\\", "/")
+    if len(stated) + len(base) > _LONGEST_PATH:
+        return None
     parts = [part for part in stated.split("/") if part not in ("", ".", "..")]
     # Roboflow writes ../train for a folder beside the description, where another dataset's may well be.
     candidates = [folder.joinpath(*parts)] if stated.startswith("../") and not base and parts else []
@@ -158,8 +170,10 @@ def locate(stated: str, folder: Path, base: str = "") -> Path | None:
 def _in_any_case(path: Path) -> Path | None:
     if os.path.lexists(path):
         return path
-    parent = _in_any_case(path.parent)
-    return parent and child(parent, path.name)
+    found: Path | None = Path(path.anchor)
+    for name in path.parts[1:]:
+        found = found and (found / name if os.path.lexists(found / name) else child(found, name))
+    return found
 
 
 def pictures_of_split(name: str, description: Description, request: Request) -> tuple[list[str], list[str]]:
@@ -221,7 +235,7 @@ class LabelFiles:
         if folder not in self._folders:
             found = self._folders[folder] = {}
             for place in reversed(label_folders(folder)):
-                for name in list_folder(place)[0] if Path(place).is_dir() else ():
+                for name in list_folder(place)[0] if os.path.isdir(place) else ():  # noqa: PTH112 (any text)
                     if is_label_file(f"{place}/{name}"):
                         found[picture_stem(name[:-4])] = f"{place}/{name}"
             self._folded[folder] = {name_key(stem): file for stem, file in found.items()}

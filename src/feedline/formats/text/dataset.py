@@ -2,57 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from feedline.data.arrays import Indices, offsets_of
-from feedline.data.batch import Column
+from feedline.data.arrays import offsets_of
 from feedline.data.dataset import Dataset, Rows
 from feedline.data.findings import Findings, locate, warn_of
 from feedline.data.schema import Classes, Field, Schema
-from feedline.data.table import Table
 from feedline.data.views import LABEL_FIELDS
-from feedline.errors import DataError, UsageError, did_you_mean, listed
-from feedline.formats.class_lists import parse_classes
+from feedline.errors import DataError, UsageError, check_choice, did_you_mean, listed
+from feedline.formats.class_lists import ClassList, parse_classes
+from feedline.formats.other_splits import files_beside
 from feedline.formats.text import labels, values
 from feedline.formats.text.columns import ColumnChoice, choose_columns
-from feedline.formats.text.files import FORMATS, find_files, other_splits, read_sheet, split_of
+from feedline.formats.text.files import FORMATS, find_files, read_sheet, split_of
 from feedline.formats.text.sheet import Sheet
+from feedline.formats.text.table import Places, Source, TextTable
 from feedline.formats.text.values import TEXT, Faults
 from feedline.formats.tree import Tree
-
-
-@dataclass(frozen=True, eq=False)
-class _Places:
-    files: Sequence[Path]
-    units: Sequence[str]
-    owners: Indices
-    """[N] each row's file."""
-    numbers: Indices
-
-    def of(self, row: int) -> tuple[Path, str]:
-        return self.files[self.owners[row]], f"{self.units[self.owners[row]]} {self.numbers[row]}"
-
-
-class TextTable(Table):
-    def __init__(
-        self, schema: Schema, columns: Mapping[str, Column], places: _Places, splits: Mapping[str, Rows]
-    ) -> None:
-        super().__init__(schema, columns, len(places.numbers), splits)
-        self._places = places
-
-    def _where(self, index: int) -> str:
-        return locate(*self._places.of(index))
-
-    def _lengths(self, field: str) -> Indices | None:
-        """A text's length is its number of characters."""
-        if self._schema.get(field) == TEXT:
-            return np.fromiter(map(len, self._columns[field]), np.int64, len(self))
-        return super()._lengths(field)
 
 
 def open_text(
@@ -65,10 +37,29 @@ def open_text(
     on_error: str = "raise",
 ) -> Dataset:
     """The arguments are those of `fl.open`. Every split is there, with one list of classes."""
-    if format not in (None, *FORMATS):
-        raise UsageError(f"format={format!r} is unknown{did_you_mean(str(format), FORMATS)}; text is {listed(FORMATS)}")
-    findings, tree = Findings(on_error), Tree(paths)
-    sheets = _filled([read_sheet(file, format, findings) for file in find_files(paths, format)], findings)
+    check_choice("format", format, (None, *FORMATS))
+    tree, files = Tree(paths), find_files(paths, format)
+    given = None if classes is None else parse_classes(classes)
+    columns = dict(columns) if isinstance(columns, Mapping) else columns
+    read = partial(_read_table, format, dict(schema or {}), columns, given, on_error, tree.root)
+    source = Source.of(files, partial(read, [file.absolute() for file in files]))
+    data = read(files)
+    data._source = source
+    warn_of(data._findings)
+    return data
+
+
+def _read_table(
+    format: str | None,
+    schema: Mapping[str, Field | str],
+    columns: ColumnChoice,
+    classes: ClassList | None,
+    on_error: str,
+    root: Path,
+    paths: Sequence[Path],
+) -> TextTable:
+    findings, tree = Findings(on_error), Tree([root])
+    sheets = _filled([read_sheet(file, format, findings) for file in paths], findings)
     sheets, sources = choose_columns(sheets, columns, [split_of(sheet.file, tree) for sheet in sheets], findings)
     asked = _asked_types(schema, sources)
     label = next((name for name in reversed(LABEL_FIELDS) if name in sources), None)
@@ -94,7 +85,7 @@ def open_text(
     sizes = [len(sheet.places) for sheet in sheets]
     numbers = np.concatenate([np.asarray(sheet.places, np.int64) for sheet in sheets])
     files, units = [sheet.file for sheet in sheets], [sheet.unit for sheet in sheets]
-    places = _Places(files, units, np.repeat(np.arange(len(sheets)), sizes), numbers)
+    places = Places(files, units, np.repeat(np.arange(len(sheets)), sizes), numbers)
     for name in [name for name in fields if name in asked or name in (label, "text")]:
         values.find_unfit(parsed[name], fields[name], faults, name)
     for row in sorted(faults):
@@ -109,7 +100,6 @@ def open_text(
     }
     data = TextTable(Schema(fields, known), typed, places, _splits(places, tree))
     data._findings = tuple(findings.found)
-    warn_of(findings.found)
     return data
 
 
@@ -123,10 +113,10 @@ def _filled(sheets: list[Sheet], findings: Findings) -> list[Sheet]:
     return [sheet for sheet in sheets if sheet.places]
 
 
-def _asked_types(schema: Mapping[str, Field | str] | None, sources: Mapping[str, str]) -> dict[str, Field]:
+def _asked_types(schema: Mapping[str, Field | str], sources: Mapping[str, str]) -> dict[str, Field]:
     """By field. A type may be given under a field's name or its column's."""
     asked: dict[str, Field] = {}
-    for key, field in (schema or {}).items():
+    for key, field in schema.items():
         names = [key] if key in sources else [name for name, source in sources.items() if source == key]
         if not names:
             raise UsageError(
@@ -158,7 +148,7 @@ def _typed(
 
 def _numbered(
     cells: list[Any],
-    given: Any,
+    given: ClassList | None,
     sheets: Sequence[Sheet],
     source: str,
     faults: Faults,
@@ -171,7 +161,7 @@ def _numbered(
         if sheet.class_names.get(source) != stored:
             raise DataError(f"{sheet.file}: its class names are not those of {sheets[0].file}; open them apart")
     if given is not None:
-        classes = parse_classes(given).for_source(None)
+        classes = given.for_source(None)
         if stored is not None:
             cells = [stored[cell] if isinstance(cell, int) and 0 <= cell < len(stored) else cell for cell in cells]
     elif stored is not None:
@@ -191,7 +181,7 @@ def _names_in_other_splits(sheets: Sequence[Sheet], source: str, format: str | N
     """So that train.csv and test.csv, opened one by one, number their classes alike even if one lacks a class."""
     names: set[str] = set()
     opened = {sheet.file.resolve() for sheet in sheets}
-    for file in {other.resolve() for sheet in sheets for other in other_splits(sheet.file)} - opened:
+    for file in {other.resolve() for sheet in sheets for other in files_beside(sheet.file)} - opened:
         with suppress(DataError):
             cells = read_sheet(file, format, Findings("skip")).columns.get(source, [])
             faults: Faults = {}
@@ -199,7 +189,7 @@ def _names_in_other_splits(sheets: Sequence[Sheet], source: str, format: str | N
     return names
 
 
-def _splits(places: _Places, tree: Tree) -> dict[str, Rows]:
+def _splits(places: Places, tree: Tree) -> dict[str, Rows]:
     starts = offsets_of(np.bincount(places.owners, minlength=len(places.files))).tolist()
     pieces: dict[str, list[range]] = {}
     for number, file in enumerate(places.files):

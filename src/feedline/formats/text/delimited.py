@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 from feedline.data.findings import Findings
 from feedline.errors import DataError
-from feedline.formats.text.sheet import LABEL_NAMES, TEXT_NAMES, Sheet
+from feedline.formats.text.sheet import LABEL_NAMES, TEXT_NAMES, Sheet, check_density
 
 _ONE_COLUMN = "\x1f"
 _MOST_TITLE_ROWS = 30
 _LINES_JUDGED = 200
 _LONGEST_NAME = 64
+_MOST_REREADS = 50
 _KNOWN_NAMES = TEXT_NAMES | LABEL_NAMES | {"id", "labels", "target", "question", "answer", "title", "input_ids"}
 _QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _SENTENCE = re.compile(r"\S+ \S+ .*[.!]$")
-_DELIMITER_LINE = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+_DELIMITER_LINE = re.compile(r'"?sep=([^"\r\n])"?\n', re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -45,6 +46,7 @@ def read_delimited(text: str, file: Path, usual_delimiter: str, findings: Findin
         findings.note("title", file, f"line {rows[0].line}", f"what stands above line {rows[top].line} is left out")
     header = rows[top].cells if top is not None else None
     width = _usual_width(rows) if header is None else len(header)
+    check_density(len(rows), width, text, file)
     body = []
     for row in rows[0 if top is None else top + 1 :]:
         if row.cells == header:
@@ -124,9 +126,11 @@ def _quoted_rows(lines: list[str], delimiter: str) -> list[_Row]:
     """The rows that are not blank. After a row that cannot be parsed, reading goes on at its second line."""
     first = next((line for line in lines if delimiter in line), "")
     is_spaced = first.count(delimiter) == first.count(delimiter + " ") > 0
-    rows, start = [], 0
+    rows, start, reread = [], 0, 0
     while start < len(lines):
-        rest = (lines[number] + "\n" for number in range(start, len(lines)))
+        # A quote that never closes takes all the lines after it. Many of those must not take the square of the time.
+        end = len(lines) if reread < _MOST_REREADS * len(lines) else start + 1
+        rest = (lines[number] + "\n" for number in range(start, end))
         reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
         line = start + 1
         try:
@@ -134,13 +138,13 @@ def _quoted_rows(lines: list[str], delimiter: str) -> list[_Row]:
                 if any(map(str.strip, cells)):
                     rows.append(_Row(line, cells))
                 line = start + reader.line_num + 1
-            break
+            start = end
         except csv.Error as error:
             cause = (
                 "a carriage return stands outside quotes" if "new-line" in str(error) else "its quotes do not pair up"
             )
             rows.append(_Row(line, [], f'{cause}; quote the whole cell, and write a quote inside it as ""'))
-            start = line
+            start, reread = line, reread + start + reader.line_num - line
     return rows
 
 

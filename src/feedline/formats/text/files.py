@@ -1,28 +1,29 @@
 """Which files of a source are text, and in which format."""
 
 import gzip
+import io
 import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from feedline import storage
+from feedline import limits, storage
 from feedline.data.findings import Findings
 from feedline.errors import DataError, UsageError, listed
+from feedline.formats.other_splits import split_in_file_name
 from feedline.formats.text.delimited import read_delimited
 from feedline.formats.text.json_lines import read_json_lines
 from feedline.formats.text.parquet import read_parquet
 from feedline.formats.text.sheet import Sheet
 from feedline.formats.text_files import decode_text, read_start
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, split_in_name
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree
 
 FORMATS = ("csv", "tsv", "jsonl", "txt", "parquet")
 
 _BY_SUFFIX = {f".{name}": name for name in FORMATS}
 _BY_SUFFIX |= {".tab": "tsv", ".ndjson": "jsonl", ".jsonlines": "jsonl", ".json": "jsonl", ".pq": "parquet"}
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|copying|notice|citation|changelog|requirements|classes)\b", re.IGNORECASE)
-_DEV = re.compile(r"(?<![a-z])dev(?![a-z])")
 _STARTS_JSON_LINES = re.compile(r'\s*\{\s*".*\}\s*$', re.MULTILINE)
 _STARTS_JSON_ROWS = re.compile(r'\s*\[\s*\{|\s*\{\s*"[^\n]*(\}\s*\n\s*\{|\Z)')
 _PARQUET_START = b"PAR1"
@@ -58,20 +59,7 @@ def find_files(paths: Sequence[Path], format: str | None) -> list[Path]:
 
 
 def split_of(file: Path, tree: Tree) -> str | None:
-    by_name = split_in_name(file.name) or ("dev" if _DEV.search(file.name.lower()) else None)
-    return tree.split_of(str(file.absolute().parent)) or by_name
-
-
-def other_splits(file: Path) -> list[Path]:
-    """The files beside it whose names differ only in their split, as test.csv does from train.csv."""
-
-    def without_split(name: str) -> str | None:
-        split = split_in_name(name) or ("dev" if _DEV.search(name.lower()) else None)
-        return None if split is None else name.lower().replace(split, "\0")
-
-    pattern = without_split(file.name)
-    beside = sorted(file.parent.glob("*")) if pattern is not None else []
-    return [other for other in beside if other.name != file.name and without_split(other.name) == pattern]
+    return tree.split_of(str(file.absolute().parent)) or split_in_file_name(file.name)
 
 
 def read_sheet(file: Path, format: str | None, findings: Findings) -> Sheet:
@@ -99,8 +87,14 @@ def _from_cr(text: str) -> str:
 
 
 def _unpacked(content: bytes, file: Path) -> bytes:
+    if not content.startswith(_GZIP_START):
+        return content
+    packed, unpacked = io.BytesIO(content), io.BytesIO()
     try:
-        return gzip.decompress(content) if content.startswith(_GZIP_START) else content
+        with gzip.GzipFile(fileobj=packed) as stream:
+            while unpacked.write(stream.read(1 << 20)):
+                limits.check_inflation(unpacked.tell(), packed.tell(), file)
+        return unpacked.getvalue()
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{file}: cannot be unpacked ({error}); copy or download it again") from None
 

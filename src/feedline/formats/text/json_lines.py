@@ -6,46 +6,74 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from feedline import limits
 from feedline.data.findings import Findings
 from feedline.errors import DataError
-from feedline.formats.text.sheet import ABSENT, Sheet
+from feedline.formats.json_files import in_plain_words
+from feedline.formats.text.sheet import ABSENT, Sheet, check_density
 
 _DECODER = json.JSONDecoder()
+_NESTED = frozenset({list, dict})
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def read_json_lines(text: str, file: Path, findings: Findings) -> Sheet:
     is_array = re.match(r"\s*\[\s*\{", text) is not None
     rows, places, unit = [], [], "item" if is_array else "line"
+    deepest = limits.NESTING.value
     for number, row in _items(text, file) if is_array else _lines(text, file, findings):
-        if isinstance(row, dict):
+        if _is_deeper(row, deepest):
+            cause = limits.NESTING.refusal("it is nested too deeply")
+        elif not isinstance(row, dict):
+            cause = f'{json.dumps(row):.40} is not an object, such as {{"text": "..."}}'
+        else:
             rows.append(row)
             places.append(number)
-        else:
-            cause = f'{json.dumps(row):.40} is not an object, such as {{"text": "..."}}'
-            findings.fault("malformed row", file, f"{unit} {number}", cause)
+            continue
+        findings.fault("malformed row", file, f"{unit} {number}", cause)
     names = dict.fromkeys(name for row in rows for name in row)
+    check_density(len(rows), len(names), text, file)
     return Sheet(file, {name: [row.get(name, ABSENT) for row in rows] for name in names}, places, unit)
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if type(value) not in _NESTED:
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    if not depth or _NESTED.isdisjoint(map(type, inner)):
+        return not depth
+    return any(_is_deeper(item, depth - 1) for item in inner)
+
+
+class _Uncounted(str):
+    """A JSONDecodeError finds its line by counting from the start, which takes long for many faults in a large text."""
+
+    __slots__ = ()
+
+    def count(self, *_: Any) -> int:
+        return 0
 
 
 def _items(text: str, file: Path) -> Iterator[tuple[int, Any]]:
     try:
         return enumerate(_DECODER.decode(text), 1)
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{file}: not valid JSON ({error})") from None
+        raise DataError(f"{file}: not valid JSON ({in_plain_words(error)})") from None
 
 
 def _lines(text: str, file: Path, findings: Findings) -> Iterator[tuple[int, Any]]:
     """An object may also spread over several lines, as those that jq prints do."""
     position = counted = 0
+    parsed = text
     number = 1
     while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         number, counted = number + text.count("\n", counted, start), start
         try:
-            row, position = _DECODER.raw_decode(text, start)
+            row, position = _DECODER.raw_decode(parsed, start)
         except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", "it is too large or too deep")
+            cause = getattr(error, "msg", None) or in_plain_words(error)
             findings.fault("malformed row", file, f"line {number}", f"not valid JSON ({cause})")
+            parsed = _Uncounted(text) if parsed is text else parsed
             position = text.find("\n", start) + 1 or len(text)
         else:
             yield number, row

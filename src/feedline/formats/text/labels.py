@@ -1,9 +1,9 @@
 """The column of labels: class names become numbers, and numbers stay as they are."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -66,12 +66,16 @@ def to_indices(labels: list[Any], classes: Classes, faults: Faults) -> list[Any]
     by_id = {str(number): index for index, number in enumerate(classes.ids)}
     index_of = by_name if any(map(is_number, by_name)) else by_id | by_name
 
+    @cache
+    def cause(text: str) -> str:
+        if is_number(text) and index_of is not by_name:
+            return f"label {text} is not among the ids of `classes` ({listed(classes.ids)}); map names to ids"
+        return not_in_class_list(text, classes.names)
+
     def translate(row: int, label: Any) -> int:
         text = _cleaned(str(int(label) if isinstance(label, float | bool) and label % 1 == 0 else label))
         if text not in index_of:
-            by_number = f"label {text} is not among the ids of `classes` ({listed(classes.ids)}); map names to ids"
-            is_id = is_number(text) and index_of is not by_name
-            faults.setdefault(row, by_number if is_id else not_in_class_list(text, classes.names))
+            faults.setdefault(row, cause(text))
         return index_of.get(text, -1)
 
     return [
@@ -88,4 +92,4 @@ def label_field(labels: Sequence[Any]) -> Field:
     numbers = [label for label in labels if isinstance(label, int | float)]
     if labels and not numbers:
         return infer_field(labels)
-    return INTEGER if all(math.isfinite(number) and number % 1 == 0 for number in numbers) else Field("float32")
+    return INTEGER if all(isinstance(number, int) or number.is_integer() for number in numbers) else Field("float32")

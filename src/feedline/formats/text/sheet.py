@@ -6,12 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from feedline.data.schema import Field
+from feedline.errors import DataError
 
 ABSENT: Any = object()
 """The value of a key that a row lacks."""
 
 TEXT_NAMES = frozenset({"text", "sentence", "review", "content", "message", "comment", "tweet", "utterance", "body"})
 LABEL_NAMES = frozenset({"label", "class", "category", "intent", "sentiment", "polarity"})
+
+_FEW_CELLS, _MOST_CELLS_PER_CHARACTER = 1 << 22, 10
+
+
+def check_density(rows: int, columns: int, text: str, file: Path) -> None:
+    """Every row gets a cell for every column, so a small file could ask for all the memory there is."""
+    if rows * columns > _FEW_CELLS + _MOST_CELLS_PER_CHARACTER * len(text):
+        raise DataError(f"{file}: not a table: its {rows:,} rows have {columns:,} columns, and each has few of them")
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ TOKENS = Field("int64", (None,))
 # Leading zeros and long runs of digits mark a code, such as a postcode or an id, which a number would change.
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-_DECIMAL_COMMA = re.compile(r"[-+]?(0|[1-9][0-9]*)(,[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})(,[0-9]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+")
 NO_VALUE = frozenset({"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL"})
 _FLAGS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}

@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from feedline import limits
 from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.batch import Column
 from feedline.data.masks import Mask
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints, keypoints_field
 from feedline.errors import DataError
+from feedline.formats.box_formats import BOX_FORMATS, to_corners
 from feedline.pixels.headers import Headers
 from feedline.pixels.orientation import turn_upright, upright_sizes, upright_to_stored
 from feedline.records.conventions import keys
@@ -18,13 +20,7 @@ from feedline.records.conventions.picture_files import PictureFiles
 from feedline.records.features import Feature, Parsed
 from feedline.records.readers import Encoded, Masks, Reader
 
-# Each row makes x1, y1, x2 or y2 of the four stored numbers.
-TO_CORNERS = {
-    "xyxy": np.eye(4),
-    "xywh": np.array([[1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1.0]]),
-    "cxcywh": np.array([[1, 0, -0.5, 0], [0, 1, 0, -0.5], [1, 0, 0.5, 0], [0, 1, 0, 0.5]]),
-    "yxyx": np.eye(4)[[1, 0, 3, 2]],
-}
+TO_CORNERS = BOX_FORMATS
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +97,6 @@ def to_pixels(fractions: Array, sizes: Array) -> Array:
     return np.where((whole / sizes).astype(np.float32) == fractions, whole, pixels)
 
 
-def to_corners(numbers: Array, box_format: str) -> Array:
-    return numbers if box_format == "xyxy" else numbers @ TO_CORNERS[box_format].T
-
-
 @dataclass(frozen=True)
 class Boxes:
     parts: tuple[Reader, ...]
@@ -125,7 +117,12 @@ class Boxes:
         for column in columns[1:]:
             for row in np.flatnonzero(column.offsets != offsets)[:1].tolist():
                 raise DataError(f"{parsed.where(row - 1)}: its xmin, ymin, xmax and ymax differ in number")
-        boxes = to_corners(np.column_stack([column.values for column in columns]), self.box_format)
+        if offsets[-1] > (most := limits.OBJECTS.value):
+            for row in np.flatnonzero((counts := np.diff(offsets)) > most)[:1].tolist():
+                limits.OBJECTS.check(int(counts[row]), f"{parsed.where(row)}: it has {counts[row]:,} objects")
+        boxes = np.column_stack([column.values for column in columns])
+        if self.box_format != "xyxy":
+            boxes = to_corners(boxes.astype(np.float64), self.box_format)
         if self.frames is not None:
             frames, rows = self.frames.read(parsed), owners(offsets)
             corners = boxes.reshape(-1, 2, 2)

@@ -9,12 +9,11 @@ from feedline.data.arrays import Array, Indices
 from feedline.data.masks import Mask
 from feedline.data.ragged import owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints
-from feedline.errors import DataError
+from feedline.formats.box_formats import check_convention
 from feedline.pixels.orientation import upright_sizes
 from feedline.records.conventions import keys
 from feedline.records.conventions.draft import Draft
 from feedline.records.conventions.frames import (
-    TO_CORNERS,
     Boxes,
     FrameReader,
     Frames,
@@ -22,7 +21,6 @@ from feedline.records.conventions.frames import (
     TurnedMasks,
     object_mask,
     shown_frames,
-    to_corners,
 )
 from feedline.records.conventions.keys import Convention
 from feedline.records.features import Kind
@@ -32,7 +30,6 @@ from feedline.records.survey import Facts
 
 _LARGEST_FRACTION = 1.5
 _OVERHANG = 1.02
-_TELLING_SHARE = 0.2
 
 
 def settle_frames(draft: Draft, reader: FrameReader, tensorflow_made: bool) -> FrameReader:
@@ -74,7 +71,14 @@ def claim_boxes(draft: Draft, convention: Convention, frames: FrameReader) -> Bo
     if len(boxes):
         normalized = _are_fractions(draft, boxes, limits, normalized, int(places[0]))
     if draft.choices.box_format is None and len(found) == 1:
-        _check_box_format(draft, boxes, np.ones_like(limits) if normalized else limits, box_format, places)
+        heights_and_widths = np.ones_like(limits) if normalized else limits[:, ::-1]
+        check_convention(
+            boxes,
+            heights_and_widths,
+            box_format,
+            lambda box: draft.table.place(int(places[box])),
+            draft.choices.findings,
+        )
     return replace(stored, box_format=box_format, normalized=normalized, frames=frames)
 
 
@@ -89,28 +93,6 @@ def _are_fractions(draft: Draft, boxes: Array, limits: Array, expected: bool, po
         draft.note("box units", position, "no coordinate passes 1, so the boxes are read as fractions of the picture")
         return True
     return expected
-
-
-def _check_box_format(draft: Draft, boxes: Array, limits: Array, box_format: str, positions: Indices) -> None:
-    """Speaks up when many boxes are impossible as read, and all are sound in another format."""
-
-    def faults(name: str) -> tuple[Array, Array]:
-        starts, ends = np.hsplit(to_corners(boxes, name), 2)
-        beyond = (starts < limits * (1 - _OVERHANG)) | (ends > limits * _OVERHANG)
-        return np.asarray((ends < starts).any(axis=1)), np.asarray(beyond.any(axis=1))
-
-    inverted, beyond = faults(box_format)
-    others = [name for name in TO_CORNERS if not np.any(faults(name))]
-    if not others or np.count_nonzero(inverted | beyond) <= _TELLING_SHARE * len(boxes):
-        return
-    at = int(np.argmax(inverted if inverted.any() else beyond))
-    message = (
-        f"as {box_format}, the box {', '.join(f'{value:g}' for value in boxes[at])} and many more are impossible, and "
-        f'none is as {others[0]}: pass box_format="{others[0]}", or "{box_format}" to keep them'
-    )
-    if inverted.any() and not draft.choices.skips:
-        raise DataError(f"{draft.table.where(int(positions[at]))}: {message}")
-    draft.note("doubtful box format", int(positions[at]), message)
 
 
 def claim_masks(draft: Draft, frames: FrameReader, has_boxes: bool) -> None:

@@ -1,0 +1,83 @@
+"""Which columns of a CSV file hold a picture's name, a class and a box."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from feedline.formats.tree import PICTURE_SUFFIXES
+
+# Headers in lower case and without punctuation, the likeliest first.
+_ROLES = {
+    "picture": "filename file filepath imagepath imagename imagefile imageuri imgpath image img path imageid frame id",
+    "folder": "folder directory dir",
+    "label": "class classname labelname label categoryname category name classid categoryid labelid",
+    "height": "imageheight imgheight height",
+    "width": "imagewidth imgwidth width",
+    "split": "split subset set",
+    "difficult": "difficult",
+    "truncated": "truncated istruncated",
+    "iscrowd": "iscrowd isgroupof",
+}
+_BOXES = {
+    "xyxy": ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "xtl ytl xbr ybr"),
+    "cxcywh": ("cx cy w h", "xcenter ycenter w h", "xcenter ycenter width height", "centerx centery width height"),
+    "xywh": (
+        "bboxx bboxy bboxwidth bboxheight",
+        "x y w h",
+        "xmin ymin w h",
+        "xmin ymin width height",
+        "x1 y1 w h",
+        "x y width height",
+        "left top width height",
+    ),
+}
+_WHOLE_BOXES = ("bbox", "box", "boundingbox", "bndbox")
+_ROW_NUMBERS = ("", "id", "index", "unnamed0")
+
+
+@dataclass(frozen=True)
+class Layout:
+    roles: Mapping[str, int]
+    box: tuple[int, ...] = ()
+    """Four columns, one that holds all four numbers, or none."""
+    box_format: str = "xyxy"
+    has_header: bool = True
+
+
+def layout_of(cells: list[str]) -> Layout | None:
+    names = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
+    if (
+        len(cells) == 6
+        and cells[0].lower().endswith(PICTURE_SUFFIXES)
+        and (all(map(str.isdigit, names[1:5])) or not any(cells[1:]))
+    ):
+        # Keras RetinaNet's layout has no header.
+        return Layout({"picture": 0, "label": 5}, (1, 2, 3, 4), has_header=False)
+    if (
+        len(cells) == 8
+        and cells[5].lower().endswith(PICTURE_SUFFIXES)
+        and all(map(str.isdigit, names[1:5] + names[6:]))
+    ):
+        # Nor had makesense.ai's.
+        return Layout({"label": 0, "picture": 5, "width": 6, "height": 7}, (1, 2, 3, 4), "xywh", has_header=False)
+    box, box_format = next(
+        (
+            (tuple(map(names.index, spelling.split())), box_format)
+            for box_format, spellings in _BOXES.items()
+            for spelling in spellings
+            if set(spelling.split()) <= set(names)
+        ),
+        ((), "xyxy"),
+    )
+    if not box and (whole := [names.index(name) for name in _WHOLE_BOXES if name in names]):
+        box, box_format = (whole[0],), "xywh"
+    roles = {}
+    for role, spellings in _ROLES.items():
+        columns = [names.index(name) for name in spellings.split() if name in names]
+        if columns := [column for column in columns if column not in box]:
+            roles[role] = columns[0]
+    # Without boxes, a table with further columns is better read as text, which keeps them all.
+    only_labels = "label" in roles and all(
+        name in _ROW_NUMBERS or column in roles.values() for column, name in enumerate(names)
+    )
+    return Layout(roles, box, box_format) if "picture" in roles and (box or only_labels) else None

@@ -1,0 +1,109 @@
+"""Any annotations, written by the standard library as each tool lays them out, come back as they were."""
+
+import csv
+import json
+from xml.sax.saxutils import escape, quoteattr
+
+import pytest
+import yaml
+from hypothesis import given, settings, strategies as st
+
+import feedline as fl
+from feedline.formats.label_maps import label_map_text
+from support.annotated import named_boxes, voc_object, voc_xml, write, write_picture
+
+LETTERS = st.characters(exclude_categories=("C", "Z")) | st.sampled_from("\"',;|#:&<>{}[]\\ ")
+NAMES = st.text(LETTERS, max_size=6).map("n{}e".format) | st.sampled_from(["no", "null", "NA", "1e3x", "class"])
+QUARTERS = st.integers(0, 60).map(lambda quarters: quarters / 2)
+BOXES = st.tuples(QUARTERS, QUARTERS.map(lambda y: y // 2), st.integers(2, 30), st.integers(2, 20))
+OBJECTS = st.lists(st.tuples(NAMES, BOXES.map(lambda box: (*box[:2], box[0] + box[2], box[1] + box[3]))), max_size=3)
+# The mark settles the encoding, which a lone letter may leave in doubt.
+ENCODING = "utf-8-sig"
+
+
+def classes_of(pictures):
+    return list(dict.fromkeys(name for objects in pictures.values() for name, _ in objects))
+
+
+def write_voc(root, pictures):
+    for picture, objects in pictures.items():
+        text = voc_xml("".join(voc_object(escape(name), box) for name, box in objects), picture)
+        write(root / f"{picture[0]}.xml", text, ENCODING)
+
+
+def write_coco(root, pictures):
+    classes = classes_of(pictures)
+    content = {
+        "images": [{"id": picture[0], "file_name": picture} for picture in pictures],
+        "categories": [{"id": 3 * number, "name": name} for number, name in enumerate(classes)],
+        "annotations": [
+            {"image_id": picture[0], "category_id": 3 * classes.index(name), "bbox": [x, y, right - x, bottom - y]}
+            for picture, objects in pictures.items()
+            for name, (x, y, right, bottom) in objects
+        ],
+    }
+    write(root / "coco.json", json.dumps(content))
+
+
+def write_yolo(root, pictures):
+    classes = classes_of(pictures)
+    write(root / "data.yaml", yaml.safe_dump({"train": ".", "names": classes}))
+    for picture, objects in pictures.items():
+        rows = [
+            f"{classes.index(name)} {(x + right) / 120} {(y + bottom) / 80} {(right - x) / 60} {(bottom - y) / 40}\n"
+            for name, (x, y, right, bottom) in objects
+        ]
+        write(root / f"{picture[0]}.txt", "".join(rows))
+
+
+def write_csv(root, pictures):
+    with (root / "boxes.csv").open("w", encoding=ENCODING, newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["filename", "class", "xmin", "ymin", "xmax", "ymax"])
+        for picture, objects in pictures.items():
+            writer.writerows([picture, name, *box] for name, box in objects or [("", [""] * 4)])
+
+
+def write_labelme(root, pictures):
+    for picture, objects in pictures.items():
+        shapes = [{"label": name, "points": [box[2:], box[:2]], "shape_type": "rectangle"} for name, box in objects]
+        write(root / f"{picture[0]}.json", json.dumps({"shapes": shapes, "imagePath": picture}))
+
+
+def write_cvat(root, pictures):
+    box = '<box label={} xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'
+    images = [
+        f'<image name="{picture}">{"".join(box.format(quoteattr(name), *at) for name, at in objects)}</image>'
+        for picture, objects in pictures.items()
+    ]
+    write(root / "cvat.xml", f"<annotations>{''.join(images)}</annotations>", ENCODING)
+
+
+def write_label_map(root, pictures):
+    write_voc(root, pictures)
+    classes = classes_of(pictures)
+    return write(root / "map.pbtxt", label_map_text(classes, range(1, len(classes) + 1), ()), ENCODING)
+
+
+WRITERS = [write_voc, write_coco, write_yolo, write_csv, write_labelme, write_cvat, write_label_map]
+PICTURES = st.fixed_dictionaries({"a.jpg": OBJECTS.filter(bool), "b.jpg": OBJECTS})
+
+
+def check(root, writer, pictures):
+    data = fl.open(root, classes=writer(root, pictures))
+    assert named_boxes(data) == {
+        picture: sorted((name, *box) for name, box in objects) for picture, objects in pictures.items()
+    }
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_what_is_written_is_read(tmp_path, writer):
+    for name in "ab":
+        write_picture(tmp_path / f"{name}.jpg")
+
+    @settings(max_examples=15)
+    @given(PICTURES)
+    def try_one(pictures):
+        check(tmp_path, writer, pictures)
+
+    try_one()
