@@ -75,7 +75,8 @@ LABELME = {
 CVAT = """<annotations><version>1.1</version><meta><task><labels><label><name>cat</name></label></labels></task></meta>
 <image id="0" name="a.jpg" width="60" height="40" subset="train">
 <box label="cat" xtl="1" ytl="2" xbr="30" ybr="20" rotation="10"/><polygon label="cat" points="1,2;30,2;30,20"/>
-<ellipse label="cat" cx="9" cy="9" rx="3" ry="4"/><mask label="cat" rle="1, 4, 1" left="2" top="3" width="3" height="2"/>
+<ellipse label="cat" cx="9" cy="9" rx="3" ry="4"/>
+<mask label="cat" rle="1, 4, 1" left="2" top="3" width="3" height="2"/>
 </image></annotations>"""
 POSE = "path: .\ntrain: .\nnc: 2\nnames:\n  0: cat\n  1: dog\nkpt_shape: [2, 3]\nflip_idx: [1, 0]\n"
 POSE_ROW = "1 0.5 0.5 0.2 0.2 0.5 0.5 2 0.4 0.4 1\n"
