@@ -54,6 +54,8 @@ def load(
         num_workers=workers,
         persistent_workers=True,
         multiprocessing_context="fork",
+        # Only the benchmark of the GPU starts CUDA.
+        pin_memory=torch.cuda.is_initialized(),
     )
     while True:
         yield from loader
