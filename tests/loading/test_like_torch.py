@@ -1,5 +1,5 @@
 import inspect
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict, UserDict, namedtuple
 
 import numpy as np
 import pytest
@@ -257,3 +257,15 @@ def test_loading_needs_no_torch(voc_root):
     """
     batch = "{'x': [array([0, 1]), [array([0.5, 0.5])]], 'name': ['a', 'a']} int64"
     assert output_of(start_python(script, voc_root)).splitlines() == [batch, batch, "ndarray"]
+
+
+def test_no_kind_of_mapping_loses_a_key_quietly():
+    with pytest.raises(KeyError, match="sample 1 has the field"):
+        list(fl.DataLoader([UserDict(a=1), UserDict(a=1, b=2)], 2))
+
+
+def test_a_sample_that_holds_itself_is_refused_by_name():
+    sample = {}
+    sample["self"] = sample
+    with pytest.raises(fl.DataError, match=r"sample 0 holds itself.*FEEDLINE_MAX_NESTING"):
+        list(fl.DataLoader([sample]))

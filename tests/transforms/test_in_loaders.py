@@ -8,6 +8,7 @@ from torchvision.transforms import v2
 import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.transforms.recipes import RECIPES
+from support.loading import Stream
 from support.scenes import core
 
 
@@ -75,3 +76,10 @@ def test_a_users_samples_without_objects_mix_with_others(collate, batch_size):
     for batch in loader:
         targets = batch[1] if collate is C.Detection else [{name: batch[name][0] for name in batch}]
         assert all(len(target["boxes"]) == len(target["keypoints"]) == len(target["tags"]) for target in targets)
+
+
+def test_a_schedule_advances_where_persistent_workers_iterate_the_dataset():
+    collate = C.Collate(transforms=[T.Schedule([T.Resize((2, 2))], stop=1, otherwise=[T.Resize((3, 3))])])
+    data = Stream([{"image": fl.Image(np.zeros((4, 4, 3), np.uint8))}])
+    loader = fl.DataLoader(data, collate_fn=collate, num_workers=1, persistent_workers=True)
+    assert [batch["image"].shape[-1] for _ in range(2) for batch in loader] == [2, 3]

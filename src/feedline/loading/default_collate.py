@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline import limits
 from feedline.data.arrays import import_torch, is_tensor
 from feedline.errors import DataError
 
@@ -17,16 +18,20 @@ _RECORDS = (tuple, list)
 _LONGEST_RECORD = 8
 
 
+class MismatchError(DataError):
+    pass
+
+
 # Each is also what torch raises in its place, so that code which catches that goes on working.
-class SizeMismatchError(DataError, RuntimeError):
+class SizeMismatchError(MismatchError, RuntimeError):
     pass
 
 
-class TypeMismatchError(DataError, TypeError):
+class TypeMismatchError(MismatchError, TypeError):
     pass
 
 
-class KeyMismatchError(DataError, KeyError):
+class KeyMismatchError(MismatchError, KeyError):
     __str__ = DataError.__str__
 
 
@@ -46,6 +51,9 @@ def default_collate(samples: Sequence[Any], keys: Sequence[Any] | None = None) -
         return import_torch().utils.data.default_collate(samples)
     except DataError:
         raise
+    except RecursionError:
+        what = f"sample {keys[0]} holds itself, or is nested hundreds of levels deep"
+        raise DataError(limits.NESTING.refusal(what, limits.NESTING.ceiling + 1)) from None
     except (RuntimeError, TypeError, KeyError, ValueError, IndexError, AttributeError):
         if isinstance(samples, _RECORDS) and samples:
             _check_alike(samples, keys, "")
@@ -73,14 +81,14 @@ def _check_keys(values: Sequence[Any], keys: Sequence[Any], path: str) -> None:
     if not isinstance(values, _RECORDS) or not values:
         return
     first = values[0]
-    if isinstance(first, dict):
+    if isinstance(first, Mapping):
         if len(set(map(len, values))) > 1:
             _check_alike(values, keys, path)
         inner: Any = first.items()
     else:
         inner = enumerate(first) if isinstance(first, _RECORDS) and len(first) <= _LONGEST_RECORD else ()
     for name, item in inner:
-        if isinstance(item, dict):
+        if isinstance(item, Mapping):
             _check_keys([value[name] for value in values], keys, f"{path}[{name!r}]")
 
 

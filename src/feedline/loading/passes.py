@@ -10,6 +10,8 @@ from itertools import chain, islice
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from feedline import timing
 from feedline.errors import DataError
 from feedline.loading.epochs import Epochs, Progress
@@ -150,9 +152,12 @@ class Pass:
                 return iter(())
             self._stop_workers()
             self._owner = os.getpid()
-            self._outcomes = course.start_workers(chain(list(self._ledger.pending.values()), self._ledger))
             if course.tickets_from is None:
+                # Such workers choose their own samples, so their one ticket only tells the epoch.
+                self._outcomes = course.start_workers(iter([Ticket(0, course.progress.epoch, 0, np.arange(0), [])]))
                 deque(islice(self._outcomes, course.progress.step), maxlen=0)
+            else:
+                self._outcomes = course.start_workers(chain(list(self._ledger.pending.values()), self._ledger))
         return self._outcomes
 
     def _settle(self, course: Course, step: int) -> None:

@@ -43,7 +43,8 @@ class Processes:
 
     @classmethod
     def for_stream(cls, job: Job, pace: Pace, dataset: Any, init: Any, **options: Any) -> "Processes":
-        collate = _StreamServer(job, options["batch_size"] is not None)
+        epoch = torch.zeros(1, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        collate = _StreamServer(job, options["batch_size"] is not None, epoch)
         return cls(job, pace, _loader(pace, dataset, collate_fn=collate, worker_init_fn=init, **options), None)
 
     def outcomes(self, tickets: Iterator[Ticket], key: int, idle: list["Processes"]) -> Outcomes:
@@ -58,6 +59,8 @@ class Processes:
         self.loader.generator.manual_seed(key)
         if self.feed is not None:
             self.feed.tickets = tickets
+        elif isinstance(server := self.loader.collate_fn, _StreamServer):
+            server.epoch[0] = next(tickets).epoch
         # Letting go of torch's iterator is the one public way to end its workers.
         parcels: list[Any] = []
         is_sound = True
@@ -138,6 +141,8 @@ class _TicketServer:
 class _StreamServer:
     job: Job
     batched: bool
+    epoch: torch.Tensor
+    """In shared memory, which reaches persistent workers too."""
     served: int = 0
     cpu_seconds: float = 0.0
     """The worker's clock when it last served. In between it iterates the dataset, or sleeps."""
@@ -148,7 +153,7 @@ class _StreamServer:
         positions = np.arange(self.served, self.served + len(samples))
         self.served += len(samples)
         iterating = thread_time() - self.cpu_seconds if positions[:1].any() else 0.0
-        parcel, account = _serve(self.job, Ticket(hash_key(info.seed), 0, 0, positions, samples))
+        parcel, account = _serve(self.job, Ticket(hash_key(info.seed), int(self.epoch), 0, positions, samples))
         account.add("user", iterating)
         self.cpu_seconds = thread_time()
         return parcel, account

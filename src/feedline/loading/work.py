@@ -11,14 +11,15 @@ import numpy as np
 from feedline import timing
 from feedline.collate import Collate
 from feedline.collate.base import StagedCollate
+from feedline.collate.cutting import Cutter
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.data.ragged import Ragged
-from feedline.errors import DataError, UsageError, listed
-from feedline.loading.default_collate import default_collate, default_convert, has_torch
+from feedline.errors import UsageError, listed
+from feedline.loading.default_collate import MismatchError, default_collate, default_convert, has_torch
 from feedline.loading.order import Ticket
 
 # Handing a task to a thread costs as much as a small batch does, so one task serves several, up to these sizes.
@@ -38,9 +39,10 @@ class Planned(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """A batch from a collate that has no stages."""
+    """A batch from a collate that has no stages, or that skipped them."""
 
     batch: Any
+    counts: Mapping[str, int] = {}
 
 
 class Work(ABC):
@@ -73,7 +75,7 @@ class Work(ABC):
     def finish(self, rendered: Any) -> tuple[Any, Mapping[str, int]]:
         """The batch, and what it adds to the statistics."""
         if isinstance(rendered, Finished):
-            return rendered.batch, {}
+            return rendered
         with timing.stage("collate"):
             return self.stages._finish(rendered), self.stages._counts(rendered)
 
@@ -111,7 +113,9 @@ class ColumnWork(Work):
         return self._read(np.concatenate([self._indices(ticket) for ticket in tickets]))
 
     def plan(self, tickets: Sequence[Ticket], read: Batch) -> list[Any]:
-        ends = accumulate((len(ticket.keys) for ticket in tickets), initial=0)
+        ends = list(accumulate((len(ticket.keys) for ticket in tickets), initial=0))
+        if (cutter := self._cutter(tickets, read)) is not None:
+            return [partial(_cut, cutter, start, stop) for start, stop in pairwise(ends)]
         batches = [read] if len(tickets) == 1 else [read.slice(start, stop) for start, stop in pairwise(ends)]
         if self._plan_is_short:
             with timing.stage("collate"):
@@ -125,6 +129,12 @@ class ColumnWork(Work):
         ):
             return False
         return bool(sum(array.nbytes for array in arrays) <= _BYTES_RENDERED_IN_PLACE * len(tickets))
+
+    def _cutter(self, tickets: Sequence[Ticket], read: Batch) -> Cutter | None:
+        if len(tickets) == 1 or not self.render_is_short(tickets, read) or not all(len(each.keys) for each in tickets):
+            return None
+        with timing.stage("collate"):
+            return self.stages._cutter(read)
 
     def _read(self, indices: Indices) -> Batch:
         with timing.stage("read"):
@@ -163,7 +173,7 @@ class SampleWork(Work):
         if self._collate is default_collate:
             try:
                 return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
-            except DataError:
+            except MismatchError:
                 # torch's collate does not know fl.Image, so such samples get ours.
                 if not _holds_picture(samples[0]):
                     raise
@@ -236,6 +246,10 @@ class SampleWork(Work):
             return None
         indices, size = as_array(ticket.keys).astype(np.int64), len(self._data)
         return indices % size if ((indices >= -size) & (indices < size)).all() else None
+
+
+def _cut(cutter: Cutter, start: int, stop: int) -> Finished:
+    return Finished(*cutter.cut(start, stop))
 
 
 def _within(ticket: Ticket, batch: Batch) -> Context:
