@@ -1,11 +1,12 @@
 import json
-from itertools import islice
+from itertools import chain, islice
 
 import pytest
 import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
+from feedline.loading import digests
 from support.loading import Computed, Rows, Stream, draws, indices, many_workers, plain
 
 pytestmark = many_workers
@@ -127,3 +128,89 @@ def test_a_damaged_state_is_refused(change, message):
         loader.load_state_dict(saved(loader) | change)
     with pytest.raises(fl.UsageError, match="not the state_dict"):
         loader.load_state_dict({"weight": 1})
+
+
+def test_buckets_resume_on_another_number_of_ranks():
+    def make(rank, ranks, **limit):
+        sampler = fl.BucketSampler(Rows(96), **limit)
+        return fl.DataLoader(Rows(96), batch_sampler=sampler, collate_fn=PAD, rank=rank, world_size=ranks)
+
+    def global_batches(loaders):
+        return [sorted(chain(*parts)) for parts in zip(*map(indices, loaders), strict=True)]
+
+    stopped, halves = make(3, 4, batch_size=3), [make(rank, 2, batch_size=6) for rank in range(2)]
+    list(islice(stopped, 3))
+    for half in halves:
+        half.load_state_dict(saved(stopped))
+    assert global_batches(halves) == global_batches([make(rank, 4, batch_size=3) for rank in range(4)])[3:]
+    with pytest.raises(fl.UsageError, match="world_size is 4 there and 2 here"):
+        make(0, 2, max_tokens=60).load_state_dict(saved(make(0, 4, max_tokens=60)))
+
+
+def one_changed(change):
+    """Row 1 is not among the few that are spread over the data."""
+    data = Rows(500)
+    change(data._columns)
+    return data
+
+
+def split_by(seed):
+    return torch.utils.data.random_split(Computed(50, draws), [40, 10], torch.Generator().manual_seed(seed))[0]
+
+
+SWAPPED = [0, 2, 1, *range(3, 500)]
+OTHER_DATA = {
+    "one number": lambda: (Rows(500), one_changed(lambda columns: columns["index"].put(1, 7))),
+    "one token": lambda: (Rows(500), one_changed(lambda columns: columns["input_ids"].values.put(3, 0))),
+    "two swapped": lambda: (Rows(500), Rows(500)[SWAPPED]),
+    "swapped under a map": lambda: (Rows(500).map(dict), Rows(500)[SWAPPED].map(dict)),
+    "swapped over a map": lambda: (Rows(500).map(dict)[:], Rows(500).map(dict)[SWAPPED]),
+    "joined the other way": lambda: (Rows(5).map(dict) + Rows(9).map(dict), Rows(9).map(dict) + Rows(5).map(dict)),
+    "another torch split": lambda: (split_by(0), split_by(1)),
+    "a list": lambda: ([{"x": n} for n in range(9)], [{"x": -n} for n in range(9)]),
+    "tensors": lambda: [torch.utils.data.TensorDataset(torch.full((9, 2), fill)) for fill in (0, 1)],
+}
+
+
+@pytest.mark.parametrize("make_pair", OTHER_DATA.values(), ids=OTHER_DATA)
+def test_data_of_the_same_size_is_told_apart(make_pair):
+    (first, other), (same, _) = make_pair(), make_pair()
+    state = saved(fl.DataLoader(first, 4, True))
+    fl.DataLoader(same, 4, True).load_state_dict(state)
+    with pytest.raises(fl.UsageError, match=r'other data.*remove the key "data"'):
+        fl.DataLoader(other, 4, True).load_state_dict(state)
+    del state["data"]
+    fl.DataLoader(other, 4, True).load_state_dict(state)
+
+
+def test_data_that_is_too_large_to_read_is_told_apart_by_its_index(tmp_path, monkeypatch):
+    small = saved(fl.DataLoader(Rows(500)))
+    monkeypatch.setattr(digests, "_MOST_SAMPLES_READ", 100)
+    packed = fl.pack(Rows(500), tmp_path / "rows")
+    assert saved(fl.DataLoader(packed))["data"]["all samples"] is None
+    fl.DataLoader(packed).load_state_dict(small)
+    with pytest.raises(fl.UsageError, match="sizes of input_ids"):
+        fl.DataLoader(packed[SWAPPED]).load_state_dict(small)
+
+
+def test_text_that_was_packed_since_is_the_same_data(shared, tmp_path):
+    data = fl.open(shared / "text" / "banking77" / "test.csv")
+    state = saved(fl.DataLoader(data))
+    assert all(state["data"].values())
+    packed = fl.DataLoader(fl.pack(data, tmp_path / "text"))
+    packed.load_state_dict(state)
+    assert saved(packed)["data"]["all samples"] == state["data"]["all samples"]
+
+
+def test_a_state_of_this_version_always_resumes_to_these_batches():
+    """Users keep states. If this fails, the order has changed, and the state's version must rise."""
+    for data, expected in [
+        (range(20), [2, 5, 7, 12, 3, 15]),
+        (range(10**6), [586016, 187987, 948434, 44911, 27264, 53055]),
+        (fl.mix([range(9), range(100, 104)], [2, 3]), [103, 101, 6, 102, 100, 103]),
+        (fl.balance(range(9), [0] * 7 + [1] * 2), [1, 8, 6, 7, 8, 0]),
+    ]:
+        loader = fl.DataLoader(data, 6, shuffle=True)
+        settings = saved(loader)["settings"]
+        loader.load_state_dict({"version": 1, "seed": 5, "epoch": 2, "step": 1, "settings": settings})
+        assert next(iter(loader)).tolist() == expected

@@ -78,7 +78,8 @@ def balance(
 def _by_rarest_class(classes: Ragged, power: float, threshold: float | None) -> tuple[Indices, Floats]:
     """Each sample's group, and each group's weight. Samples without any class are one more group."""
     size, count = len(classes), int(classes.values.max(initial=-1)) + 1
-    samples, labels = np.divmod(np.unique(owners(classes.offsets) * count + classes.values), max(count, 1))
+    pairs = np.sort(owners(classes.offsets) * count + classes.values)
+    samples, labels = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(count, 1))
     showing = np.bincount(labels, minlength=count)
     by_rarity = showing.argsort(kind="stable")
     rarest = np.full(size, count)

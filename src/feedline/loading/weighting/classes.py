@@ -33,7 +33,10 @@ def classes_by(data: Any, by: Any) -> Ragged:
         return Ragged(np.unique(values, return_inverse=True)[1], found.offsets)
     except TypeError:
         kinds = listed(sorted({type(value).__name__ for value in values}))
-        raise DataError(f"classes are all whole numbers or all names, and these are of the types {kinds}") from None
+        raise DataError(
+            f"classes are all whole numbers or all names, and these are of the types {kinds}; "
+            "pass as `by` a function that gives a sample's classes"
+        ) from None
 
 
 def _from_columns(data: Dataset, by: str | None) -> Ragged:
@@ -76,12 +79,19 @@ def _field(fields: Iterable[Any], by: str | None) -> str:
 
 
 def _from_values(values: Iterable[Any]) -> Ragged:
-    rows = [value.tolist() if hasattr(value, "tolist") else value for value in values]
-    rows = [list(row) if isinstance(row, list | tuple | set | frozenset) else [row] for row in rows]
+    rows = list(map(_as_list, values))
     flat = [item for row in rows for item in row]
     is_numbers = all(isinstance(item, int | float | np.number) or is_tensor(item) for item in flat)
     array = np.array(flat, np.float64) if is_numbers else np.fromiter(flat, object, len(flat))
     return _from_rows(array, np.array([len(row) for row in rows]))
+
+
+def _as_list(value: Any) -> list[Any]:
+    if getattr(value, "ndim", 0) > 1:
+        # A label map, which is too large to keep.
+        value = np.unique(as_array(value))
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
 
 
 def _from_rows(values: Array, lengths: Indices) -> Ragged:
