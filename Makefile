@@ -37,8 +37,9 @@ export DEMO_DATA := $(if $(filter command line,$(origin DATA)),$(value DATA))
 demo: $(BUILT)
 	@$(BIN)/feedline demo $${DEMO_DATA:+-- "$$DEMO_DATA"}
 
+# Workers share the cores, so torch's idle threads must sleep, not spin.
 test: $(BUILT) $(STAMPS)/test
-	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # mypy reads the types of torch and the other test dependencies.
 lint: $(BUILT) $(STAMPS)/test $(STAMPS)/lint

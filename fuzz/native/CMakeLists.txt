@@ -32,6 +32,13 @@ foreach(source ${targets})
   target_link_libraries(${name} PRIVATE feedline_core driver)
 endforeach()
 
+if(FEEDLINE_LIBFUZZER)
+  # Tracing comparisons helps to guess a format's constants. In loops over pixels and bytes it only costs time.
+  get_filename_component(core ../../native ABSOLUTE)
+  file(GLOB loops CONFIGURE_DEPENDS ${core}/render/*.cpp ${core}/ragged/*.cpp ${core}/records/crc32c.cpp)
+  set_source_files_properties(${loops} ${targets} DIRECTORY . ${core} PROPERTIES COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+endif()
+
 find_package(EXPAT)
 if(EXPAT_FOUND)
   target_compile_definitions(xml PRIVATE FEEDLINE_EXPAT)
