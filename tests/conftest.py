@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from feedline import _native
+from support.store_fixtures import bucket, proxy, s3_port  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)

@@ -4,17 +4,14 @@
 #include "bindings/common.h"
 #include "fault.h"
 #include "files/file.h"
+#include "records/framing.h"
+#include "records/wire.h"
 
 namespace feedline {
 namespace {
 
 nb::list read_whole(nb::sequence paths, const std::vector<int64_t>& sizes, nb::handle memory) {
-  std::vector<std::string> names;
-  for (nb::handle path : paths) {
-    PyObject* encoded = nullptr;
-    if (PyUnicode_FSConverter(path.ptr(), &encoded) == 0) throw nb::python_error();
-    names.emplace_back(nb::steal<nb::bytes>(encoded).c_str());
-  }
+  const std::vector<std::string> names = encoded_paths(paths);
   require(names.size() == sizes.size(), "one size per path");
   const Buffer buffer(memory, PyBUF_WRITABLE);
   {
@@ -37,8 +34,28 @@ nb::list read_whole(nb::sequence paths, const std::vector<int64_t>& sizes, nb::h
   return contents;
 }
 
+nb::object sound_frames(nb::handle memory, bool thorough) {
+  const Buffer buffer(memory);
+  std::vector<uint32_t> sizes;
+  {
+    nb::gil_scoped_release released;
+    for (size_t start = 0; buffer.size() - start >= kFramingBytes; start += sizes.back()) {
+      const uint8_t* frame = buffer.data() + start;
+      const uint64_t length = load<uint64_t>(frame),
+                     left = std::min<size_t>(buffer.size() - start, UINT32_MAX);
+      if (!is_header(frame) || length > left - kFramingBytes) break;
+      if (thorough && frame_fault({frame, length + kFramingBytes}) != nullptr) break;
+      sizes.push_back(length + kFramingBytes);
+    }
+  }
+  return to_numpy(std::move(sizes));
+}
+
 }  // namespace
 
-void bind_files(nb::module_ module) { module.def("read_whole", &read_whole); }
+void bind_files(nb::module_ module) {
+  module.def("read_whole", &read_whole);
+  module.def("sound_frames", &sound_frames);
+}
 
 }  // namespace feedline

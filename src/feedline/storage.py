@@ -1,14 +1,16 @@
 """Reading whole files."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from feedline import _native, memory
 from feedline.errors import DataError, MissingFileError
+from feedline.stores import Location, Place
 
 
-def read_bytes(path: Path, limit: int = -1) -> bytes:
+def read_bytes(path: Place, limit: int = -1) -> bytes:
     """The file's content, or its first `limit` bytes."""
+    if isinstance(path, Location):
+        return path.read_bytes(limit)
     try:
         with path.open("rb") as file:
             return file.read(limit)

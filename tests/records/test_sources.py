@@ -120,7 +120,7 @@ def test_indexes_are_written_and_then_read_in_place_of_a_scan(tmp_path, monkeypa
         )
     with monkeypatch.context() as patch:
         patch.setenv("FEEDLINE_CACHE", str(tmp_path / ".other cache"))
-        patch.delattr("feedline.records.shard.scan")
+        patch.delattr("feedline.records.scanning.scan")
         assert numbers_in(opened(tmp_path)) == list(range(20))
     numbered(path, range(19, -1, -1))
     assert numbers_in(opened(path)) == list(range(19, -1, -1))

@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from feedline import timing
 from feedline.data.blocks import Blocks
 from feedline.data.dataset import Dataset
 from feedline.loading.order import Order, Ticket
@@ -40,7 +41,8 @@ class AnnouncedOrder:
         try:
             coming.extend(islice(announced, _WINDOWS_AHEAD))
             while coming:
-                wait(coming[0][1])
+                with timing.stage("read"):
+                    wait(coming[0][1])
                 window, _ = coming.popleft()
                 coming.extend(islice(announced, 1))
                 yield from window

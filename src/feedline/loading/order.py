@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
@@ -37,6 +36,10 @@ class Ticket(NamedTuple):
         return self._replace(positions=self.positions[rows], keys=[keys[row] for row in rows])
 
 
+def order_key(seed: int, epoch: int) -> int:
+    return hash_key(seed, epoch, "order")
+
+
 class Order(Protocol):
     def __len__(self) -> int:
         """Batches in a pass; a TypeError where that is not known."""
@@ -57,15 +60,14 @@ class ComputedOrder:
     shuffle: bool
     drop_last: bool
     share: Share
-    shuffled: Callable[[int], Shuffle] | None = None
-    """The dataset's own order for an epoch's key, in place of the plain permutation."""
+    shuffled: Callable[[int, int], Shuffle] | None = None
+    """The dataset's own order for a seed and an epoch, in place of the plain permutation."""
 
     def __len__(self) -> int:
         return -(-self._own_samples() // self.batch_size)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        shuffled = self.shuffled or partial(Permutation, self.size)
-        permutation = shuffled(hash_key(seed, epoch, "order")) if self.shuffle else None
+        permutation = (self.shuffled or self._permutation)(seed, epoch) if self.shuffle else None
         end, stretch = self._own_samples(), self.batch_size * max(_POSITIONS_AT_ONCE // self.batch_size, 1)
         for first in range(first_step * self.batch_size, end, stretch):
             positions = np.arange(first, min(first + stretch, end)) * self.share.ranks + self.share.rank
@@ -73,6 +75,9 @@ class ComputedOrder:
             for step, start in enumerate(range(0, len(positions), self.batch_size), first // self.batch_size):
                 rows = slice(start, start + self.batch_size)
                 yield Ticket(seed, epoch, step, positions[rows], indices[rows])
+
+    def _permutation(self, seed: int, epoch: int) -> Shuffle:
+        return Permutation(self.size, order_key(seed, epoch))
 
     def _own_samples(self) -> int:
         rank, ranks = self.share

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from feedline.data.blocks import Shuffle
 from feedline.data.dataset import Dataset
 from feedline.errors import UsageError, warn
 from feedline.loading.announcing import AnnouncedOrder
 from feedline.loading.buckets import BucketOrder, BucketSampler
-from feedline.loading.order import Batched, ComputedOrder, Order, SampledOrder
+from feedline.loading.order import Batched, ComputedOrder, Order, SampledOrder, order_key
 from feedline.loading.ranks import Share, launched_share
+from feedline.loading.weighting import Weighted
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,17 @@ class Sampling:
 
     def computed_order(self, batch_size: int, drop_last: bool) -> ComputedOrder:
         """The loader's own sequence of this rank's samples, which is the same however it is cut into batches."""
-        share, shuffled = Share() if self.is_users else self.share(), None
-        if isinstance(self.dataset, Dataset):
-            shuffled = partial(self.dataset._shuffled, global_batch_size=(self.batch_size or 1) * share.ranks)
-        return ComputedOrder(len(self.dataset), batch_size, self.shuffle, drop_last, share, shuffled)
+        data, share = self.dataset, Share() if self.is_users else self.share()
+        size = data._epoch_size if self.shuffle and isinstance(data, Weighted) else len(data)
+        shuffled = partial(self._shuffled, share.ranks) if isinstance(data, Dataset | Weighted) else None
+        return ComputedOrder(size, batch_size, self.shuffle, drop_last, share, shuffled)
+
+    def _shuffled(self, ranks: int, seed: int, epoch: int) -> Shuffle:
+        data: Dataset | Weighted = self.dataset
+        global_batch_size = (self.batch_size or 1) * ranks
+        if isinstance(data, Weighted):
+            return data._epoch_order(seed, epoch, global_batch_size)
+        return data._shuffled(order_key(seed, epoch), global_batch_size)
 
     def _chosen_order(self) -> Order:
         share, batch_size = self.share(), self.batch_size or 1

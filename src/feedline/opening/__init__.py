@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding, Findings, warn_of
-from feedline.errors import DataWarning
+from feedline.errors import DataWarning, listed
 from feedline.opening.options import Options
 from feedline.opening.sources import open_source
+from feedline.stores import shown
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -53,9 +54,10 @@ def _open_with_findings(source: PathLike | Sequence[PathLike], **options: Any) -
         warnings.simplefilter("always")
         data = open_source(source, Options(**options), Findings("skip"))
     findings = list(data._findings)
+    name = shown(source) if isinstance(source, str | os.PathLike) else listed(map(shown, source))
     for warning in caught:
         if not issubclass(warning.category, DataWarning):
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
         elif not any(finding.message in str(warning.message) for finding in data._findings):
-            findings.append(Finding("warning", str(source), "", str(warning.message)))
+            findings.append(Finding("warning", name, "", str(warning.message)))
     return data, findings

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from feedline.errors import UsageError, did_you_mean
+from feedline.errors import UsageError, check_choice as check_choice
 from feedline.formats.frames import EXIF_CHOICES
 
 
@@ -30,10 +30,3 @@ class Options:
     @property
     def chosen_split(self) -> str | None:
         return None if self.split == "all" else self.split
-
-
-def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise UsageError(
-            f"{argument}={value!r} is unknown{did_you_mean(str(value), choices)}; the choices are {', '.join(choices)}"
-        )

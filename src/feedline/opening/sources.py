@@ -11,7 +11,7 @@ from feedline.data.dataset import Dataset
 from feedline.data.findings import Findings
 from feedline.data.subset import choose_split
 from feedline.data.views import Renamed
-from feedline.errors import MissingFileError, UsageError, did_you_mean, listed
+from feedline.errors import MissingFileError, UsageError, check_choice, did_you_mean, listed
 from feedline.formats import exported, text
 from feedline.formats.annotations import Request
 from feedline.formats.assembly import assemble
@@ -20,9 +20,11 @@ from feedline.formats.class_lists import parse_classes
 from feedline.formats.text_files import Texts
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, match_split
 from feedline.opening import recognition
-from feedline.opening.options import Options, check_choice
+from feedline.opening.downloads import local_copies, with_local_files
+from feedline.opening.options import Options
 from feedline.opening.relabelling import with_classes
-from feedline.records import holds_records, open_records
+from feedline.records import holds_records, matches_of, open_records, places_of
+from feedline.stores import Place, shown
 
 _RECORD_FORMATS = ("tfrecord", "raw")
 _LIST_FILE = re.compile(r"(class|label|names|/train|/val|/test)[^/]*$", re.IGNORECASE)
@@ -30,7 +32,7 @@ _LIST_FILE = re.compile(r"(class|label|names|/train|/val|/test)[^/]*$", re.IGNOR
 
 def open_source(source: object, options: Options, findings: Findings) -> Dataset:
     """`findings` gains what this layer finds. Readers of records and text report their own."""
-    sources = _as_strings(source)
+    sources, options = places_of(_as_strings(source)), with_local_files(options)
     if options.format is not None:
         check_choice(
             "format", options.format, list(dict.fromkeys([*_RECORD_FORMATS, *recognition.FORMATS, *text.FORMATS]))
@@ -38,21 +40,19 @@ def open_source(source: object, options: Options, findings: Findings) -> Dataset
     if _are_records(sources, options):
         data = _open_records(sources, options, findings)
     else:
-        data = _open_files(Tree(_existing_paths(sources)), options, findings)
+        data = _open_files(Tree(_existing_paths(local_copies(sources))), options, findings)
     data._split_unchosen = options.split is None and len(data._split_rows) > 1
     data._findings = (*data._findings, *findings.found)
     return data
 
 
-def _are_records(sources: Sequence[str], options: Options) -> bool:
+def _are_records(sources: Sequence[Place], options: Options) -> bool:
     if options.format is not None:
         return options.format in _RECORD_FORMATS
-    if any("://" in source for source in sources):
-        return True
-    return holds_records([path for source in sources for path in _matches(source) or [Path(source)]])
+    return holds_records([path for source in sources for path in matches_of(source) or [source]])
 
 
-def _open_records(sources: list[str], options: Options, findings: Findings) -> Dataset:
+def _open_records(sources: list[Place], options: Options, findings: Findings) -> Dataset:
     data = open_records(
         sources,
         raw=options.format == "raw",
@@ -62,8 +62,9 @@ def _open_records(sources: list[str], options: Options, findings: Findings) -> D
         exif=options.exif,
         on_error=findings.on_error,
     )
-    if options.format is None and all(map(os.path.isdir, sources)):
-        tree = Tree(list(map(Path, sources)))
+    folders = [source for source in sources if isinstance(source, Path) and source.is_dir()]
+    if options.format is None and len(folders) == len(sources):
+        tree = Tree(folders)
         recognition.report_other_readings(tree, "tfrecord", recognition.annotated_readings(tree), findings)
     data = _with_columns(_with_split(data, options, listed(sources, 2)), options)
     return data if options.classes is None else with_classes(data, parse_classes(options.classes), findings)
@@ -162,20 +163,17 @@ def _as_strings(source: object) -> list[str]:
     is_one = isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
     parts: list[Any] = [source] if is_one else list(source)  # type: ignore[call-overload]
     if not parts or not all(isinstance(part, str | os.PathLike) and os.fspath(part) for part in parts):
-        raise UsageError(f"a source is a path, a glob or a URL, or a list of them, not {source!r:.60}")
+        raise UsageError(
+            f"a source is a path, a glob or a URL, or a list of them, not {[shown(part) for part in parts]!r:.60}"
+        )
     return [os.path.expanduser(part) for part in parts]  # noqa: PTH111 (a Path would mangle a URL)
 
 
-def _matches(source: str) -> list[Path]:
-    found = [source] if Path(source).exists() else glob.glob(source, recursive=True)  # noqa: PTH207 (any pattern)
-    return [Path(path) for path in sorted(found)]
-
-
-def _existing_paths(sources: Sequence[str]) -> list[Path]:
+def _existing_paths(sources: Sequence[str | Path]) -> list[Path]:
     paths: list[Path] = []
     for source in sources:
-        if not (matches := _matches(source)):
-            if glob.has_magic(source):
+        if not (matches := [match for match in matches_of(Path(source)) if isinstance(match, Path)]):
+            if glob.has_magic(str(source)):
                 raise MissingFileError(f"{source}: no file matches")
             folder, name = Path(source).parent, Path(source).name
             neighbours = [entry for part in list_folder(folder) for entry in part] if folder.is_dir() else []

@@ -3,7 +3,16 @@
 from feedline.records.indexing import write_indexes
 from feedline.records.opening import open_records
 from feedline.records.reader import read_records
-from feedline.records.sources import holds_records
+from feedline.records.sources import holds_records, matches_of, not_found, places_of
 from feedline.records.writer import RecordWriter
 
-__all__ = ["RecordWriter", "holds_records", "open_records", "read_records", "write_indexes"]
+__all__ = [
+    "RecordWriter",
+    "holds_records",
+    "matches_of",
+    "not_found",
+    "open_records",
+    "places_of",
+    "read_records",
+    "write_indexes",
+]

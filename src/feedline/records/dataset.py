@@ -1,6 +1,7 @@
 """The Dataset over record files."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ import numpy as np
 from feedline import _native
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch
+from feedline.data.blocks import Blocks
 from feedline.data.dataset import Dataset, Rows
 from feedline.data.samples import check_object_counts
 from feedline.data.schema import Field, Schema, select_fields
@@ -80,6 +82,13 @@ class RecordDataset(Dataset):
     def _bytes_per_sample(self) -> float | None:
         return self._table.size / len(self) if len(self) else None
 
+    @property
+    def _blocks(self) -> Blocks | None:
+        return self._table.blocks
+
+    def _expect(self, indices: Indices) -> list[Future[None]]:
+        return self._table.expect(indices)
+
     def _lengths(self, field: str) -> Indices | None:
         return self._index_column(f"length:{field}")
 
@@ -88,11 +97,9 @@ class RecordDataset(Dataset):
         return None if heights is None or widths is None else np.column_stack([heights, widths])
 
     def _index_column(self, name: str) -> Indices | None:
-        parts = []
-        for shard in self._table.shards:
-            if (index := shard.own_index()) is None or (values := index.read(name)) is None:
-                return None
-            parts.append(values)
+        parts = self._table.each_shard(lambda shard: (index := shard.own_index()) and index.read(name))
+        if any(part is None for part in parts):
+            return None
         return self._table.in_order(np.concatenate(parts, dtype=np.int64)) if parts else None
 
     def _parser_for(self, fields: tuple[str, ...] | None) -> tuple[Schema, FeatureParser]:

@@ -1,5 +1,6 @@
 """The index file: named uint32 columns with one entry for each record, each readable on its own."""
 
+import io
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +25,8 @@ _CHECKSUM = struct.Struct("<I")
 
 @dataclass(frozen=True)
 class Index:
-    path: Path
+    source: Path | bytes
+    """A file, or a file's content."""
     count: int
     checksum: int
     """Of the header, and so of the columns' own checksums."""
@@ -37,17 +39,20 @@ class Index:
             return None
         offset, checksum = self.columns[name]
         try:
-            values = np.fromfile(self.path, np.uint32, self.count, offset=offset)
+            if isinstance(self.source, bytes):
+                values = np.frombuffer(self.source, np.uint32, self.count, offset).copy()
+            else:
+                values = np.fromfile(self.source, np.uint32, self.count, offset=offset)
         except (OSError, ValueError):
             return None
         return values if len(values) == self.count and native.crc32c(values.data) == checksum else None
 
 
-def open_index(path: Path) -> Index | None:
+def open_index(source: Path | bytes) -> Index | None:
     """Reads the header alone. None if the file is absent, damaged or of another version."""
     try:
-        file_size = path.stat().st_size
-        with path.open("rb") as file:
+        file_size = len(source) if isinstance(source, bytes) else source.stat().st_size
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
             start = file.read(_START.size)
             magic, version, list_size, count = _START.unpack(start)
             if (magic, version) != (_MAGIC, _VERSION) or list_size > file_size:
@@ -57,15 +62,15 @@ def open_index(path: Path) -> Index | None:
             offset = file.tell()
         if native.crc32c(start + entries) != checksum:
             return None
-        columns = {}
-        while entries:
-            column_checksum, name_size = _COLUMN.unpack_from(entries)
-            name, entries = entries[_COLUMN.size :][:name_size], entries[_COLUMN.size + name_size :]
-            columns[name.decode()] = (offset, column_checksum)
+        columns, at = {}, 0
+        while at < len(entries):
+            column_checksum, name_size = _COLUMN.unpack_from(entries, at)
+            at += _COLUMN.size + name_size
+            columns[entries[at - name_size : at].decode()] = (offset, column_checksum)
             offset += 4 * count
     except (OSError, struct.error, UnicodeDecodeError):
         return None
-    return Index(path, count, checksum, columns) if offset == file_size and SIZE_COLUMN in columns else None
+    return Index(source, count, checksum, columns) if offset == file_size and SIZE_COLUMN in columns else None
 
 
 def write_index(path: Path, columns: Mapping[str, Sizes]) -> int:

@@ -14,6 +14,7 @@ from feedline.data.schema import Classes, Field, Keypoints, Schema
 from feedline.errors import DataError
 from feedline.records.dataset import Spans
 from feedline.records.index import SUFFIX
+from feedline.stores import Place
 
 VERSION = 1
 MANIFEST_NAME = "feedline.json"
@@ -26,22 +27,22 @@ _SHARD_NUMBERS = ("records", "bytes", "inflated_bytes", "index_checksum")
 class Home:
     """Where a pack lies: a folder of its own, or one file, whose name then starts the names of its companions."""
 
-    folder: Path
+    folder: Place
     file: str | None = None
 
-    def beside(self, name: str) -> Path:
+    def beside(self, name: str) -> Place:
         return self.folder / (f"{self.file}.{name}" if self.file else name)
 
     @property
-    def manifest(self) -> Path:
+    def manifest(self) -> Place:
         return self.beside(MANIFEST_NAME)
 
     @property
-    def marker(self) -> Path:
+    def marker(self) -> Place:
         return self.beside(MARKER_NAME)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Place:
         return self.folder / (self.file or "")
 
 
@@ -98,7 +99,7 @@ def _laid_out(value: Any) -> str:
     return json.dumps(value)
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Place) -> Manifest:
     text = storage.read_bytes(path)
     try:
         content = json.loads(text)
@@ -115,6 +116,16 @@ def read_manifest(path: Path) -> Manifest:
         f"{path}: the pack has format version {content['version']}, and this feedline reads up to version {VERSION}; "
         "run `pip install --upgrade feedline`"
     )
+
+
+def whole_copy(home: Home) -> Home | None:
+    """Where a pack that is replacing another lies complete, while its files are moved in."""
+    try:
+        name = json.loads(storage.read_bytes(home.marker))["whole"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    copy = Home(home.folder / f".{home.beside('feedline.staging').name}" / name) if is_plain_name(name) else None
+    return copy if copy and copy.manifest.exists() else None
 
 
 def is_plain_name(name: object) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,25 +12,27 @@ from feedline.data.joined import Joined
 from feedline.data.schema import BOXES, Field, Schema
 from feedline.data.subset import Subset
 from feedline.data.views import Relabelled
-from feedline.errors import DataError, UsageError, did_you_mean, listed
+from feedline.errors import DataError, UsageError, check_choice
 from feedline.records.conventions.draft import Choices, Draft
 from feedline.records.conventions.frames import TO_CORNERS, Boxes
 from feedline.records.conventions.interpretation import interpret
+from feedline.records.copies import tell_of_copying
 from feedline.records.dataset import RecordDataset, Spans
 from feedline.records.inference import check_overrides, named_facts, parse_overrides, raw_readers, reader_for
 from feedline.records.packs import open_pack
 from feedline.records.passes import read_through
-from feedline.records.shard import Shard, counted, salvaged
+from feedline.records.remote.table import table_of
+from feedline.records.scanning import SCANS_AT_ONCE, counted, salvaged
+from feedline.records.shard import Shard, each_place
 from feedline.records.sources import Found, find_records
 from feedline.records.splits import find_splits
 from feedline.records.survey import first_keys, is_surveyed_whole, survey, unseen
-from feedline.records.table import Table, tell_of_inflating
-
-_INDEXING_THREADS = 8
+from feedline.records.table import Table
+from feedline.stores import Place, in_parallel
 
 
 def open_records(
-    sources: Sequence[str],
+    sources: Sequence[str | Place],
     *,
     raw: bool = False,
     schema: Mapping[str, Field | str] | None = None,
@@ -41,9 +42,8 @@ def open_records(
     on_error: str = "raise",
 ) -> Dataset:
     """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys."""
-    if box_format is not None and box_format not in TO_CORNERS:
-        near = did_you_mean(str(box_format), TO_CORNERS)
-        raise UsageError(f"box_format={box_format!r} is unknown{near}; the choices are {listed(TO_CORNERS)}")
+    if box_format is not None:
+        check_choice("box_format", box_format, TO_CORNERS)
     findings = Findings(on_error)
     folder = None if images is None else Path(images).expanduser()
     choices = Choices(parse_overrides(schema), folder, box_format, exif, findings)
@@ -67,11 +67,10 @@ def _open(found: Found, raw: bool, choices: Choices) -> Dataset:
     return _without(_as_chosen(pack, found.manifest.keys, choices), _damaged(pack._table, choices.findings))
 
 
-def _table_of(paths: Sequence[Path], skip: bool) -> Table:
-    shards = [Shard.at(path) for path in paths]
-    tell_of_inflating(shards)
-    with ThreadPoolExecutor(_INDEXING_THREADS) as pool:
-        return Table(list(pool.map(salvaged if skip else counted, shards)))
+def _table_of(paths: Sequence[Place], skip: bool) -> Table:
+    shards = each_place(Shard.at, paths)
+    tell_of_copying(shards)
+    return table_of(in_parallel(salvaged if skip else counted, shards, SCANS_AT_ONCE))
 
 
 def _note_strangers(table: Table, findings: Findings) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
@@ -11,12 +11,19 @@ from feedline.errors import DataError, MissingFileError
 from feedline.records.dataset import RecordDataset, Spans, join_spans
 from feedline.records.layout import reader_of
 from feedline.records.manifest import Manifest, ShardEntry
-from feedline.records.shard import SKIP_HINT, Shard, salvaged
-from feedline.records.table import Table, runs_of
+from feedline.records.remote.table import table_of
+from feedline.records.scanning import SCANS_AT_ONCE, salvaged
+from feedline.records.shard import SKIP_HINT, Shard
+from feedline.records.table import runs_of
+from feedline.stores import Location, Place, in_parallel
+
+_LEAST_RECORD_BYTES = 16
+_MOST_INFLATION = 1032
+_MOST_RECORDS_LOST = 10_000_000
 
 
 def open_pack(
-    folder: Path, manifest: Manifest, chosen: Sequence[str] | None = None, skip: bool = False
+    folder: Place, manifest: Manifest, chosen: Sequence[str] | None = None, skip: bool = False
 ) -> RecordDataset:
     """The whole pack comes in the order it was written in; `chosen` shards come one after another."""
     entries, splits, order = list(manifest.shards), manifest.splits, manifest.order
@@ -26,12 +33,19 @@ def open_pack(
         runs = np.concatenate([runs[runs[:, 1] == numbers[name]] for name in chosen])
         splits = {name: kept for name, spans in splits.items() if len(kept := _among(spans, runs[:, 0], runs[:, 3]))}
         entries, order = [entries[numbers[name]] for name in chosen], None
-    shards = [_shard_of(folder, entry, manifest.compression is not None, skip) for entry in entries]
+    if isinstance(folder, Location):
+        folder = folder.snapshot()
+        folder.is_dir()  # one listing tells of every shard
+    shard_of = partial(_shard_of, folder, compressed=manifest.compression is not None, skip=skip)
+    if skip:
+        shards = in_parallel(shard_of, entries, SCANS_AT_ONCE)
+    else:
+        shards = in_parallel(shard_of, entries) if isinstance(folder, Location) else list(map(shard_of, entries))
     readers = {name: reader_of(field, manifest.keys[name]) for name, field in manifest.schema.items()}
-    return RecordDataset(Table(shards, order), readers, manifest.schema, splits)
+    return RecordDataset(table_of(shards, order), readers, manifest.schema, splits)
 
 
-def _shard_of(folder: Path, entry: ShardEntry, compressed: bool, skip: bool) -> Shard:
+def _shard_of(folder: Place, entry: ShardEntry, compressed: bool, skip: bool) -> Shard:
     path = folder / entry.file
     try:
         shard = replace(
@@ -44,6 +58,7 @@ def _shard_of(folder: Path, entry: ShardEntry, compressed: bool, skip: bool) -> 
         raise MissingFileError(
             f"{path}: this shard of the pack is missing; copy it again, or open the others by a pattern"
         ) from None
+    _check_possible(path, entry, shard)
     if skip:
         checked = salvaged(replace(shard, index_checksum=None), entry.records)
         if checked.count != entry.records:
@@ -60,6 +75,17 @@ def _shard_of(folder: Path, entry: ShardEntry, compressed: bool, skip: bool) -> 
             "delete the manifest"
         )
     return shard
+
+
+def _check_possible(path: Place, entry: ShardEntry, shard: Shard) -> None:
+    """A count is believed only as far as bytes back it, since memory is taken in step with it."""
+    inflation = _MOST_INFLATION if shard.compressed else 1
+    fits = _LEAST_RECORD_BYTES * entry.records <= entry.inflated_bytes <= inflation * entry.bytes
+    if not fits or entry.records - inflation * shard.size // _LEAST_RECORD_BYTES > _MOST_RECORDS_LOST:
+        raise DataError(
+            f"{path}: the manifest is damaged (it says that these {shard.size:,} bytes hold {entry.records:,} "
+            "records); pack again, or delete it to read the shards without it"
+        )
 
 
 def _among(spans: Spans, starts: Indices, counts: Indices) -> Spans:

@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from feedline.data.schema import Field, Schema
 from feedline.errors import DataError
+from feedline.records.copies import tell_of_copying
 from feedline.records.dataset import RecordDataset
 from feedline.records.features import Feature, FeatureParser
 from feedline.records.inference import Overrides, named_facts, parse_overrides, raw_readers
-from feedline.records.shard import SKIP_HINT, Shard, counted, salvaged
-from feedline.records.survey import survey
-from feedline.records.table import Table, tell_of_inflating
+from feedline.records.readers import Reader
+from feedline.records.remote.streaming import stretches_of
+from feedline.records.scanning import counted, salvaged
+from feedline.records.shard import SKIP_HINT, Shard
+from feedline.records.survey import survey, survey_whole, unseen
+from feedline.records.table import Table
+from feedline.stores import place_of
 
 
 def read_records(
@@ -24,9 +28,12 @@ def read_records(
 
     A feature that always has one value is that value; others are arrays, or lists of bytes. `schema` overrides types,
     as in `{"name": "text", "box": "float32[?,4]"}`. Damage raises once the records before it have been given.
+    A URL is streamed, with no need of an index; a feature's type is then that of the records where it first appears.
     """
-    overrides, shard = parse_overrides(schema), Shard.at(Path(path).expanduser())
-    tell_of_inflating([shard])
+    overrides, shard = parse_overrides(schema), Shard.at(place_of(path))
+    if shard.remote is not None and not shard.needs_copy:
+        return _streamed(shard, raw, overrides)
+    tell_of_copying([shard])
     try:
         shard = counted(shard)
     except DataError:
@@ -45,6 +52,22 @@ def _records_of(table: Table, raw: bool, overrides: Overrides) -> Iterator[Any]:
         yield from map(dict, RecordDataset(table, raw_readers(named_facts(found), overrides), Schema({}))[:sound])
     if damage:
         raise DataError(f"{table.where(sound)}: {damage[sound]}; {SKIP_HINT}")
+
+
+def _streamed(shard: Shard, raw: bool, overrides: Overrides) -> Iterator[Any]:
+    readers: dict[str, Reader] = {}
+    for stretch in stretches_of(shard):
+        if not raw:
+            found = survey_whole(stretch)
+            raw = found.payloads is not None and not overrides and not readers
+        if raw:
+            yield from _payloads(stretch, stretch.count)
+            continue
+        facts = named_facts(found)
+        if stretch.size < shard.size:
+            facts |= {key: unseen(key) for key in overrides if key not in facts}
+        readers |= {name: reader for name, reader in raw_readers(facts, overrides).items() if name not in readers}
+        yield from map(dict, RecordDataset(stretch, readers, Schema({})))
 
 
 def _payloads(table: Table, count: int) -> Iterator[bytes]:

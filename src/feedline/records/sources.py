@@ -4,15 +4,19 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 from pathlib import Path
 
+from feedline import storage
 from feedline._native import records as native
 from feedline.data.findings import Findings
-from feedline.errors import DataError, MissingFileError, UsageError, did_you_mean, listed
+from feedline.errors import DataError, MissingFileError, UsageError, did_you_mean, listed, warn
 from feedline.records import compression
-from feedline.records.manifest import MANIFEST_NAME, MARKER_NAME, Home, Manifest, read_manifest
+from feedline.records.manifest import MANIFEST_NAME, MARKER_NAME, Home, Manifest, read_manifest, whole_copy
+from feedline.records.shard import each_place
+from feedline.stores import Location, Place, place_of
 
 _RECORD_NAME = re.compile(r".*(\.(tfrecords?|tfrec|records?)(-\d+-of-\d+)?|^[^.]*-\d+-of-\d+)(\.gz|\.gzip|\.z)?", re.I)
 _NUMBERED = re.compile(r"(.*)-(\d{3,})-of-(\d{3,})([^/]*)")
@@ -28,22 +32,38 @@ _MOST_FILES_TRIED = 2000
 class Found:
     """Files that open together: part or all of a pack, or files without a manifest."""
 
-    files: list[Path] = field(default_factory=list)
+    files: list[Place] = field(default_factory=list)
     """For a pack, empty means all of it."""
     home: Home | None = None
     manifest: Manifest | None = None
 
 
-def holds_records(source: Sequence[Path]) -> bool:
+def holds_records(source: Sequence[Place]) -> bool:
     """Whether these files or folders are TFRecords, or a pack, complete or not."""
-    return any(_folder_holds_records(path) if path.is_dir() else _belongs_to_records(path) for path in source)
+    return any(_folder_holds_records(path) if _is_folder(path) else _belongs_to_records(path) for path in source)
 
 
-def find_records(sources: Sequence[str], findings: Findings | None = None) -> list[Found]:
+def places_of(sources: Sequence[str | Place]) -> list[Place]:
+    """Those in one bucket share what they learn of it."""
+    places, firsts = list(map(place_of, sources)), dict[tuple[str, str], Location]()
+    return [
+        place.snapshot(firsts.setdefault((place.root, place.query), place.snapshot()))
+        if isinstance(place, Location)
+        else place
+        for place in places
+    ]
+
+
+def find_records(sources: Sequence[str | Place], findings: Findings | None = None) -> list[Found]:
     groups: dict[Home | None, Found] = {}
     manifests: dict[Home, Manifest | None] = {}
     found: list[Found] = []
-    for path in [path for source in sources for path in _expand(os.fspath(source), findings or Findings())]:
+    places = places_of(sources)
+    _look_ahead(places)
+    for path in [path for place in places for path in _expand(place, findings or Findings())]:
+        if (copy := _copy_in_place_of(path)) is not None:
+            found.append(Found([], copy, _manifest_at(copy)))
+            continue
         if (whole := _pack_named_by(path)) is not None:
             found.append(Found([], whole, _manifest_at(whole)))
             continue
@@ -60,27 +80,27 @@ def find_records(sources: Sequence[str], findings: Findings | None = None) -> li
     return found
 
 
-def is_record_file(path: Path) -> bool:
+def is_record_file(path: Place) -> bool:
     """By content, and by name for a file that is empty or damaged at its start."""
-    try:
+    start = b""
+    with suppress(DataError, PermissionError):
         if not path.is_file():
             return False
-        with path.open("rb") as file:
-            start = file.read(compression.START_BYTES)
-    except OSError:
-        start = b""
-    return native.is_header(start) or compression.wraps_records(start) or bool(_RECORD_NAME.fullmatch(path.name))
+        if _RECORD_NAME.fullmatch(path.name):
+            return True
+        start = storage.read_bytes(path, compression.START_BYTES)
+    return native.is_header(start) or compression.wraps_records(start)
 
 
-def _belongs_to_records(path: Path) -> bool:
+def _belongs_to_records(path: Place) -> bool:
     if path.name.endswith((MANIFEST_NAME, MARKER_NAME)) or Home(path.parent, path.name).marker.exists():
         return True
-    if not path.exists() and (shards := _counted_names(os.fspath(path))):
+    if not path.exists() and (shards := _counted_names(path)):
         return is_record_file(shards[0])
     return is_record_file(path)
 
 
-def _folder_holds_records(folder: Path) -> bool:
+def _folder_holds_records(folder: Place) -> bool:
     own = [folder / name for name in _list(folder)[0] if Path(name).suffix.lower() not in _OTHER_DATA]
     if Home(folder).manifest.exists() or any(map(_belongs_to_records, own[:_MOST_FILES_TRIED])):
         return True
@@ -92,19 +112,39 @@ def _folder_holds_records(folder: Path) -> bool:
     return found
 
 
-def _list(folder: Path) -> tuple[list[str], list[str]]:
+def _is_folder(path: Place) -> bool:
+    """Where nothing may be listed, as on a web server, a pack's folder is known by the files that it must have."""
+    if isinstance(path, Path) or path.is_dir():
+        return path.is_dir()
+    if _RECORD_NAME.fullmatch(path.name) or (path.can_list and path.is_file()):
+        return False
+    return Home(path).manifest.exists() or Home(path).marker.exists()
+
+
+def _look_ahead(places: Sequence[Place]) -> None:
+    """Asks a web server about many files and their companions at once; the snapshot keeps the answers."""
+    homes = [Home(place.parent, place.name) for place in places if isinstance(place, Location) and not place.can_list]
+    each_place(lambda file: file.exists(), [file for home in homes for file in (home.path, home.marker, home.manifest)])
+
+
+def _list(folder: Place) -> tuple[list[str], list[str]]:
     """The visible files and folders, sorted."""
-    try:
-        with os.scandir(folder) as entries:
-            visible = sorted(
-                (entry.name, entry.is_dir()) for entry in entries if not entry.name.startswith((".", "__"))
-            )
-    except OSError as error:
-        raise DataError(f"{folder}: cannot be read ({error.strerror})") from None
+    if isinstance(folder, Location):
+        if not folder.is_dir():
+            return [name for name in (MANIFEST_NAME, MARKER_NAME) if (folder / name).is_file()], []
+        files, folders = folder.list()
+        names = [*((entry.location.name, False) for entry in files), *((name, True) for name in folders)]
+    else:
+        try:
+            with os.scandir(folder) as entries:
+                names = [(entry.name, entry.is_dir()) for entry in entries]
+        except OSError as error:
+            raise DataError(f"{folder}: cannot be read ({error.strerror})") from None
+    visible = sorted(entry for entry in names if not entry[0].startswith((".", "__")))
     return [name for name, is_dir in visible if not is_dir], [name for name, is_dir in visible if is_dir]
 
 
-def _walk(folder: Path, depth: int = 0) -> Iterator[Path]:
+def _walk(folder: Place, depth: int = 0) -> Iterator[Place]:
     """Files, nearest first. A pack's folder is given whole."""
     files, folders = _list(folder)
     if MANIFEST_NAME in files or MARKER_NAME in files:
@@ -116,7 +156,7 @@ def _walk(folder: Path, depth: int = 0) -> Iterator[Path]:
             yield from _walk(folder / name, depth + 1)
 
 
-def _records_in(folder: Path, depth: int = 0) -> list[Path]:
+def _records_in(folder: Place, depth: int = 0) -> list[Place]:
     """The folder's own record files or, if it has none, its subfolders'."""
     files, folders = _list(folder)
     if MANIFEST_NAME in files or MARKER_NAME in files:
@@ -127,17 +167,18 @@ def _records_in(folder: Path, depth: int = 0) -> list[Path]:
     return [path for name in folders if depth < _DEEPEST for path in _records_in(folder / name, depth + 1)]
 
 
-def _records_among(paths: Sequence[Path]) -> list[Path]:
+def _records_among(paths: Sequence[Place]) -> list[Place]:
     """A file that is numbered like the record files counts, so that damage at its start is reported."""
-    sure = {path for path in paths if path.name.endswith(MARKER_NAME) or is_record_file(path)}
+    verdicts = each_place(lambda path: path.name.endswith(MARKER_NAME) or is_record_file(path), paths)
+    sure = set(compress(paths, verdicts))
     families = {_NUMBER.sub("0", path.name) for path in sure}
     return [path for path in paths if path in sure or _NUMBER.sub("0", path.name) in families]
 
 
-def _note_gaps(paths: Sequence[Path], findings: Findings) -> None:
+def _note_gaps(paths: Sequence[Place], findings: Findings) -> None:
     families: dict[tuple[str, str, str], set[int]] = {}
     for path in paths:
-        if match := _NUMBERED.fullmatch(os.fspath(path)):
+        if match := _NUMBERED.fullmatch(str(path)):
             families.setdefault((match[1], match[3], match[4]), set()).add(int(match[2]))
     for (start, total, end), numbers in families.items():
         if len(numbers) < int(total):
@@ -145,29 +186,50 @@ def _note_gaps(paths: Sequence[Path], findings: Findings) -> None:
             findings.note("missing shards", f"{start}-*-of-{total}{end}", "", message)
 
 
-def _counted_names(source: str) -> list[Path]:
-    if (match := _AT_COUNT.fullmatch(source)) is None or int(match[2]) > 1_000_000:
+def _counted_names(path: Place) -> list[Place]:
+    if (match := _AT_COUNT.fullmatch(path.name)) is None or int(match[2]) > 1_000_000:
         return []
-    count = int(match[2])
+    count, folder = int(match[2]), path.parent
     width = max(5, len(str(count)))
-    return [Path(f"{match[1]}-{number:0{width}}-of-{count:0{width}}{match[3] or ''}") for number in range(count)]
+    return [folder / f"{match[1]}-{number:0{width}}-of-{count:0{width}}{match[3] or ''}" for number in range(count)]
 
 
-def _expand(source: str, findings: Findings) -> list[Path]:
-    if "://" in source:
-        raise UsageError(f"{source}: records are read from local files; download them first")
-    path = Path(os.path.expanduser(source))  # noqa: PTH111
-    if path.is_dir():
-        paths = _records_in(path)
+def matches_of(pattern: Place) -> list[Place]:
+    """The file or folder of that name, or else those that it matches as a glob."""
+    if isinstance(pattern, Path):
+        names = [str(pattern)] if pattern.exists() else glob.glob(str(pattern), recursive=True)  # noqa: PTH207
+        return [Path(name) for name in sorted(names)]
+    if not glob.has_magic(pattern.key):
+        return [pattern] * (_is_folder(pattern) or pattern.is_file())
+    return [pattern] if pattern.is_file() else [*sorted(replace(pattern, key="").glob(pattern.key))]
+
+
+def not_found(path: Place) -> MissingFileError:
+    """Raises a better error where there is one: a store that refuses looks empty until it is asked outright."""
+    _manifest_at(Home(path.parent))
+    is_pattern = glob.has_magic(str(path))
+    if isinstance(path, Location):
+        if is_pattern and not path.can_list:
+            raise UsageError(f"{path}: a web server cannot be listed; name the files in a list, or as in train@10")
+        with suppress(MissingFileError):
+            (path.parent.list if is_pattern else path.stat)()
+    near = did_you_mean(path.name, _list(path.parent)[0]) if path.parent.is_dir() else ""
+    return MissingFileError(f"{path}: {'nothing matches' if is_pattern else 'no such file'}{near}")
+
+
+def _expand(source: Place, findings: Findings) -> list[Place]:
+    if _is_folder(source):
+        paths = _records_in(source)
         _note_gaps(paths, findings)
-    elif path.exists() or Home(path.parent, path.name).marker.exists():
-        return [path]
-    elif paths := _counted_names(os.fspath(path)):
+    elif source.exists() or Home(source.parent, source.name).marker.exists():
+        return [source]
+    elif paths := _counted_names(source):
+        _look_ahead(paths)
         if missing := [shard for shard in paths if not shard.exists()]:
             raise MissingFileError(
                 f"{source}: {len(missing)} of its {len(paths)} files are missing: {listed(missing, 3)}"
             )
-    elif matches := [Path(name) for name in sorted(glob.glob(os.fspath(path), recursive=True))]:  # noqa: PTH207
+    elif matches := matches_of(source):
         files = set(_records_among([match for match in matches if not match.is_dir()]))
         for match in matches:
             paths += _records_in(match) if match.is_dir() else [match] * (match in files)
@@ -175,19 +237,29 @@ def _expand(source: str, findings: Findings) -> list[Path]:
         packs = {path for path in paths if path.is_dir()}
         paths = [path for path in dict.fromkeys(paths) if path.parent not in packs]
     else:
-        _manifest_at(Home(path.parent))
-        near = did_you_mean(path.name, _list(path.parent)[0]) if path.parent.is_dir() else ""
-        raise MissingFileError(f"{source}: {'nothing matches' if glob.has_magic(source) else 'no such file'}{near}")
+        raise not_found(source)
     if not paths:
         raise DataError(f"{source}: there is no TFRecord file here")
     return paths
 
 
-def _pack_named_by(path: Path) -> Home | None:
+def _pack_named_by(path: Place) -> Home | None:
     for name in (MANIFEST_NAME, MARKER_NAME):
         if path.name == name or path.name.endswith(f".{name}"):
             return Home(path.parent, path.name.removesuffix(name)[:-1] or None)
-    return Home(path) if path.is_dir() else None
+    return Home(path) if _is_folder(path) else None
+
+
+def _copy_in_place_of(path: Place) -> Home | None:
+    home = _pack_named_by(path) or Home(path.parent, path.name)
+    if home.marker.exists() and (copy := whole_copy(home)) is not None:
+        warn(
+            f"{home.path}: its writer is moving a new pack in, or was stopped while it did; feedline reads the whole "
+            f"copy in {copy.folder}, but other programs may find a mix of old and new files; run the same pack again",
+            UserWarning,
+        )
+        return copy
+    return None
 
 
 def _manifest_at(home: Home) -> Manifest | None:

@@ -1,34 +1,42 @@
 """The splits of files without a manifest, from their names and folders."""
 
-import os
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
 from feedline.data.arrays import offsets_of
 from feedline.records.dataset import Spans, join_spans
 from feedline.records.table import Table
+from feedline.stores import Place
 
 _SPLIT_WORD = re.compile(r"(?<![a-z])(trainval|training|train|validation|valid|val|testing|test|eval|dev)(?![a-z])")
 _TFDS_NAME = re.compile(r"\w+-(.+)\.tfrecord-\d+-of-\d+")
 
 
 def find_splits(table: Table) -> dict[str, Spans]:
-    paths = [shard.path for shard in table.shards]
-    root = Path(os.path.commonpath([path.parent for path in paths]))
-    names = np.array([_split_of(path, root) for path in paths], object)
+    root, below = below_common_folder([shard.path for shard in table.shards])
+    names = np.array([_split_of(parts, root) for parts in below], object)
     counts = np.array([shard.count for shard in table.shards], np.int64)
     starts = offsets_of(counts)[:-1]
     return {name: join_spans(starts[names == name], counts[names == name]) for name in dict.fromkeys(names) if name}
 
 
-def _split_of(path: Path, root: Path) -> str | None:
-    if match := _TFDS_NAME.fullmatch(path.name):
+def below_common_folder(paths: Sequence[Place]) -> tuple[str, list[list[str]]]:
+    """The name of the deepest folder that holds them all, and each one's names from there down."""
+    names = [str(path).split("/") for path in paths]
+    levels = zip(*(parts[:-1] for parts in names), strict=False)
+    common = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
+    return common[-1] if common else "", [parts[len(common) :] for parts in names]
+
+
+def _split_of(parts: Sequence[str], root: str) -> str | None:
+    if match := _TFDS_NAME.fullmatch(parts[-1]):
         return match[1]
     # Folders come first: a file in `valid/` may well be called `train-signs.tfrecord`.
-    for part in path.relative_to(root).parts:
+    for part in parts:
         if len(words := set(_SPLIT_WORD.findall(part.lower()))) == 1:
             return str(words.pop())
-    folder = root.name.lower().removeprefix("split-")
+    folder = root.lower().removeprefix("split-")
     return folder if _SPLIT_WORD.fullmatch(folder) else None

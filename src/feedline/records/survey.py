@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline import _native
 from feedline.data.arrays import Indices
-from feedline.records.cache import cache_path, replacing
+from feedline.records.cache import cache_path, exclusive, replacing
 from feedline.records.features import Kind
 from feedline.records.table import Table
 
@@ -70,17 +70,22 @@ def survey(table: Table) -> Survey:
     return _survey_of(remembered(table, "survey", lambda: _describe(table, positions_to_survey(table))))
 
 
+def survey_whole(table: Table) -> Survey:
+    return _survey_of(_describe(table, np.arange(table.count)))
+
+
 def remembered(table: Table, question: object, answer: Callable[[], Any]) -> Any:
     """An answer that takes a pass over the records, kept in the cache as JSON."""
     if table.size < _LEAST_BYTES_CACHED:
         return answer()
     files = [(shard.identity(), shard.salvaged) for shard in table.shards]
     path = cache_path((_CACHE_VERSION, question, files), ".json")
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    result = answer()
-    with suppress(OSError), replacing(path) as partial:
-        partial.write_text(json.dumps(result))
+    with exclusive(path) as scratch:
+        with suppress(OSError, ValueError):
+            return json.loads(path.read_bytes())
+        result = answer()
+        with suppress(OSError), replacing(path, scratch) as partial:
+            partial.write_text(json.dumps(result))
     return result
 
 

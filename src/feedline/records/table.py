@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from feedline import _native, memory
 from feedline.data.arrays import Array, Indices, offsets_of
-from feedline.errors import DataError, warn
-from feedline.records.cache import cache_folder
+from feedline.data.blocks import Blocks
+from feedline.errors import DataError
+from feedline.records.copies import readable, tell_of_copying
 from feedline.records.features import Feature, FeatureParser, Values
-from feedline.records.shard import SKIP_HINT, Shard, load_sizes, readable
+from feedline.records.scanning import load_sizes
+from feedline.records.shard import SKIP_HINT, Shard
 
 _BYTES_PER_READ = 2 << 20
 _MOST_RECORDS_PER_READ = 4096
@@ -27,13 +30,13 @@ class Table:
         counts = [shard.count for shard in shards]
         self.count = sum(counts)
         self._native = _native.records.ShardTable(counts, self.runs()[:, :3].copy())
-        self._names = [os.fspath(shard.path) for shard in shards]
+        self._names = [str(shard.path) for shard in shards]
         self._loaded: set[int] = set()
         self._locks: dict[tuple[int, int], threading.Lock] = {}
-        self._told_of_inflating = False
+        self._told_of_copying = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.shards, None if self._order is None else narrowest(self._order))
+        return type(self), (self.shards, None if self._order is None else narrowest(self._order))
 
     def runs(self) -> Indices:
         """[R,4]: first position, shard, first record, count."""
@@ -44,11 +47,21 @@ class Table:
         """The records' bytes, before any compression."""
         return sum(shard.inflated_size or shard.size for shard in self.shards)
 
+    @property
+    def blocks(self) -> Blocks | None:
+        return None
+
+    def expect(self, positions: Indices) -> list[Future[None]]:
+        return []
+
+    def each_shard(self, work: Callable[[Shard], Any]) -> list[Any]:
+        return list(map(work, self.shards))
+
     def place(self, position: int) -> tuple[str, str]:
         """The file, and the record's place in it. A compressed file's offsets count inflated bytes."""
         shard, record, offset = self._native.locate(position)
-        if offset < 0 and (self.shards[shard].salvaged or not self.shards[shard].compressed):
-            with suppress(DataError):
+        if offset < 0 and (self.shards[shard].salvaged or not self.shards[shard].needs_copy):
+            with suppress(DataError, OSError):
                 self._load(shard)
                 offset = self._native.locate(position)[2]
         return self._names[shard], f"record {record} at byte {offset}" if offset >= 0 else f"record {record}"
@@ -64,7 +77,7 @@ class Table:
     def read(self, positions: Indices, parser: FeatureParser) -> dict[Feature, Values]:
         """Raises the native Misfit for a record that does not hold what is asked for."""
         try:
-            return parser.finish(self._native.read(positions, parser.native, self._load, memory.allocate))
+            return parser.finish(self._parse(positions, parser))
         except _native.Fault as fault:
             row, cause = fault.args
             hint = f"; {SKIP_HINT}" if "checksum" in cause or "file ends" in cause else ""
@@ -98,16 +111,29 @@ class Table:
         firsts = offsets_of([shard.count for shard in self.shards])[shards] + records
         return stored[np.arange(self.count) + np.repeat(firsts - positions, counts)]
 
+    def _parse(self, positions: Indices, parser: FeatureParser) -> list[Any]:
+        return self._native.read(positions, parser.native, self._load, memory.allocate)
+
+    def _file_of(self, shard: Shard) -> tuple[bytes, int, int]:
+        """The local file that holds the shard's frames: its path, size and time."""
+        file = readable(shard)
+        return os.fsencode(str(file.path)), file.size, file.modified_ns
+
+    def _tell_of_copying(self) -> None:
+        if not self._told_of_copying:
+            self._told_of_copying = True
+            tell_of_copying([shard for shard in self.shards if not shard.salvaged])
+
     def _load(self, number: int) -> None:
         # By process, because a fork may copy a lock that another thread holds.
         with self._locks.setdefault((os.getpid(), number), threading.Lock()):
             if number in self._loaded:
                 return
             shard = self.shards[number]
-            if not self._told_of_inflating and not shard.salvaged:
-                self._told_of_inflating = shard.compressed and tell_of_inflating(self.shards)
-            sizes, file = load_sizes(shard), readable(shard)
-            self._native.load(number, os.fsencode(file.path), file.size, file.modified_ns, sizes)
+            if shard.needs_copy:
+                self._tell_of_copying()
+            sizes = load_sizes(shard)
+            self._native.load(number, *self._file_of(shard), sizes)
             self._loaded.add(number)
 
 
@@ -124,16 +150,3 @@ def runs_of(counts: Sequence[int], order: Indices | None) -> Indices:
     records = np.empty_like(shards)
     records[by_shard] = offsets_of(lengths[by_shard])[:-1] - offsets_of(list(counts))[shards[by_shard]]
     return np.column_stack([offsets_of(lengths)[:-1], shards, records, lengths])
-
-
-def tell_of_inflating(shards: Sequence[Shard]) -> bool:
-    """Whether there was anything to tell."""
-    waiting = [shard for shard in shards if shard.compressed and not shard.inflated_path().exists()]
-    if waiting:
-        others = f" and {len(waiting) - 1} more files" if len(waiting) > 1 else ""
-        warn(
-            f"{waiting[0].path}{others} ({sum(shard.size for shard in waiting) / 1e6:,.1f} MB): compressed records "
-            f"cannot be read out of order, so they are inflated once into {cache_folder()}; FEEDLINE_CACHE moves it",
-            UserWarning,
-        )
-    return bool(waiting)

@@ -7,26 +7,32 @@ from pathlib import Path
 
 import numpy as np
 
+from feedline import storage
 from feedline._native import records as native
 from feedline.records.index import SIZE_COLUMN, SUFFIX, Sizes, open_index
+from feedline.stores import Location, Place, in_parallel
 
 SUFFIXES = {"dali": ".idx", "tfrecord": ".tfindex"}
 _FRAMING_BYTES = 16
 _RECORDS_TRIED = 16
 
 
-def read_index_beside(shard: Path, shard_size: int) -> Sizes | None:
+def read_index_beside(shard: Place, shard_size: int) -> Sizes | None:
     """From an index beside the shard, if there is one that fits it."""
-    own = open_index(shard.with_name(shard.name + SUFFIX))
-    if own and (sizes := own.read(SIZE_COLUMN)) is not None and _matches(sizes, shard, shard_size):
-        return sizes
-    for suffix in (*SUFFIXES.values(), ".index"):
-        for name in dict.fromkeys((shard.name + suffix, shard.stem + suffix)):
-            with suppress(OSError, ValueError):
-                sizes = parse_text_index(shard.with_name(name).read_bytes())
+    names = [name + suffix for suffix in (*SUFFIXES.values(), ".index") for name in (shard.name, shard.stem)]
+    for name in dict.fromkeys([shard.name + SUFFIX, *names]):
+        if (path := shard.with_name(name)).is_file():
+            with suppress(ValueError, PermissionError):
+                sizes = (_parse_own_index if name.endswith(SUFFIX) else parse_text_index)(storage.read_bytes(path))
                 if _matches(sizes, shard, shard_size):
                     return sizes
     return None
+
+
+def _parse_own_index(content: bytes) -> Sizes:
+    if (index := open_index(content)) is None or (sizes := index.read(SIZE_COLUMN)) is None:
+        raise ValueError("a damaged index")
+    return sizes
 
 
 def parse_text_index(text: bytes) -> Sizes:
@@ -45,14 +51,17 @@ def write_text_index(path: Path, sizes: Sizes) -> None:
         file.writelines(f"{offset} {size}\n" for offset, size in zip(offsets, sizes, strict=True))
 
 
-def _matches(sizes: Sizes, shard: Path, shard_size: int) -> bool:
+def _matches(sizes: Sizes, shard: Place, shard_size: int) -> bool:
     if not len(sizes) or sizes.sum() != shard_size:
         return False
-    ends = sizes.cumsum(dtype=np.int64)
-    with shard.open("rb") as file:
-        for record in np.linspace(0, len(sizes) - 1, _RECORDS_TRIED).astype(int).tolist():
-            size = int(sizes[record])
-            header = os.pread(file.fileno(), 12, int(ends[record]) - size)
-            if not native.is_header(header) or int.from_bytes(header[:8], "little") != size - _FRAMING_BYTES:
-                return False
-    return True
+    tried = np.unique(np.linspace(0, len(sizes) - 1, _RECORDS_TRIED).astype(int))
+    starts = (sizes.cumsum(dtype=np.int64) - sizes)[tried].tolist()
+    if isinstance(shard, Location):
+        headers = in_parallel(lambda start: bytes(shard.read_range(start, start + 12)[0]), starts)
+    else:
+        with shard.open("rb") as file:
+            headers = [os.pread(file.fileno(), 12, start) for start in starts]
+    return all(
+        native.is_header(header) and int.from_bytes(header[:8], "little") == size - _FRAMING_BYTES
+        for header, size in zip(headers, sizes[tried].tolist(), strict=True)
+    )

@@ -1,17 +1,23 @@
 """Object stores and web servers: S3, GCS, Azure and HTTP."""
 
-from feedline.stores.failures import ConflictError, DeniedError, NoRangesError, StoreError
-from feedline.stores.location import Entry, Location, Place, is_url, place_of, shown
+from feedline.stores.failures import ConflictError, DeniedError, StoreError
+from feedline.stores.location import Entry, Location, Place, place_of
+from feedline.stores.parallel import in_parallel
+from feedline.stores.reading import download, parts_of, read_part
+from feedline.stores.urls import is_url, shown
 
 __all__ = [
     "ConflictError",
     "DeniedError",
     "Entry",
     "Location",
-    "NoRangesError",
     "Place",
     "StoreError",
+    "download",
+    "in_parallel",
     "is_url",
+    "parts_of",
     "place_of",
+    "read_part",
     "shown",
 ]

@@ -94,9 +94,11 @@ def _get(store: Any, key: str, span: tuple[int, int] | None) -> tuple[memoryview
     return memoryview(result.bytes()), meta
 
 
-def _peek(store: Any, key: str) -> Meta:
-    """By a GET whose body is not read, since a URL that is signed for GET refuses HEAD."""
-    return _meta(store.get(key).meta)
+def _peek(store: Any, key: str, least: int) -> tuple[bytes, Meta]:
+    """The start of the answer to a plain GET."""
+    result = store.get(key)
+    meta = _meta(result.meta)
+    return bytes(next(iter(result.stream(least)), b"")), meta
 
 
 def _download(store: Any, key: str, path: Path) -> Meta:

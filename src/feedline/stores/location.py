@@ -1,24 +1,20 @@
 """A file or folder in a store, with as much of a Path's manner as a store allows."""
 
+import glob
 import os
-import random
-import re
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self, TypeAlias
 from urllib.parse import quote, unquote
 
-from feedline.errors import MissingFileError, UsageError, listed
-from feedline.stores import backend, relay
-from feedline.stores.failures import ConflictError, DeniedError, Failure, NoRangesError, StoreError, error_for
-
-_KINDS = {"s3": "s3", "s3a": "s3", "gs": "gs", "az": "az", "abfs": "az", "abfss": "az", "http": "http", "https": "http"}
-_URL = re.compile(r"([a-z][a-z0-9+]+)://(?:([^/]*)@)?([^/?#]*)(.*)", re.I | re.S)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
-_jitter = random.SystemRandom()
+from feedline.errors import MissingFileError
+from feedline.stores.backend import Meta
+from feedline.stores.client import request
+from feedline.stores.failures import ConflictError, DeniedError, NoRangesError, StoreError
+from feedline.stores.urls import KINDS, is_url, split_url, without_signature
 
 
 class Entry(NamedTuple):
@@ -29,11 +25,24 @@ class Entry(NamedTuple):
     tag: str | None
     generation: str | None
     modified_ns: int
+    """0 where the server does not say."""
+    has_ranges: bool = True
 
     @property
     def version(self) -> str:
-        """Changes with the content."""
-        return self.tag.removeprefix("W/").strip('"') if self.tag else str(self.modified_ns)
+        """Changes with the content. Empty where the server tells nothing that does."""
+        return self.tag.removeprefix("W/").strip('"') if self.tag else str(self.modified_ns or "")
+
+    def identity(self) -> tuple[object, ...]:
+        """For a cache to hash. It outlasts a signature, and without a version it never repeats."""
+        place = self.location
+        return str(place), without_signature(place.query), self.size, self.version or os.urandom(16)
+
+
+class _Seen(NamedTuple):
+    listings: "dict[str, tuple[Entries, Names] | None]"
+    """By key. None for a folder that may not be listed."""
+    files: dict[str, Entry | None]
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -45,29 +54,20 @@ class Location:
     key: str = ""
     user: str = field(default="", compare=False)
     query: str = ""
+    _seen: _Seen | None = field(default=None, compare=False)
 
     @classmethod
     def parse(cls, url: str) -> Self:
-        match = _URL.fullmatch(url)
-        if match is None or not match[3]:
-            raise UsageError(f"{shown(url)} is not a URL such as s3://bucket/folder")
-        scheme, user, host, rest = match[1].lower().replace("gcs", "gs"), match[2] or "", match[3], match[4]
-        if scheme not in _KINDS:
-            raise UsageError(f"{shown(url)}: {scheme}:// is unknown; feedline has {listed(f'{s}://' for s in _KINDS)}")
-        query = ""
-        if _KINDS[scheme] == "http":
-            path, _, query = rest.partition("#")[0].partition("?")
-            rest = unquote(path)
-        elif scheme.startswith("abfs") and user and ":" not in user:
-            user, host = "", f"{user}@{host}"
-        elif user or shown(url) != url:
-            raise UsageError(f"{shown(url)}: credentials go in the environment, not in the URL")
-        return cls(f"{scheme}://{host}", "", user, query) / rest
+        root, key, user, query = split_url(url)
+        return cls(root, "", user, query) / key
 
     def __str__(self) -> str:
         return f"{self.root}/{self.key}" if self.key else self.root
 
     __repr__ = __str__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Location, (self.root, self.key, self.user, self.query)
 
     def __truediv__(self, name: str | PurePosixPath) -> Self:
         parts: list[str] = []
@@ -89,7 +89,7 @@ class Location:
 
     @property
     def parent(self) -> Self:
-        return self / ".."
+        return replace(self, key=self.key.rpartition("/")[0])
 
     @property
     def can_list(self) -> bool:
@@ -101,50 +101,83 @@ class Location:
     def with_suffix(self, suffix: str) -> Self:
         return self.with_name(self.stem + suffix)
 
+    def snapshot(self, shared_with: "Location | None" = None) -> Self:
+        """It and all that derive from it list a folder only once, and take what they know of files from that."""
+        return replace(self, _seen=(shared_with and shared_with._seen) or self._seen or _Seen({}, {}))
+
     def stat(self) -> Entry:
-        if self.can_list:
-            return self._entry(self._request("head"))
-        try:
-            return self.read_range(0, 1)[1]
-        except NoRangesError:
-            return self._entry(self._request("peek"))
+        if self._seen is None:
+            return self._stat()
+        if self.key not in self._seen.files and self.parent._listing() is None:
+            try:
+                self._seen.files[self.key] = self._stat()
+            except MissingFileError:
+                self._seen.files[self.key] = None
+        if (entry := self._seen.files.get(self.key)) is None:
+            raise MissingFileError(f"{self}: no such file")
+        return entry
 
     def is_file(self) -> bool:
-        # A server that may not list, or a URL that is signed for another file, answers 403 for what is absent.
-        with suppress(MissingFileError, *([] if self.can_list else [DeniedError])):
+        # A server that may not be listed, or a URL that is signed for another file, answers 403 for what is absent.
+        may_hide = not self.can_list or self._seen is not None
+        with suppress(MissingFileError, *[DeniedError] * may_hide):
             return bool(self.key and self.stat())
         return False
 
-    def is_dir(self) -> bool:
-        return self.can_list and any(self.list())
+    exists = is_file
 
-    def exists(self) -> bool:
-        """Whether it is a file: a store has no folders but the starts of keys."""
-        return self.is_file()
+    def is_dir(self) -> bool:
+        if self._seen is not None and self.key and (above := self._seen.listings.get(self.parent.key)):
+            return self.name in above[1]
+        return any(self._listing() or ())
 
     def list(self) -> "tuple[Entries, Names]":
         """A folder's own files and its folders' names, sorted, from however many pages."""
+        if self._seen is not None and (known := self._seen.listings.get(self.key)):
+            return known
         files, folders = self._request("list")
-        return self._entries(files), sorted(folder.rstrip("/").rpartition("/")[2] for folder in folders)
+        listing = self._entries(files), sorted(folder.rstrip("/").rpartition("/")[2] for folder in folders)
+        if self._seen is not None:
+            self._seen.files.update((entry.location.key, entry) for entry in listing[0])
+            self._seen.listings[self.key] = listing
+        return listing
 
     def walk(self) -> "Entries":
         """Every file at any depth below, sorted."""
         return self._entries(self._request("walk"))
 
+    def glob(self, pattern: str) -> "Locations":
+        """The files and folders that match, as a shell has it. None are found where nothing may be listed."""
+        first, _, rest = pattern.partition("/")
+        if not glob.has_magic(first):
+            place = self / first
+            return place.glob(rest) if rest else [place] * (place.is_file() or place.is_dir())
+        files, folders = self._listing() or ([], [])
+        names = folders if rest else sorted({*folders, *(entry.location.name for entry in files)})
+        names = [name for name in names if fnmatchcase(name, first) and (name[0] != "." or first[0] == ".")]
+        if first == "**":
+            deeper = [found for name in names if name in folders for found in (self / name).glob(pattern)]
+            return [*self.glob(rest or "*"), *deeper]
+        return [found for name in names for found in ((self / name).glob(rest) if rest else [self / name])]
+
     def read(self) -> tuple[bytes, Entry]:
         content, meta = self._request("get", None)
         return bytes(content), self._entry(meta)
 
-    def read_bytes(self) -> bytes:
-        return self.read()[0]
+    def read_bytes(self, limit: int = -1) -> bytes:
+        """The content, or its first `limit` bytes."""
+        if limit < 0 or (entry := self.stat()).size <= limit:
+            return self.read()[0]
+        return bytes(self.read_range(0, limit)[0] if entry.has_ranges else self._request("peek", limit)[0][:limit])
 
     def read_range(self, start: int, end: int) -> tuple[memoryview, Entry]:
         """Fewer bytes where the file ends first."""
         if (result := self._request("get", (start, end))) is None:
-            return memoryview(b""), self._entry(self._request("peek"))
+            return memoryview(b""), self._entry(self._request("peek", 1)[1])
         return memoryview(result[0]), self._entry(result[1])
 
     def download(self, path: Path) -> Entry:
+        """In one request."""
         return self._entry(self._request("download", path.absolute()))
 
     def write_bytes(self, content: bytes, *, if_absent: bool = False, if_still: Entry | None = None) -> Entry:
@@ -178,42 +211,48 @@ class Location:
 
     @property
     def _kind(self) -> str:
-        return _KINDS[self.root.partition("://")[0]]
+        return KINDS[self.root.partition("://")[0]]
 
-    def _entry(self, meta: backend.Meta) -> Entry:
+    def _stat(self) -> Entry:
+        if self.can_list:
+            return self._entry(self._request("head"))
+        # By GET, since a URL that is signed for it refuses HEAD.
+        try:
+            return self.read_range(0, 1)[1]
+        except NoRangesError:
+            return self._entry(self._request("peek", 1)[1])._replace(has_ranges=False)
+
+    def _listing(self) -> "tuple[Entries, Names] | None":
+        if not self.can_list or (self._seen is not None and self._seen.listings.get(self.key, ()) is None):
+            return None
+        try:
+            return self.list()
+        except DeniedError:
+            if self._seen is not None:
+                self._seen.listings[self.key] = None
+            return None
+
+    def _entry(self, meta: Meta) -> Entry:
         return Entry(self, *meta[1:])
 
-    def _entries(self, found: "tuple[backend.Meta, ...]") -> "Entries":
+    def _entries(self, found: tuple[Meta, ...]) -> "Entries":
         # Consoles mark a folder with an empty object of its name.
-        return [replace(self, key=meta.key)._entry(meta) for meta in sorted(found) if meta.key != self.key]
+        files = {meta.key: meta for meta in found if meta.key != self.key}
+        return [replace(self, key=key)._entry(files[key]) for key in sorted(files)]
 
     def _request(self, operation: str, *arguments: Any) -> Any:
-        """None for a range that starts past the end."""
         base, key = self.root.replace("://", f"://{self.user}@") if self.user else self.root, self.key
         if self.query:
             base, key = f"{base}/{quote(key)}?{self.query}", ""
         if not self.can_list and operation not in ("get", "peek", "download"):
             raise StoreError(f"{self}: over HTTP, files can be read but neither listed nor written")
-        tries, most = 0, 1 + backend.retries()
-        while True:
-            result = (backend if backend.is_usable() else relay).perform(base, operation, (key, *arguments))
-            tries += 1
-            if not isinstance(result, Failure):
-                return result
-            if result.status == 416:
-                return None
-            if not result.may_pass or tries >= most or not threading.main_thread().is_alive():
-                raise error_for(result, str(self), self._kind, tries)
-            time.sleep(min(_FIRST_PAUSE * 2 ** min(tries - 1, 16), _LONGEST_PAUSE) * _jitter.uniform(0.5, 1))
+        return request(base, operation, (key, *arguments), name=str(self), kind=self._kind)
 
 
 Entries: TypeAlias = list[Entry]
+Locations: TypeAlias = list[Location]
 Names: TypeAlias = list[str]
 Place: TypeAlias = Path | Location
-
-
-def is_url(source: object) -> bool:
-    return isinstance(source, Location) or (isinstance(source, str) and _URL.match(source) is not None)
 
 
 def place_of(source: str | os.PathLike[str] | Location) -> Place:
@@ -222,18 +261,3 @@ def place_of(source: str | os.PathLike[str] | Location) -> Place:
     if not is_url(text := os.fspath(source)):
         return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     return Path(unquote(text[7:].removeprefix("localhost"))) if text.startswith("file://") else Location.parse(text)
-
-
-def shown(source: object) -> str:
-    """A path as it is; a URL without its password and its query, which may be a signature."""
-    text = str(source)
-    if (match := _URL.fullmatch(text)) is None:
-        return text
-    scheme, user, host, rest = match.groups()
-    if user and scheme.lower().startswith("abfs") and ":" not in user:
-        host = f"{user}@{host}"
-    elif ":" in host and "@" in rest and _KINDS.get(scheme.lower()) != "http":
-        host, rest = "", rest.partition("@")[2]  # a secret key may hold a slash
-    # Elsewhere than on the web, a question mark is a glob's.
-    query = r"[?#].*" if scheme.lower().startswith("http") else r"\?[\w-]+=.*"
-    return f"{scheme}://{host}{re.sub(query, '', rest, flags=re.S)}"
