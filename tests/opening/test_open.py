@@ -67,7 +67,7 @@ def test_findings_come_back_without_a_warning(pets):
     ("options", "message"),
     [
         ({"format": "vco"}, 'did you mean "voc"'),
-        ({"exif": True}, "auto, upright, stored"),
+        ({"exif": True}, "'auto', 'upright', 'stored'"),
         ({"on_error": "ignore"}, '"raise" or "skip"'),
         ({"box_format": "ltrb"}, "xyxy, xywh"),
         ({"classes": ["dog", "dog"]}, "2 times"),
