@@ -69,7 +69,7 @@ def test_findings_come_back_without_a_warning(pets):
         ({"format": "vco"}, 'did you mean "voc"'),
         ({"exif": True}, "'auto', 'upright', 'stored'"),
         ({"on_error": "ignore"}, '"raise" or "skip"'),
-        ({"box_format": "ltrb"}, "xyxy, xywh"),
+        ({"box_format": "ltrb"}, "'xyxy', 'xywh'"),
         ({"classes": ["dog", "dog"]}, "2 times"),
         ({"classes": {"dog", "cat"}}, "no order"),
         ({"classes": "dog"}, "not a file"),

@@ -22,7 +22,7 @@ def test_files_are_written_read_listed_copied_and_deleted(bucket):
     assert [entry.location.read_bytes() for entry in bucket.walk()] == [*sorted(map(str.encode, names)), b""]
     assert files[0].version == files[0].location.stat().version == files[0].location.read()[1].version
     assert (bucket / "deep/er/x").read_range(5, 100)[0] == b"er/x"
-    assert (bucket / "empty").read_range(0, 100)[0] == b""
+    assert (bucket / "deep/er/x").read_range(9, 100)[0] == (bucket / "empty").read_bytes(100) == b""
     (bucket / "deep/er/x").copy_to(bucket / "copy")
     assert pickle.loads(pickle.dumps(bucket / "copy")).read_bytes() == b"deep/er/x"
     for _ in range(2):

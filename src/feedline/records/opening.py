@@ -13,8 +13,9 @@ from feedline.data.schema import BOXES, Field, Schema
 from feedline.data.subset import Subset
 from feedline.data.views import Relabelled
 from feedline.errors import DataError, UsageError, check_choice
+from feedline.formats.box_formats import BOX_FORMATS
 from feedline.records.conventions.draft import Choices, Draft
-from feedline.records.conventions.frames import TO_CORNERS, Boxes
+from feedline.records.conventions.frames import Boxes
 from feedline.records.conventions.interpretation import interpret
 from feedline.records.copies import tell_of_copying
 from feedline.records.dataset import RecordDataset, Spans
@@ -42,8 +43,7 @@ def open_records(
     on_error: str = "raise",
 ) -> Dataset:
     """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys."""
-    if box_format is not None:
-        check_choice("box_format", box_format, TO_CORNERS)
+    check_choice("box_format", box_format, (None, *BOX_FORMATS))
     findings = Findings(on_error)
     folder = None if images is None else Path(images).expanduser()
     choices = Choices(parse_overrides(schema), folder, box_format, exif, findings)
