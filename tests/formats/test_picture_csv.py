@@ -79,6 +79,43 @@ def test_whole_boxes_that_could_be_corners_are_reported(tmp_path):
         open_csv(tmp_path, text + 'a,"[1,5, 2, 20, 15]",ear\n')
 
 
+def test_a_class_that_never_has_a_box_marks_pictures_without_objects(tmp_path):
+    write_picture(tmp_path / "images" / "b.jpg")
+    text = "patientId,x,y,width,height,Target\na,1,2,3,4,ill\nb,,,,,No finding\n"
+    with pytest.warns(fl.DataWarning, match='"No finding" never has a box'):
+        assert named_boxes(open_csv(tmp_path, text)) == {"a.jpg": [("ill", 1, 2, 4, 6)], "b.jpg": []}
+    with pytest.raises(fl.DataError, match="line 3: a coordinate is missing"):
+        open_csv(tmp_path, text.replace("No finding", "ill"))
+
+
+def test_a_competitions_label_is_found_under_its_own_name(tmp_path):
+    write_picture(tmp_path / "images" / "a.jpg")
+    write(tmp_path / "labels.csv", "id,breed\na,pug\n")
+    data = fl.open(tmp_path)
+    assert (data.classes, data[0]["name"], data[0]["label"]) == (["pug"], "a.jpg", 0)
+
+
+def test_a_table_with_more_columns_labels_its_folder_and_is_text_alone(tmp_path):
+    write_picture(tmp_path / "train" / "a.jpg")
+    file = write(tmp_path / "train.csv", "image_name,sex,target\na,male,1\n")
+    with pytest.warns(fl.DataWarning, match="sex is not read"):
+        assert [(sample["name"], sample["label"]) for sample in fl.open(tmp_path)] == [("a.jpg", 1)]
+    assert fl.open(file)[0]["sex"] == "male"
+
+
+def test_an_accent_is_one_class_however_it_is_stored(tmp_path):
+    text = "filename,class,xmin,ymin,xmax,ymax\na.jpg,caf\u00e9,1,2,3,4\na.jpg,cafe\u0301,1,2,3,4\n"
+    assert open_csv(tmp_path, text).classes == ["caf\u00e9"]
+    assert open_csv(tmp_path, text, classes=["ant", "cafe\u0301"])[0]["labels"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("host", ["", "http://localhost:8080"])
+def test_label_studios_address_of_a_local_file_finds_it(tmp_path, host):
+    write_picture(tmp_path / "images" / "b c.jpg")
+    data = open_csv(tmp_path, f"image,label\n{host}/data/local-files/?d=pets/b%20c.jpg,cat\n")
+    assert data[0]["name"] == "b c.jpg"
+
+
 def test_sizes_written_as_corners_are_refused_with_the_way_out(tmp_path):
     text = "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,53,9,7,26\n"
     with pytest.raises(fl.DataError, match=r'line 2: .*53, 9, 7, 26 is inverted.*box_format="xywh"'):

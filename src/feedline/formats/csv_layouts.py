@@ -8,7 +8,10 @@ from feedline.formats.tree import PICTURE_SUFFIXES
 
 # Headers in lower case and without punctuation, the likeliest first.
 _ROLES = {
-    "picture": "filename file filepath imagepath imagename imagefile imageuri imgpath image img path imageid frame id",
+    "picture": (
+        "filename file filepath imagepath imagename imagefile imageuri imgpath imgname image img path imageid frame id "
+        "idcode patientid"
+    ),
     "folder": "folder directory dir",
     "label": "class classname labelname label categoryname category name classid categoryid labelid",
     "height": "imageheight imgheight height",
@@ -32,6 +35,7 @@ _BOXES = {
     ),
 }
 _WHOLE_BOXES = ("bbox", "box", "boundingbox", "bndbox")
+_TARGET = re.compile(r"target|species|breed|diagnosis")
 _ROW_NUMBERS = ("", "id", "index", "unnamed0")
 
 
@@ -42,6 +46,8 @@ class Layout:
     """Four columns, one that holds all four numbers, or none."""
     box_format: str = "xyxy"
     has_header: bool = True
+    unread: tuple[str, ...] = ()
+    """The other columns of a table without boxes."""
 
 
 def layout_of(cells: list[str]) -> Layout | None:
@@ -76,8 +82,12 @@ def layout_of(cells: list[str]) -> Layout | None:
         columns = [names.index(name) for name in spellings.split() if name in names]
         if columns := [column for column in columns if column not in box]:
             roles[role] = columns[0]
-    # Without boxes, a table with further columns is better read as text, which keeps them all.
-    only_labels = "label" in roles and all(
-        name in _ROW_NUMBERS or column in roles.values() for column, name in enumerate(names)
-    )
-    return Layout(roles, box, box_format) if "picture" in roles and (box or only_labels) else None
+    # Competitions name the label for what it tells.
+    if "label" not in roles and (targets := [column for column, name in enumerate(names) if _TARGET.fullmatch(name)]):
+        roles["label"] = targets[0]
+    if "picture" not in roles or not (box or "label" in roles):
+        return None
+    others = [
+        cells[column] for column, name in enumerate(names) if name not in _ROW_NUMBERS and column not in roles.values()
+    ]
+    return Layout(roles, box, box_format, unread=() if box else tuple(others))

@@ -14,7 +14,7 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle, rotated
 from feedline.formats.parsing import Malformed, parse_number, parse_size, parse_xml
 from feedline.formats.text_files import read_start
-from feedline.formats.tree import Tree, splits_of_files
+from feedline.formats.tree import Tree, composed, splits_of_files
 
 NAME = "cvat"
 
@@ -42,7 +42,7 @@ def read(files: list[str], request: Request) -> Annotations:
             if root.find("track") is not None:
                 raise Malformed('it holds video tracks; export the task as "CVAT for images"')
             labels = [label for label in root.iterfind("meta/*/labels/label") if not label.findtext("parent")]
-            collector.declare((label.findtext("name") or "").strip() for label in labels)
+            collector.declare(composed(label.findtext("name") or "").strip() for label in labels)
             images = root.findall("image")
         for position, image in enumerate(images):
             name, number = image.get("name", "").strip(), image.get("id", "").strip()
@@ -80,7 +80,7 @@ def _objects(image: Element, entry: Entry, request: Request) -> list[Object]:
 
 def _object(number: int, shapes: list[Element], entry: Entry) -> Object:
     shape = shapes[0]
-    if not (label := shape.get("label", "").strip()):
+    if not (label := composed(shape.get("label", "")).strip()):
         raise Malformed("it has no label")
     degrees = parse_number(shape.get("rotation") or "0", "rotation")
     if shape.tag == "box":

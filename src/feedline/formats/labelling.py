@@ -10,6 +10,7 @@ from feedline.data.schema import Classes
 from feedline.data.views import not_in_class_list
 from feedline.errors import UsageError
 from feedline.formats.annotations import Annotations, Request
+from feedline.formats.tree import composed
 
 
 def classes_of(annotations: Annotations, request: Request) -> Classes | None:
@@ -22,7 +23,7 @@ def classes_of(annotations: Annotations, request: Request) -> Classes | None:
         return None
     if annotations.has_class_ids:
         return Classes(tuple(names[number] for number in sorted(names)), tuple(sorted(names)))
-    return Classes.numbered(sorted(set(names.values())))
+    return Classes.numbered(sorted(set(map(composed, names.values()))))
 
 
 def to_labels(
@@ -35,8 +36,9 @@ def to_labels(
     if names is None or (annotations.has_class_ids and request.classes is None):
         known = {number: label for label, number in enumerate(classes.ids)}
     else:
-        by_name = {name: label for label, name in enumerate(classes.names)}
-        known = {number: by_name[name] for number, name in names.items() if name in by_name}
+        exact = {name: label for label, name in enumerate(classes.names)}
+        by_name = {composed(name): label for name, label in exact.items()}
+        known = {number: exact.get(name, by_name.get(composed(name), -1)) for number, name in names.items()}
     distinct, positions = np.unique(stored, return_inverse=True)
     labels = np.array([known.get(number, -1) for number in distinct.tolist()], np.int64)[positions]
 

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from feedline.data.findings import locate
-from feedline.errors import DataError
+from feedline.errors import DataError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.class_folders import class_names
 from feedline.formats.csv_layouts import Layout, layout_of
 from feedline.formats.delimited import find_header, read_rows
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size
+from feedline.formats.text.sheet import TEXT_NAMES
 from feedline.formats.text_files import read_start, read_text
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, picture_stem, splits_of_files
 
@@ -50,14 +52,19 @@ def _sniff(file: str, tree: Tree) -> Layout | None:
     text = read_start(file, 16 << 10)
     if (header := find_header(text, layout_of)) is None:
         return None
-    if len(header[0].box) == 1 and not _FOUR_NUMBERS.search(text):
-        return None
-    if header[0].box or any(suffix in text.lower() for suffix in PICTURE_SUFFIXES):
-        return header[0]
+    layout, delimiter, _ = header
+    if layout.box:
+        return layout if len(layout.box) > 1 or _FOUR_NUMBERS.search(text) else None
+    if layout.unread:
+        # As text it keeps all its columns, so it only counts where it alone can label the folder's pictures.
+        if not TEXT_NAMES.isdisjoint(map(str.lower, layout.unread)) or len(class_names(tree)) > 1:
+            return None
+    elif any(suffix in text.lower() for suffix in PICTURE_SUFFIXES):
+        return layout
     # Competitions give the pictures' names without their extension.
-    column, stems = header[0].roles["picture"], set(map(picture_stem, tree.files(*PICTURE_SUFFIXES)))
-    cells = [line.split(header[1])[column : column + 1] for line in text.splitlines()]
-    return header[0] if any(cell.strip(' "') in stems for row in cells for cell in row) else None
+    column, stems = layout.roles["picture"], set(map(picture_stem, tree.files(*PICTURE_SUFFIXES)))
+    cells = [cell for line in text.splitlines() for cell in line.split(delimiter)[column : column + 1]]
+    return layout if any(picture_stem(cell.strip(' "').replace("\\", "/")) in stems for cell in cells) else None
 
 
 def read(files: list[str], request: Request) -> Annotations:
@@ -108,6 +115,13 @@ def _read_rows(
     if "label" not in layout.roles:
         message = 'no column is called "class" or "label", so every box has the class "object"'
         request.findings.note("no classes", file, "", message)
+    if layout.unread:
+        message = f"{listed(layout.unread)} is not read; open the file itself for a table of all its columns"
+        request.findings.note("unread columns", file, "", message)
+    boxless = _classes_without_boxes(rows[bool(header) :], layout)
+    for label in boxless:
+        message = f'"{label}" never has a box, so it is no class, and its rows are pictures without objects'
+        request.findings.note("class without boxes", file, "", message)
     pictures: dict[tuple[str, str | None], _Picture] = {}
     for line, row in rows:
         if row == header or (row[0].startswith("#") and not any(row[1:])):
@@ -127,7 +141,8 @@ def _read_rows(
                 raise Malformed("it names no picture")
             if (len(row) < needed and any(row[1:])) or (header and any(row[len(header) :])):
                 raise Malformed(f"it has {len(row)} cells and the header {len(header) or used}")
-            _add_row(picture, line, values, _box_cells(row, layout), doubtful)
+            if values.get("label") not in boxless:
+                _add_row(picture, line, values, _box_cells(row, layout), doubtful)
             picture.is_sound = was_sound
     return list(pictures.values())
 
@@ -139,6 +154,17 @@ def _box_cells(row: list[str], layout: Layout) -> list[str]:
     # As in [834.0, 222.0, 56.0, 36.0], or as NumPy prints it.
     inner = cells[0][1:-1] if cells[0][:1] + cells[0][-1:] in ("[]", "()") else cells[0]
     return re.split(r"\s*[,;]\s*|\s+", inner.strip())
+
+
+def _classes_without_boxes(rows: list[tuple[int, list[str]]], layout: Layout) -> list[str]:
+    """Such as "No finding", in a file whose other classes have boxes."""
+    if not layout.box or (column := layout.roles.get("label")) is None:
+        return []
+    has_box: dict[str, bool] = {}
+    for _, row in rows:
+        if column < len(row) and not has_box.get(label := row[column]) and label.lower() not in _ABSENT:
+            has_box[label] = any(cell.lower() not in _ABSENT for cell in _box_cells(row, layout))
+    return [label for label, found in has_box.items() if not found] if any(has_box.values()) else []
 
 
 def _doubtful_numbers(cells: set[str]) -> set[str]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import takewhile
@@ -15,6 +14,7 @@ from feedline.formats.picture_scopes import Scope, folder_name, split_of_folder
 from feedline.formats.tree import (
     PICTURE_FOLDER,
     Tree,
+    composed,
     list_folder,
     name_key,
     picture_stem,
@@ -69,9 +69,7 @@ class _Search:
     def find(self, entry: Entry) -> str | None:
         if entry.picture == entry.file and os.path.isfile(entry.file):  # noqa: PTH113 (once for each picture)
             return entry.file
-        stated = entry.picture.replace("\\", "/")
-        if "://" in stated:
-            stated = unquote(stated.partition("?")[0])
+        stated = _as_path(entry.picture)
         if "/" in stated and not entry.named_alike and (path := self._as_stated(entry, stated)):
             return path
         names = [entry.file.rpartition(".")[0], stated] if entry.named_alike else [stated]
@@ -148,7 +146,7 @@ class _Search:
             findings.fault("ambiguous picture", entry.file, entry.place, message)
             return None
         wanted, name = stated.rpartition("/")[2], matches[0].rpartition("/")[2]
-        if wanted and wanted != name and _composed(wanted) not in (_composed(name), _composed(picture_stem(name))):
+        if wanted and wanted != name and composed(wanted) not in (composed(name), composed(picture_stem(name))):
             findings.note("renamed picture", entry.file, entry.place, f'it names "{wanted}"; {matches[0]} is used')
         return matches[0]
 
@@ -180,12 +178,16 @@ def _neighbours(folder: Path) -> Iterator[Path]:
             yield folder.parent / name
 
 
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
+def _as_path(stated: str) -> str:
+    """Label Studio names a local file as /data/local-files/?d=folder/name, with or without a host."""
+    path = stated.replace("\\", "/")
+    if "/?d=" in path:
+        return unquote(path.partition("/?d=")[2])
+    return unquote(path.partition("?")[0]) if "://" in path else path
 
 
 def _own_folder(entry: Entry) -> str:
-    return folder_name(entry.file if entry.named_alike else entry.picture.replace("\\", "/"))
+    return folder_name(entry.file if entry.named_alike else _as_path(entry.picture))
 
 
 def _is_particular(name: str) -> bool:
@@ -196,7 +198,7 @@ def _is_particular(name: str) -> bool:
 def fit(entry: Entry, path: str) -> tuple[int, ...]:
     """How well a picture matches an entry; greater is better."""
     *folders, name = path.split("/")
-    *stated_folders, stated_name = entry.picture.replace("\\", "/").split("/")
+    *stated_folders, stated_name = _as_path(entry.picture).split("/")
     own_folders = entry.file.split("/")[:-1]
     return (
         entry.named_alike and name_key(picture_stem(name)) == name_key(picture_stem(entry.file.rpartition(".")[0])),

@@ -140,9 +140,14 @@ def picture_stem(path: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(PICTURE_SUFFIXES) else name
 
 
+def composed(name: str) -> str:
+    """An accent may be stored with its letter or after it, and looks the same."""
+    return unicodedata.normalize("NFC", name)
+
+
 def name_key(name: str) -> str:
     """Equal for names that some file system takes as one. macOS stores accents and Hangul decomposed."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+    return name.lower() if name.isascii() else composed(name).casefold()
 
 
 def splits_of_files(files: Sequence[str], tree: Tree) -> dict[str, str | None]:

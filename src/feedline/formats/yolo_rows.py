@@ -59,6 +59,8 @@ def _read_row(number: int, values: list[float], description: Description) -> Obj
         return Object(number, int(label), rest)
     if _has_visibilities(rest):
         raise Malformed(f"it holds a box and keypoints; {_needs_shape(len(rest), 3)}")
+    if len(rest) == 5:
+        raise Malformed("it has 6 values and a box has 5; if the last is a confidence, as in predictions, remove it")
     if len(rest) < 6 or len(rest) % 2:
         raise Malformed(
             f"it has {len(values)} values; a box has 5, a segment an odd number from 7, and a pose needs kpt_shape in "

@@ -12,6 +12,7 @@ from feedline.data.schema import Classes, Field
 from feedline.data.views import not_in_class_list
 from feedline.errors import listed
 from feedline.formats.text.values import INTEGER, TOKENS, Faults, infer_field, is_number, number_parser
+from feedline.formats.tree import composed
 
 _SHARE_OF_NUMBERS = 0.8
 
@@ -40,8 +41,7 @@ def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bo
 
 
 def _cleaned(name: str) -> str:
-    """An accent may be stored with its letter or after it, and looks the same."""
-    return unicodedata.normalize("NFC", name.strip())
+    return composed(name.strip())
 
 
 def names_in(labels: Iterable[Any]) -> Iterator[str]:
