@@ -16,6 +16,7 @@ from feedline.packing import pack
 from feedline.preview import show
 from feedline.records import RecordWriter, read_records
 from feedline.scoring import to_coco
+from feedline.stores import StoreError
 
 __all__ = [
     "BucketSampler",
@@ -27,6 +28,7 @@ __all__ = [
     "Mask",
     "Ragged",
     "RecordWriter",
+    "StoreError",
     "UsageError",
     "balance",
     "collate",

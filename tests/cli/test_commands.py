@@ -8,6 +8,7 @@ import pytest
 
 import feedline as fl
 from feedline.cli import landscapes
+from feedline.cli.options import Source
 from feedline.transforms.recipes import RECIPES
 
 
@@ -183,3 +184,8 @@ def test_drawn_objects_lie_inside_their_pictures():
         picture, things = landscapes.draw_landscape(seed)
         boxes = np.array([thing.box for thing in things])
         assert (boxes[:, :2] > 0).all() and (boxes[:, 2:] < picture.size).all()
+
+
+def test_a_signed_url_is_never_printed_whole():
+    source = Source(["https://user:secret@127.0.0.1/a.tfrecord?X-Amz-Signature=secret"])
+    assert str(source) == source.shown_location == "https://127.0.0.1/a.tfrecord"

@@ -45,7 +45,7 @@ def bench(
         raise UsageError(f"--cache keeps decoded pictures, and --work {chosen.name} decodes none")
     report = measure(data, chosen, num_workers, seconds, cache=cache)
     if as_json:
-        say_json({"source": source.location, **report})
+        say_json({"source": source.shown_location, **report})
         return
     ours, workers = report["feedline"], counted(report["num_workers"], "worker")
     say(plain(source, "bold"), f"{chosen.name}: {chosen}. Batches of {chosen.batch_size}, {workers}.", "")

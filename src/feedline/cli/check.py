@@ -42,7 +42,7 @@ def check(
         html.parent.mkdir(parents=True, exist_ok=True)
         html.write_text(render_page(report, str(source)), "utf-8")
     if as_json:
-        say_json({"source": source.location, **report.to_json()})
+        say_json({"source": source.shown_location, **report.to_json()})
     else:
         _print(report, None if everything else _MOST_OF_A_KIND)
         if html is not None:

@@ -31,7 +31,7 @@ def info(
     """
     report = summarise(source.open(), None if everything else _SECONDS_OF_READING)
     if as_json:
-        say_json({"source": source.location, **report})
+        say_json({"source": source.shown_location, **report})
         return
     say(plain(source, "bold"), table(_facts(report)), "", table(report["schema"].items(), ("field", "type")))
     if report["classes"]:

@@ -13,6 +13,7 @@ import typer
 import feedline as fl
 from feedline.data.dataset import Dataset
 from feedline.errors import UsageError
+from feedline.stores import is_url, shown
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote there.")]
@@ -41,11 +42,16 @@ class Source:
     on_error: Annotated[str | None, _option("raise|skip", "Stop at a bad sample, or leave it out and say so.")] = None
 
     def __str__(self) -> str:
-        return self.paths[0] + (f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else "")
+        return shown(self.paths[0]) + (f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else "")
 
     @property
     def location(self) -> str | list[str]:
         return self.paths[0] if len(self.paths) == 1 else self.paths
+
+    @property
+    def shown_location(self) -> str | list[str]:
+        """Without what may be secret in a URL."""
+        return shown(self.paths[0]) if len(self.paths) == 1 else list(map(shown, self.paths))
 
     def keywords(self) -> dict[str, Any]:
         """Those of `fl.open` that were given."""
@@ -75,7 +81,9 @@ def with_source_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _classes(text: str) -> Path | list[str] | dict[str, int]:
+def _classes(text: str) -> str | Path | list[str] | dict[str, int]:
+    if is_url(text):
+        return text
     if "," not in text and re.search(r"\.(txt|names|json|ya?ml|pbtxt|csv)$", text, re.IGNORECASE):
         return Path(text)
     if len(text) < 256 and Path(text).is_file():
