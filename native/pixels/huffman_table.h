@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace feedline {
@@ -9,7 +10,7 @@ namespace feedline {
 // Everywhere, `bits` holds the stream from its highest bit down.
 class HuffmanTable {
  public:
-  static constexpr int kLookupBits = 11, kSkipBits = 12, kLongestQuick = 22;
+  static constexpr int kLookupBits = 9, kPairBits = 10, kSkipBits = 12, kLongestQuick = 22;
   // Advances past the block's end that are no position: the end-of-block symbol, and a code that the table
   // lacks.
   static constexpr int kEndOfBlock = 512, kNoCode = 256;
@@ -24,17 +25,34 @@ class HuffmanTable {
     int16_t value(uint64_t bits) const { return int16_t((bits >> (-packed & 63)) + (packed >> 16)); }
   };
 
+  // The first of two symbols that one lookup decodes.
+  struct Leader {
+    uint8_t advance;
+    int8_t value;
+  };
+
+  // Where the lookup sees only one symbol, the leader is a zero in the next place, as the block has there
+  // anyway.
+  struct Pair {
+    Symbol both;  // their summed length and advance, and the second's value
+    const Leader* leader;
+  };
+
   // `counts[n]` codes have n bits, for n from 1 to 16. libjpeg has checked that they make a prefix code.
   void build(const uint8_t* counts, const uint8_t* values, bool is_dc);
-  // For `skip`; after `build`.
+  // For `pair` and `skip`; after `build`.
+  void build_pairs();
   void build_skips();
 
-  // A usual symbol, of at most kLongestQuick bits. For any other it has no length, and advances by kNoCode.
-  Symbol quick_symbol(uint64_t bits) const { return quick_[bits >> (64 - kLookupBits)]; }
-
   Symbol symbol(uint64_t bits) const {
-    const Symbol quick = quick_symbol(bits);
+    const Symbol quick = quick_[bits >> (64 - kLookupBits)];
     return __builtin_expect(quick.length() != 0, 1) ? quick : rare_symbol(bits);
+  }
+
+  // At most kLongestQuick bits. A rare symbol has no length, and advances by kNoCode.
+  Pair pair(uint64_t bits) const {
+    const size_t start = bits >> (64 - kPairBits);
+    return {pairs_[start], &leaders_[start]};
   }
 
   // The summed length and advance of as many symbols as one lookup can see.
@@ -42,9 +60,12 @@ class HuffmanTable {
 
  private:
   struct Code {
+    uint32_t bits;
     int length, magnitude_bits;
     std::array<Symbol, 2> by_next_bit;  // which is the magnitude's sign
   };
+
+  void fill_pairs(uint32_t first_bits, int first_length, int first_advance, Leader leader);
 
   Symbol rare_symbol(uint64_t bits) const {
     const uint32_t start = bits >> 48;
@@ -55,6 +76,8 @@ class HuffmanTable {
     return code.by_next_bit[bits << length >> 63];
   }
 
+  std::array<Symbol, 1 << kPairBits> pairs_;
+  std::array<Leader, 1 << kPairBits> leaders_;
   std::array<Symbol, 1 << kLookupBits> quick_;
   // The table for a lookup of n bits starts at 2^n. The narrower ones serve to build the widest.
   std::array<uint16_t, 2 << kSkipBits> skips_;

@@ -116,6 +116,7 @@ class Decoder {
       }
       if (!std::exchange(built_ac[ac], true)) {
         scan_->ac[ac].build(info_.ac_huff_tbl_ptrs[ac]->bits, info_.ac_huff_tbl_ptrs[ac]->huffval, false);
+        scan_->ac[ac].build_pairs();
         if (skips) scan_->ac[ac].build_skips();
       }
       unit.push_back({&scan_->dc[dc], &scan_->ac[ac], component});

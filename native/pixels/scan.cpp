@@ -7,6 +7,7 @@
 namespace feedline {
 namespace {
 
+using Pair = HuffmanTable::Pair;
 using Symbol = HuffmanTable::Symbol;
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
@@ -70,28 +71,36 @@ static_assert(56 - 2 * HuffmanTable::kLongestQuick >= HuffmanTable::kSkipBits, "
 // Whether a block whose last symbol took it to `k` ended as a block may.
 bool ended_well(size_t k) { return k == kLast || k >= HuffmanTable::kEndOfBlock; }
 
-bool decode_coefficients(BitReader& reader, const HuffmanTable& table, int16_t* block) {
+bool decode_coefficients(BitReader& reader, const HuffmanTable& table, int16_t* __restrict block) {
   size_t k = 0;
-  int16_t value;
-  // False when the symbol took k to the last place or past it.
-  const auto step = [&](Symbol symbol) {
-    value = reader.take(symbol);
-    k += symbol.advance();
-    if (k >= kLast) return false;
-    block[kInRows[k]] = value;
+  // False, with nothing taken, if the pair would take k to the last place or past it.
+  const auto take_pair = [&](Pair pair) {
+    const size_t after = k + pair.both.advance();
+    if (__builtin_expect(after >= kLast, 0)) return false;
+    const int16_t second = reader.take(pair.both);
+    block[kInRows[k + pair.leader->advance]] = pair.leader->value;
+    block[kInRows[after]] = second;
+    k = after;
     return true;
   };
   for (;;) {
-    const Symbol first = table.quick_symbol(reader.bits());
+    Pair pair = table.pair(reader.bits());
     reader.refill();
-    if (step(first) && step(table.quick_symbol(reader.bits()))) continue;
-    if (k / HuffmanTable::kNoCode != 1) break;
-    k -= HuffmanTable::kNoCode;
+    if (take_pair(pair) && take_pair(pair = table.pair(reader.bits()))) continue;
+    // A full block has no end-of-block symbol, so the second of a pair may be the next block's.
+    if (pair.both.advance() >= HuffmanTable::kEndOfBlock && k + pair.leader->advance < kLast) {
+      reader.drop(pair.both.length());
+      block[kInRows[k + pair.leader->advance]] = pair.leader->value;
+      return true;
+    }
     reader.refill();
-    if (!step(table.symbol(reader.bits()))) break;
+    const Symbol symbol = table.symbol(reader.bits());
+    const int16_t value = reader.take(symbol);
+    k += symbol.advance();
+    if (k > kLast) return ended_well(k);
+    block[kInRows[k]] = value;
+    if (k == kLast) return true;
   }
-  if (k == kLast) block[kLast] = value;
-  return ended_well(k);
 }
 
 bool skip_coefficients(BitReader& reader, const HuffmanTable& table) {
@@ -159,8 +168,8 @@ bool ScanDecoder::next_unit(Block* const* blocks) {
     for (const BlockCode& code : unit_) {
       reader.refill();
       const Symbol dc = code.dc->symbol(reader.bits());
-      last_dc_[code.component] += reader.take(dc);
-      if (block != nullptr) (**block)[0] = int16_t(last_dc_[code.component]);
+      const uint32_t first = last_dc_[code.component] += reader.take(dc);
+      if (block != nullptr) (**block)[0] = int16_t(first);
       if (dc.advance() != 0 || !(block == nullptr ? skip_coefficients(reader, *code.ac)
                                                   : decode_coefficients(reader, *code.ac, **block++)))
         return;
