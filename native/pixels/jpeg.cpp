@@ -25,11 +25,23 @@ namespace feedline {
 namespace {
 
 // The start of libjpeg's `jpeg_entropy_decoder`. Its header is not installed everywhere, and these two
-// members have led it in every version.
+// members have led it in every version so far.
 struct EntropyDecoder {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
 };
+
+// Whether EntropyDecoder, and the order in which it is asked for units, were checked against this library. With
+// any other, libjpeg decodes scans itself. The one that is loaded may be newer than its headers were, and
+// tells nothing but the year of its copyright.
+bool is_known_library() {
+  constexpr int kSeries = LIBJPEG_TURBO_VERSION_NUMBER / 1000, kLatestYear = 2026;
+  if (kSeries != 2000 && kSeries != 2001 && (kSeries < 3000 || kSeries > 3002)) return false;
+  jpeg_error_mgr errors;
+  int year = 0;
+  const char* copyright = jpeg_std_error(&errors)->jpeg_message_table[JMSG_COPYRIGHT];
+  return std::sscanf(copyright, "Copyright (C) %*d-%d", &year) == 1 && year <= kLatestYear;
+}
 
 struct ScanMemory {
   ScanDecoder decoder;
@@ -195,7 +207,7 @@ void decode_jpeg(const JpegRequest& request, Raster& out) {
       region.right > shrunk(request.width, shrink) || region.bottom > shrunk(request.height, shrink)) {
     throw std::invalid_argument("the region is not inside the picture");
   }
-  thread_local const auto scan = std::make_unique<ScanMemory>();
+  thread_local const auto scan = is_known_library() ? std::make_unique<ScanMemory>() : nullptr;
   if (!Decoder(scan.get()).decode(request, out)) Decoder(nullptr).decode(request, out);
 }
 

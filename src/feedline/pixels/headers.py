@@ -16,7 +16,6 @@ from feedline.pixels import pillow
 Headers: TypeAlias = NDArray[np.int32]
 """[N,4]: stored height, stored width, EXIF orientation, Encoding."""
 
-MOST_PIXELS = 1 << 28
 _USUAL_HEADER_BYTES = 32 << 10
 
 

@@ -30,7 +30,12 @@ def opened(encoded: bytes | memoryview, formats: Sequence[str] = _FORMATS) -> It
             yield image
     except DataError:
         raise
-    except (OSError, SyntaxError, ValueError, EOFError, struct.error, PIL.Image.DecompressionBombError) as error:
+    except PIL.Image.DecompressionBombError:
+        # The plugins for TIFF, WebP and GIF check it themselves.
+        raise DataError(
+            "the picture is over Pillow's own limit on pixels; if it is sound, set PIL.Image.MAX_IMAGE_PIXELS = None"
+        ) from None
+    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
         state = "is cut short" if "truncated" in str(error).lower() else "cannot be decoded"
         raise DataError(f"the picture {state} ({error})") from None
 

@@ -1,12 +1,13 @@
 """What the native renderer is given for each picture. It decodes plain JPEG and reads caches; Pillow does the rest."""
 
 from collections.abc import Iterator
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
 import PIL.Image
 
-from feedline import _native, timing
+from feedline import _native, cores, timing
 from feedline.data.arrays import Array
 from feedline.data.pictures import Pictures
 from feedline.errors import DataError
@@ -17,7 +18,7 @@ def contents_of(pictures: Pictures, slots: list[Slot | None] | None) -> list[obj
     """Encoded bytes, or pixels for a picture that the renderer can neither decode nor find in a cache."""
     contents: list[object] = pictures.contents.tolist()
     if rows := _native.pixels.rows_to_decode(pictures.headers, slots):
-        _decode(pictures, iter(rows), contents)
+        cores.share_out([partial(_decode, pictures, iter(rows), contents)] * min(1 + cores.idle_threads(), len(rows)))
         for row in rows:
             # The first in the batch, whichever thread met its own first.
             if isinstance(error := contents[row], DataError):

@@ -1,9 +1,12 @@
 """Rendering on the CPU, into pooled memory."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 import numpy as np
 
-from feedline import _native, limits, memory, timing
-from feedline.data.arrays import Array, offsets_of
+from feedline import _native, cores, limits, memory, timing
+from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.plan import Plan
 from feedline.errors import DataError, UsageError
 from feedline.render.contents import contents_of, warn_of_trouble
@@ -23,7 +26,7 @@ class Rendering:
         self._plan, self._stacked, self._channels_last = plan, stacked, channels_last
         self._value_type = PIXEL_TYPES.index(dtype)
         self._dtype = np.dtype("int16" if dtype == "bfloat16" else dtype)
-        sizes = plan.sizes.prod(axis=1) * (plan.channels * self._dtype.itemsize)
+        sizes = plan.sizes[:, 0] * plan.sizes[:, 1] * (plan.channels * self._dtype.itemsize)
         self._starts = offsets_of(sizes if stacked else sizes + -sizes % _CACHE_LINE)
         self._shrinks = choose_shrinks(plan)
         self._offset, self._divisor = offset_and_divisor(plan)
@@ -43,11 +46,8 @@ class Rendering:
                 place = plan.sources.where(source)
                 raise DataError(f"{place}: {cause}; replace the picture or leave the sample out") from None
         if self._stacked:
-            return out.view(self._dtype).reshape(len(plan), *self._shape(*plan.sizes[0].tolist()))
-        return [
-            np.ndarray(self._shape(*size), self._dtype, out, start)
-            for size, start in zip(plan.sizes.tolist(), self._starts.tolist(), strict=False)
-        ]
+            return out.view(self._dtype).reshape(len(plan), *next(self._shapes(plan.sizes[:1])))
+        return list(map(np.ndarray, self._shapes(plan.sizes), repeat(self._dtype), repeat(out), self._starts.tolist()))
 
     def _render_into(self, out: Array) -> None:
         plan, sources = self._plan, self._plan.sources
@@ -68,16 +68,16 @@ class Rendering:
             self._divisor,
         )
         with timing.stage(None):
-            spent = [job.work()]
+            spent = cores.share_out([job.work] * min(1 + cores.idle_threads(), len(plan)))
         timing.credit("decode", sum(decode for decode, _ in spent))
         timing.credit("resample", sum(resample for _, resample in spent))
         job.check()
         if slots is not None:
             warn_of_trouble(slots)
 
-    def _shape(self, height: int, width: int) -> tuple[int, int, int]:
-        channels = self._plan.channels
-        return (height, width, channels) if self._channels_last else (channels, height, width)
+    def _shapes(self, sizes: Indices) -> Iterator[tuple[int, ...]]:
+        (heights, widths), channels = sizes.T.tolist(), repeat(self._plan.channels)
+        return zip(*((heights, widths, channels) if self._channels_last else (channels, heights, widths)), strict=False)
 
 
 def offset_and_divisor(plan: Plan) -> tuple[list[float], list[float]]:
@@ -92,7 +92,7 @@ def check_renderable(plan: Plan, dtype: str, stacked: bool) -> None:
         cause = "normalised pictures" if plan.normalization is not None else "float pictures"
         raise UsageError(f'{cause} cannot be delivered as uint8; use dtype="float32"')
     sizes = plan.sizes
-    height, width = sizes[sizes.prod(axis=1).argmax()].tolist()
+    height, width = sizes[(sizes[:, 0] * sizes[:, 1]).argmax()].tolist()
     if height * width > limits.PIXELS.value:
         raise UsageError(limits.PIXELS.refusal(f"the transforms make a picture of {width}x{height}", height * width))
     if stacked and (sizes != sizes[0]).any():

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from feedline.data.arrays import Indices
+from feedline.data import affine
+from feedline.data.arrays import Indices, filled
 from feedline.data.layers import FILL, Filter
 from feedline.data.plan import Plan
 from feedline.pixels.decoding import HAS_NATIVE_JPEG
@@ -21,6 +22,9 @@ def choose_shrinks(plan: Plan) -> Indices:
     A smaller decode changes pixels slightly, so the choice depends on the plan and on nothing else.
     """
     layers = plan.layers
+    # The smaller singular value is at most the determinant's root, so most batches need no more thought.
+    if max(map(abs, affine.determinants(layers.to_source).tolist()), default=0) < (2 * _HEADROOM) ** 2 - 0.01:
+        return filled(len(plan.sources), 1, np.int64)
     (a, b), (c, d) = layers.to_source[:, :2, :2].transpose(1, 2, 0)
     # The smaller singular value: source pixels per output pixel, in the direction where they are fewest.
     spare = np.abs(np.hypot(a + d, b - c) - np.hypot(a - d, b + c)) / 2
