@@ -109,7 +109,7 @@ def _claim_pictures(convention: Convention, draft: Draft) -> Encoded | PictureFi
         pictures = Encoded(IMAGE, convention.picture, turned[0].key if turned else None)
     elif (pictures := find_picture_files(draft)) is None:
         message = "the records hold no pictures, so the samples have no `image`; pass their folder as `images`"
-        draft.choices.findings.note("no pictures", draft.table.shards[0].path, "", message)
+        draft.choices.findings.note("no pictures", str(draft.table.shards[0].path), "", message)
         return None
     draft.readers["image"] = pictures
     return pictures

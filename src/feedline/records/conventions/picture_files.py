@@ -42,6 +42,8 @@ class PictureFiles:
 def find_picture_files(draft: Draft) -> PictureFiles | None:
     """In `images`, or else in a folder of that name beside the records. None if there is neither."""
     folder = draft.choices.images or draft.table.shards[0].path.with_name("images")
+    if not isinstance(folder, Path):
+        return None
     if not folder.is_dir() or "name" not in draft.readers:
         if draft.choices.images is None:
             return None

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from feedline import storage
@@ -13,6 +12,7 @@ from feedline.errors import DataError, UsageError, listed
 from feedline.records.conventions.draft import Draft
 from feedline.records.features import Kind
 from feedline.records.survey import Facts
+from feedline.stores import Place
 
 # The older files name a Python class, where the newer have one of these keys.
 _KINDS_BY_CLASS = {
@@ -34,7 +34,7 @@ _FIELDS_BY_KIND = {
 
 @dataclass(frozen=True)
 class Description:
-    folder: Path
+    folder: Place
     fields: Mapping[str, Field]
     box_key: str | None
 
@@ -89,7 +89,7 @@ def _check_counts(draft: Draft, info: Mapping[str, Any]) -> None:
     for shard in draft.table.shards:
         if (count := expected.get(shard.path.name, shard.count)) != shard.count:
             message = f"it has {shard.count} records, and dataset_info.json says {count}"
-            draft.choices.findings.note("wrong count", shard.path, "", message)
+            draft.choices.findings.note("wrong count", str(shard.path), "", message)
 
 
 def _leaves(node: Mapping[str, Any], key: str, outer: tuple[None, ...]) -> Iterator[tuple[str, str, Field]]:
