@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 
 from feedline import DataError
 from feedline.data.inference import infer_schema
-from feedline.data.masks import Mask
+from feedline.data.masks import Mask, fill_polygons
 from feedline.data.samples import from_samples, to_samples
 from feedline.data.schema import Keypoints
 
@@ -85,3 +85,8 @@ def test_keypoints_pair_by_their_sides(shared):
     assert Keypoints.named(content["categories"][0]["keypoints"]).flip[:7] == (0, 2, 1, 4, 3, 6, 5)
     assert Keypoints.named(["LWrist", "Neck", "RWrist", "l_ear", "r_ear", "eyeL", "eyeR"]).flip == (2, 1, 0, 4, 3, 6, 5)
     assert Keypoints.named(["1", "2"]).flip is None
+
+
+def test_an_outline_far_longer_than_its_picture_is_refused_before_it_is_walked():
+    with pytest.raises(DataError, match="outline is 99,9"):
+        fill_polygons([np.array([[0, 0], [100_000, 1]] * 500, np.float32)], 8, 8)

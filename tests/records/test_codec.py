@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import feedline as fl
+from feedline import _native
 from feedline._native import records as native
 from feedline.records.features import Feature, FeatureParser
 from support.records import assert_same, opened, write
@@ -166,3 +167,21 @@ def test_the_writers_schema_fixes_types_and_shapes(tmp_path):
     assert_same(
         [record["box"] for record in fl.read_records(tmp_path / "file")], [np.array([1, 2], "f"), np.empty(0, "f")]
     )
+
+
+@pytest.mark.parametrize("vector_code", [True, False])
+@pytest.mark.parametrize("most_bits", [7, 15, 28, 29, 64])
+def test_long_lists_of_integers_are_read_whole_or_refused(vector_code, most_bits):
+    random = np.random.default_rng(most_bits)
+    _native.allow_vector_code(vector_code)
+    try:
+        for count in [*range(1, 40), 200, 511, 512, 513, 1500]:
+            bits = random.integers(0, most_bits + 1, count).astype(np.uint64)
+            values = (random.integers(0, 2**64, count, np.uint64) >> (np.uint64(64) - bits)).view(np.int64).tolist()
+            assert parse(field(1, entry(b"x", integers(*values))), Feature("x", "int64")) == [values]
+            for ending in (b"\x80", b"\x80" * 10 + b"\x01", b"\x80" * 600):
+                unfinished = field(3, field(1, *map(varint, values), ending))
+                with pytest.raises(_native.Fault):
+                    parse(field(1, entry(b"x", unfinished)), Feature("x", "int64"))
+    finally:
+        _native.allow_vector_code(True)

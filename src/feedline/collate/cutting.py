@@ -13,9 +13,13 @@ from feedline import _native
 from feedline.collate.rules import Pad, Stack
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
-from feedline.data.ragged import Ragged, empty, fill_bytes, mark_rows
+from feedline.data.ragged import Ragged, empty, fill_bytes
 
 Counts: TypeAlias = dict[str, int]
+
+_REAL = np.int64(1).tobytes()
+# The allocator reuses memory of this size by itself, in a tenth of the pool's time.
+_MOST_UNPOOLED_VALUES = 1 << 16
 
 
 @dataclass(slots=True)
@@ -35,8 +39,10 @@ class Padding:
         width = max(_native.ragged.length_range(offsets)[1], self.least_width)
         width += -width % self.multiple_of
         if values is None:
-            return mark_rows(offsets, width, offsets.dtype, self.left)
-        out = empty((stop - start, width), values.dtype)
+            out = _empty((stop - start, width), offsets.dtype)
+            _native.ragged.mark(offsets, _REAL, width, self.left, out)
+            return out
+        out = _empty((stop - start, width), values.dtype)
         _native.ragged.pad(values, offsets, values.itemsize, self.fill, width, self.left, out)
         if self.is_counted:
             real = offsets.item(-1) - offsets.item(0)
@@ -88,6 +94,10 @@ def is_plain(array: Any) -> bool:
     return (
         type(array) is np.ndarray and array.dtype.kind in "biuf" and array.flags.c_contiguous and array.flags.writeable
     )
+
+
+def _empty(shape: tuple[int, int], dtype: np.dtype[Any]) -> Array:
+    return np.empty(shape, dtype) if shape[0] * shape[1] <= _MOST_UNPOOLED_VALUES else empty(shape, dtype)
 
 
 def _pads_to_longest(rule: Pad) -> bool:

@@ -156,9 +156,16 @@ def fill_polygons(polygons: Iterable[Array], height: int, width: int) -> NDArray
     from pycocotools import mask as coco_mask
 
     # Fewer than three points enclose nothing, and pycocotools would take two for a box.
-    outlines = [polygon.ravel().tolist() for polygon in polygons if len(polygon) > 2]
-    if not outlines:
+    enclosing = [polygon for polygon in polygons if len(polygon) > 2]
+    if not enclosing:
         return np.zeros((height, width), np.uint8)
+    # pycocotools takes about 80 bytes for each pixel of an outline's length.
+    length = sum(float(np.abs(polygon[1:] - polygon[:-1]).sum()) for polygon in enclosing)
+    if length > 4 * (FARTHEST_POINT + height * width):
+        raise DataError(
+            f"a mask's outline is {length:,.0f} pixels long, far more than fits a picture of {width}x{height}"
+        )
+    outlines = [polygon.ravel().tolist() for polygon in enclosing]
     merged = coco_mask.merge(coco_mask.frPyObjects(outlines, height, width))
     return run_lengths.pixels_of(run_lengths.parse_runs(merged["counts"]), height, width)
 
