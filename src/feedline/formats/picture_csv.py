@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -39,8 +40,10 @@ class _Picture:
 
 
 def find(tree: Tree) -> list[str]:
+    stems = cache(lambda: set(map(picture_stem, tree.files(*PICTURE_SUFFIXES))))
+    has_class_folders = cache(lambda: len(class_names(tree)) > 1)
     layouts = {
-        file: _sniff(file, tree)
+        file: _sniff(file, stems, has_class_folders)
         for file in tree.files(".csv", ".tsv")
         if not (tree.is_folders and _SUBMISSION.search(file))
     }
@@ -48,7 +51,7 @@ def find(tree: Tree) -> list[str]:
     return [file for file, layout in found.items() if layout.box] or list(found)
 
 
-def _sniff(file: str, tree: Tree) -> Layout | None:
+def _sniff(file: str, stems: Callable[[], set[str]], has_class_folders: Callable[[], bool]) -> Layout | None:
     text = read_start(file, 16 << 10)
     if (header := find_header(text, layout_of)) is None:
         return None
@@ -57,14 +60,14 @@ def _sniff(file: str, tree: Tree) -> Layout | None:
         return layout if len(layout.box) > 1 or _FOUR_NUMBERS.search(text) else None
     if layout.unread:
         # As text it keeps all its columns, so it only counts where it alone can label the folder's pictures.
-        if not TEXT_NAMES.isdisjoint(map(str.lower, layout.unread)) or len(class_names(tree)) > 1:
+        if not TEXT_NAMES.isdisjoint(map(str.lower, layout.unread)) or has_class_folders():
             return None
     elif any(suffix in text.lower() for suffix in PICTURE_SUFFIXES):
         return layout
     # Competitions give the pictures' names without their extension.
-    column, stems = layout.roles["picture"], set(map(picture_stem, tree.files(*PICTURE_SUFFIXES)))
+    column = layout.roles["picture"]
     cells = [cell for line in text.splitlines() for cell in line.split(delimiter)[column : column + 1]]
-    return layout if any(picture_stem(cell.strip(' "').replace("\\", "/")) in stems for cell in cells) else None
+    return layout if any(picture_stem(cell.strip(' "').replace("\\", "/")) in stems() for cell in cells) else None
 
 
 def read(files: list[str], request: Request) -> Annotations:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -155,13 +155,13 @@ def read_splits(
     return {}
 
 
-def _meant_by(line: str, split: str, by_stem: Mapping[str, list[str]]) -> list[str]:
+def _meant_by(line: str, split: str, by_stem: Mapping[str, Collection[str]]) -> Collection[str]:
     """The ids that a list's line may mean, though it is a path or has another letter case."""
     folder, _, name = line.replace("\\", "/").removesuffix(".xml").rpartition("/")
     matches = by_stem.get(name_key(name)) or by_stem.get(name_key(picture_stem(name)), [])
     for inner in (folder.rpartition("/")[2], split, ""):
-        if exact := [match for match in matches if match == f"{inner}/{picture_stem(name)}".lstrip("/")]:
-            return exact
+        if (exact := f"{inner}/{picture_stem(name)}".lstrip("/")) in matches:
+            return [exact]
     return matches
 
 
@@ -177,9 +177,9 @@ def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> 
         return None
     if rows.keys() >= set(ids):
         return [row for name in ids if (row := rows[name]) is not None]
-    by_stem: dict[str, list[str]] = {}
+    by_stem: dict[str, set[str]] = {}
     for name in rows:
-        by_stem.setdefault(name_key(name.rpartition("/")[2]), []).append(name)
+        by_stem.setdefault(name_key(name.rpartition("/")[2]), set()).add(name)
     members = []
     for number, line in enumerate(lines, 1):
         if not line:
@@ -188,9 +188,9 @@ def _read_list(path: Path, rows: Mapping[str, int | None], request: Request) -> 
         # ImageNet numbers its lines.
         matches = matches or _meant_by(re.sub(r"\s+\d+$", "", line), path.stem, by_stem)
         if len(matches) == 1:
-            members.append(rows[matches[0]])
+            members += [rows[name] for name in matches]
         elif matches:
-            message = f'"{line}" could be any of {listed(matches)}; write its folder too'
+            message = f'"{line}" could be any of {listed(sorted(matches))}; write its folder too'
             request.findings.fault("bad annotation", path, f"line {number}", message, loses="the line")
         elif request.wants(path.stem):
             # The official test lists come without annotations, and must not keep the rest from opening.

@@ -11,6 +11,7 @@ from feedline.formats.annotations import Annotations, Collector, Entry, Object, 
 from feedline.formats.parsing import Malformed
 from feedline.formats.text_files import read_start
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, picture_stem, split_in_name, usual_split_name
+from feedline.formats.yolo_label_files import ROW, LabelFiles, is_label_file
 from feedline.formats.yolo_layout import Description
 from feedline.formats.yolo_rows import check_segments, read_rows
 
@@ -30,13 +31,11 @@ def find(tree: Tree) -> list[str]:
 
 
 def _label_files(tree: Tree) -> list[str]:
-    folders = {
-        folder: list(filter(layout.is_label_file, files)) for folder, files in by_folder(tree.files(".txt")).items()
-    }
+    folders = {folder: list(filter(is_label_file, files)) for folder, files in by_folder(tree.files(".txt")).items()}
     found = {file for folder, files in folders.items() if _are_labels(folder, files, tree) for file in files}
     if found:
         # Beside those, files that are all empty or all damaged are labels too, if they are their pictures'.
-        label_files = layout.LabelFiles()
+        label_files = LabelFiles()
         for folder, pictures in by_folder(tree.files(*PICTURE_SUFFIXES)).items():
             if found.isdisjoint(label_files.in_folder(folder).values()):
                 found.update(filter(None, label_files.of_pictures(pictures)))
@@ -50,7 +49,7 @@ def _are_labels(folder: str, files: list[str], tree: Tree) -> bool:
         return bool(files) and "/labels/" in f"{folder}/" and bool(tree.files(*PICTURE_SUFFIXES))
     # A lone file of numbers is as likely a table, unless its place says otherwise.
     placed = "label" in folder.lower() or len(files) > 1 or bool(tree.files(*PICTURE_SUFFIXES))
-    return placed and 2 * sum(bool(layout.ROW.match(start)) for start in rows) >= len(rows)
+    return placed and 2 * sum(bool(ROW.match(start)) for start in rows) >= len(rows)
 
 
 def read(files: list[str], request: Request) -> Annotations:
@@ -119,7 +118,7 @@ _Samples = dict[tuple[str, str], list[str]]
 
 def _described(description: Description, request: Request) -> _Samples:
     samples: _Samples = {}
-    label_files = layout.LabelFiles()
+    label_files = LabelFiles()
     for split in description.splits:
         pictures, folders = layout.pictures_of_split(split, description, request)
         pairs = _paired(pictures, folders, label_files)
@@ -148,7 +147,7 @@ def _described(description: Description, request: Request) -> _Samples:
 
 
 def _undescribed(files: list[str], request: Request) -> _Samples:
-    tree, label_files, wanted = request.tree, layout.LabelFiles(), set(files)
+    tree, label_files, wanted = request.tree, LabelFiles(), set(files)
     pictures, stems = [], {Path(file).stem for file in files}
     for folder, group in by_folder(tree.files(*PICTURE_SUFFIXES) if request.images is None else []).items():
         if not wanted.isdisjoint(label_files.in_folder(folder).values()):
@@ -169,7 +168,7 @@ def _undescribed(files: list[str], request: Request) -> _Samples:
     return samples
 
 
-def _paired(pictures: list[str], folders: list[str], label_files: layout.LabelFiles) -> list[tuple[str, str]]:
+def _paired(pictures: list[str], folders: list[str], label_files: LabelFiles) -> list[tuple[str, str]]:
     """Each picture with its labels, then the labels in `folders` that have no picture there."""
     pictures = list(dict.fromkeys(pictures))
     pairs = list(zip(pictures, label_files.of_pictures(pictures), strict=True))

@@ -1,4 +1,4 @@
-"""Where a YOLO dataset's files are: its description, its splits, and the label file of each picture."""
+"""Where a YOLO dataset's files are: its description, and the pictures of its splits."""
 
 import os
 import re
@@ -15,40 +15,24 @@ from feedline.formats.annotations import MOST_KEYPOINTS, Request
 from feedline.formats.class_lists import LARGEST_ID, read_classes
 from feedline.formats.text_files import Texts, read_start
 from feedline.formats.tree import (
-    PICTURE_FOLDER,
     PICTURE_SUFFIXES,
     Tree,
     child,
     list_folder,
-    name_key,
-    picture_stem,
     split_in_path,
 )
 from feedline.formats.yaml_files import parse_yaml
+from feedline.formats.yolo_label_files import CLASS_FILES, SPLIT_KEYS, label_folders
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
-CLASS_FILES = (
-    "classes.txt",
-    "classes.names",
-    "obj.names",
-    "_darknet.labels",
-    "darknet.labels",
-    "labels.txt",
-    "class_names.txt",
-    "_classes.txt",
-    "predefined_classes.txt",
-)
 
 _LONGEST_PATH = 4096
-_SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _CLASSES_KEY = re.compile(r"""(^|[{,])[ \t]*["']?(names|nc)["']?\s*[:=]""", re.MULTILINE)
 _INNER_FOLDER = re.compile(r"labels?|images?|obj|annotations?", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEY = re.compile(
-    rf"""(^|[{{,])[ \t]*["']?({"|".join(_SPLIT_KEYS)})["']?\s*[:=]|: images/""", re.MULTILINE | re.IGNORECASE
+    rf"""(^|[{{,])[ \t]*["']?({"|".join(SPLIT_KEYS)})["']?\s*[:=]|: images/""", re.MULTILINE | re.IGNORECASE
 )
-_NOT_LABELS = re.compile(rf"(readme.*|licen[cs]es?(\..*)?|trainval|{'|'.join(_SPLIT_KEYS)})\.txt")
-ROW = re.compile(r"\s*\d+(\.0*)?([ \t,;]+-?[01]?[.,]\d+([eE]-?\d+)?|[ \t,;]+\d+([.,]\d+)?([eE]-?\d+)?){4}")
 
 
 @dataclass(frozen=True)
@@ -81,7 +65,7 @@ def read_description(file: Path, texts: Texts) -> Description:
     names = locate(settings.get("names", ""), file.parent)
     if names is None or not names.is_file():
         names = child(file.parent, *CLASS_FILES)
-    splits = {key: [settings[key]] for key in _SPLIT_KEYS if settings.get(key)}
+    splits = {key: [settings[key]] for key in SPLIT_KEYS if settings.get(key)}
     return Description(file, read_classes(names, texts).by_id() if names else None, splits)
 
 
@@ -101,9 +85,9 @@ def _from_yaml(file: Path, content: Any, texts: Texts) -> Description:
     if names and int(stated.get("nc", len(names))) != len(names):
         raise ValueError(f"nc is {stated['nc']} but there are {len(names)} names")
     splits = {
-        key.lower() if key.lower() in _SPLIT_KEYS else key: [value] if isinstance(value, str) else value
+        key.lower() if key.lower() in SPLIT_KEYS else key: [value] if isinstance(value, str) else value
         for key, value in stated.items()
-        if key.lower() in _SPLIT_KEYS or (key != "path" and isinstance(value, str) and value.startswith("images/"))
+        if key.lower() in SPLIT_KEYS or (key != "path" and isinstance(value, str) and value.startswith("images/"))
     }
     if not all(
         isinstance(path, str) and "\0" not in path for path in (stated.get("path", ""), *chain(*splits.values()))
@@ -207,52 +191,3 @@ def listed_pictures(file: Path, home: Path, texts: Texts) -> Iterator[str]:
         if (line := line.strip().strip('"').replace("\\", "/")) and not line.startswith("#"):
             folder, _, name = line.rpartition("/")
             yield f"{folder_of(folder)}/{name}"
-
-
-def label_folders(folder: str) -> list[str]:
-    """Where the labels of a folder's pictures may be: its last "images" becomes "labels", or they lie beside them."""
-    parts = folder.split("/")
-    levels = [level for level, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]
-    swapped = [
-        "/".join([*parts[: levels[-1]], name, *parts[levels[-1] + 1 :]]) for name in ("labels", "Labels") if levels
-    ]
-    # As in imgs/ and annotations/, or pictures at the root and their labels in a folder there.
-    beside = [f"{folder}/labels"]
-    if PICTURE_FOLDER.fullmatch(parts[-1]):
-        beside += ["/".join([*parts[:-1], name]) for name in ("labels", "label", "annotations", "Annotations")]
-    return list(dict.fromkeys([*swapped, folder, *beside]))
-
-
-class LabelFiles:
-    """Finds label files by their pictures' paths, listing each folder once."""
-
-    def __init__(self) -> None:
-        self._folders: dict[str, dict[str, str]] = {}
-        self._folded: dict[str, dict[str, str]] = {}
-
-    def in_folder(self, folder: str) -> dict[str, str]:
-        """The label files for a folder of pictures, by their stems."""
-        if folder not in self._folders:
-            found = self._folders[folder] = {}
-            for place in reversed(label_folders(folder)):
-                for name in list_folder(place)[0] if os.path.isdir(place) else ():  # noqa: PTH112 (any text)
-                    if is_label_file(f"{place}/{name}"):
-                        found[picture_stem(name[:-4])] = f"{place}/{name}"
-            self._folded[folder] = {name_key(stem): file for stem, file in found.items()}
-        return self._folders[folder]
-
-    def of_pictures(self, pictures: Sequence[str]) -> list[str]:
-        """Each one's label file, or "". Another letter case will do, unless that file has a picture of its own."""
-        keys = [(picture.rpartition("/")[0], picture_stem(picture)) for picture in pictures]
-        exact = [self.in_folder(folder).get(stem, "") for folder, stem in keys]
-        taken = set(exact)
-        alike = (self._folded[folder].get(name_key(stem), "") for folder, stem in keys)
-        return [file or ("" if other in taken else other) for file, other in zip(exact, alike, strict=True)]
-
-
-def is_label_file(file: str) -> bool:
-    """test.txt is usually a list of pictures, but may be the labels of test.jpg."""
-    name = file.rpartition("/")[2].lower()
-    if name in CLASS_FILES or _NOT_LABELS.fullmatch(name):
-        return name.endswith(".txt") and bool(ROW.match(read_start(file, 256)))
-    return name.endswith(".txt")

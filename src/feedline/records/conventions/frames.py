@@ -12,15 +12,13 @@ from feedline.data.masks import Mask
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints, keypoints_field
 from feedline.errors import DataError
-from feedline.formats.box_formats import BOX_FORMATS, to_corners
+from feedline.formats.box_formats import to_corners
 from feedline.pixels.headers import Headers
 from feedline.pixels.orientation import turn_upright, upright_sizes, upright_to_stored
 from feedline.records.conventions import keys
 from feedline.records.conventions.picture_files import PictureFiles
 from feedline.records.features import Feature, Parsed
 from feedline.records.readers import Encoded, Masks, Reader
-
-TO_CORNERS = BOX_FORMATS
 
 
 @dataclass(frozen=True, eq=False)

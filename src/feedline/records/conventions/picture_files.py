@@ -1,6 +1,7 @@
 """Pictures that records name but do not hold, as in CVAT's export."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
