@@ -206,6 +206,20 @@ def test_a_remote_part_keeps_each_block_to_one_rank_and_is_announced():
     assert all((np.diff(own) != 1).sum() <= len(own) // 20 + 1 for own in runs)
 
 
+@pytest.mark.parametrize(("weights", "epoch_size"), [((1, 3.5), None), ((1, 1), None), ((0, 1), None), ((2, 3), 450)])
+def test_a_remote_dataset_is_balanced_alike_and_in_blocks_where_every_sample_comes(weights, epoch_size):
+    far, is_rare = Far(Rows(800)), np.arange(800) % 10 == 0
+    far.announced = []
+    data = fl.balance(far, weights=np.take(weights, is_rare.astype(int)), epoch_size=epoch_size)
+    loaders = [shuffling(data, 4, rank=rank, world_size=2) for rank in range(2)]
+    copies = [[list(loader.set_epoch(number) or loader.sampler) for loader in loaders] for number in range(2)]
+    rows = data._layout.rows(np.array(copies))
+    due = np.take(weights, is_rare.astype(int)) * rows.size / (720 * weights[0] + 80 * weights[1])
+    assert abs(np.bincount(rows.ravel(), minlength=800) - due).max() < 1
+    if weights[0] == 1:
+        assert (np.diff(np.unique(rows[0, 0][~is_rare[rows[0, 0]]])) > 2).sum() <= 20
+
+
 def test_a_bad_sample_is_named_and_can_be_skipped():
     data = fl.mix([Computed(6, lambda index: 1 // (index - 2)), [7]])
     with pytest.warns(fl.DataWarning, match="ZeroDivisionError"):

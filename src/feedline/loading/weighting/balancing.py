@@ -12,10 +12,11 @@ from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.dataset import Dataset
 from feedline.data.ragged import Ragged, owners
+from feedline.data.randomness import hash_key
 from feedline.errors import UsageError
 from feedline.loading.weighting.classes import classes_by
 from feedline.loading.weighting.datasets import check_indexed, checked_weights, weighted
-from feedline.loading.weighting.interleaving import scaled
+from feedline.loading.weighting.interleaving import Interleaving, scaled
 from feedline.loading.weighting.schedule import Schedule, shuffled
 
 
@@ -67,12 +68,12 @@ def balance(
         if by is not None or power != 1 or threshold is not None:
             raise UsageError("weights says how often each sample comes, so it takes no by, power or threshold")
         group_weights, groups = np.unique(checked_weights(weights, len(data), "sample"), return_inverse=True)
-        return weighted(data, Repeats(groups, group_weights), epoch_size)
+        return weighted(data, Repeats(data, groups, group_weights), epoch_size)
     if not isinstance(power, Real) or not 0 <= power <= 16:
         raise UsageError(f"power is a number from 0 up, most often 0.5 or 1, not {power!r}")
     if threshold is not None and (not isinstance(threshold, Real) or not 0 < threshold <= 1):
         raise UsageError(f"threshold is a share of the samples, above 0 and at most 1, not {threshold!r}")
-    return weighted(data, Repeats(*_by_rarest_class(classes_by(data, by), float(power), threshold)), epoch_size)
+    return weighted(data, Repeats(data, *_by_rarest_class(classes_by(data, by), float(power), threshold)), epoch_size)
 
 
 def _by_rarest_class(classes: Ragged, power: float, threshold: float | None) -> tuple[Indices, Floats]:
@@ -94,7 +95,7 @@ def _by_rarest_class(classes: Ragged, power: float, threshold: float | None) -> 
 class Repeats:
     """The samples keep their order, each with its copies beside it."""
 
-    def __init__(self, groups: Indices, weights: Floats) -> None:
+    def __init__(self, source: Any, groups: Indices, weights: Floats) -> None:
         sizes = np.bincount(groups)
         self.schedule = Schedule.covering(sizes, weights)
         self._members, self._group_starts = groups.argsort(kind="stable"), offsets_of(sizes)
@@ -107,16 +108,42 @@ class Repeats:
         repeats = self.schedule.repeats.astype(np.float32)
         digest = hashlib.blake2b(groups.astype(np.int64).tobytes() + repeats.tobytes(), digest_size=8)
         self.name = f"{len(groups)} samples with the weights {digest.hexdigest()}"
+        self._remote = source if isinstance(source, Dataset) and source._blocks is not None else None
+        if self._remote is not None:
+            self.name += f" ({self._remote._shuffle_name})"
 
     def rows(self, indices: Indices) -> Indices:
         return self._first_copies.searchsorted(indices, "right") - 1
 
     def order(self, schedule: Schedule, seed: int, epoch: int, global_batch_size: int) -> Callable[[Indices], Indices]:
+        if self._remote is not None and schedule.cycles.all():
+            rows_at = self._in_blocks(self._remote, schedule, seed, epoch, global_batch_size)
+        else:
+            rows_at = self._by_group(schedule, seed, epoch)
+        return lambda positions: self._first_copies[rows_at(positions)]
+
+    def _by_group(self, schedule: Schedule, seed: int, epoch: int) -> Callable[[Indices], Indices]:
         draws_at = schedule.epoch(seed, epoch)
 
-        def indices_at(positions: Indices) -> Indices:
+        def rows_at(positions: Indices) -> Indices:
             groups, keys, places = draws_at(positions)
-            members = self._members[self._group_starts[groups] + shuffled(places, schedule.sizes[groups], keys)]
-            return np.asarray(self._first_copies[members])
+            within = shuffled(places, schedule.sizes[groups], keys)
+            return np.asarray(self._members[self._group_starts[groups] + within])
 
-        return indices_at
+        return rows_at
+
+    def _in_blocks(
+        self, source: Dataset, schedule: Schedule, seed: int, epoch: int, global_batch_size: int
+    ) -> Callable[[Indices], Indices]:
+        """Every sample once in the source's own order, which keeps reads large, and the repeats spread among them."""
+        repeats = Schedule(schedule.sizes, np.maximum(schedule.repeats - 1, 0), schedule.length - len(source))
+        once = source._shuffled(hash_key(seed, epoch, "once"), global_batch_size)
+        repeats_at = self._by_group(repeats, seed, epoch)
+        both = Interleaving(np.array([len(source), repeats.length]), hash_key(seed, epoch, "both"), global_batch_size)
+
+        def rows_at(positions: Indices) -> Indices:
+            layers, rows = both.draws_at(positions)
+            rows[layers == 0], rows[layers == 1] = once[rows[layers == 0]], repeats_at(rows[layers == 1])
+            return rows
+
+        return rows_at
