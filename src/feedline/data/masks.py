@@ -78,31 +78,32 @@ class Mask:
             raise DataError(f"the mask's runs do not add up to its size, {width}x{height}")
         return cls._of(_Form.RUNS, runs.astype("<u4"), int(height), int(width))
 
-    @classmethod
-    def from_png(cls, encoded: bytes | memoryview, value: int | None = None) -> Self:
+    # Datasets hold these two, and cloudpickle would copy a classmethod by value, with all that it uses.
+    @staticmethod
+    def from_png(encoded: bytes | memoryview, value: int | None = None) -> "Mask":
         """A palette or grey PNG: all its values, or with `value` the object whose pixels hold that one."""
         encoded = bytes(encoded)
         if not encoded.startswith(_PNG_START) or len(encoded) < 26:
             raise DataError("the mask is not a PNG")
         width, height = struct.unpack_from(">II", encoded, len(_PNG_START))
-        return cls._of(_Form.PNG, encoded, height, width, -1 if value is None else value)
+        return Mask._of(_Form.PNG, encoded, height, width, -1 if value is None else value)
 
-    @classmethod
-    def from_bytes(cls, stored: bytes | memoryview) -> Self:
+    @staticmethod
+    def from_bytes(stored: bytes | memoryview) -> "Mask":
         """The inverse of `to_bytes`."""
         stored = bytes(stored)
         form, height, width, number = _HEADER.unpack_from(stored) if len(stored) >= _HEADER.size else (0, 0, 0, 0)
         body = stored[_HEADER.size :]
         if form == _Form.PNG:
-            return cls.from_png(body, None if number < 0 else number)
+            return Mask.from_png(body, None if number < 0 else number)
         if form == _Form.RUNS and len(body) % 4 == 0:
-            return cls.from_runs(np.frombuffer(body, "<u4"), height, width)
+            return Mask.from_runs(np.frombuffer(body, "<u4"), height, width)
         if form == _Form.POLYGONS and 0 <= 4 * number <= len(body):
             ends = offsets_of(np.frombuffer(body, "<u4", number)).tolist()
             if len(body) == 4 * number + 8 * ends[-1]:
                 points = np.frombuffer(body, "<f4", offset=4 * number).reshape(-1, 2)
                 _check_points(points)
-                return cls._of_points([points[ends[i] : ends[i + 1]] for i in range(number)], height, width)
+                return Mask._of_points([points[ends[i] : ends[i + 1]] for i in range(number)], height, width)
         raise DataError("the bytes are not a stored mask")
 
     def to_bytes(self) -> bytes:
