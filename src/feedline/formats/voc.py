@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ def read(files: list[str], request: Request) -> Annotations:
     ordinary = read_ordinary(files := list(chain(*groups.values())))
     rows: list[int | None] = []
     datasets: dict[Path, dict[str, int | None]] = {}
+    has_lists = cache(lambda folder: child(folder, "ImageSets") is not None)
     for folder, group in groups.items():
         split, first = request.tree.split_of(folder), len(rows)
         for image_id, entry in enumerate(ordinary.entries[first : first + len(group)], first):
@@ -54,7 +56,7 @@ def read(files: list[str], request: Request) -> Annotations:
                 if entry
                 else _add_file(files[image_id], image_id, split, collector, request)
             )
-        if home := _home_of(Path(folder), request.tree):
+        if home := _home_of(Path(folder), request.tree, has_lists):
             inner = _below_annotations(folder, home)
             datasets.setdefault(home, {}).update(
                 zip((inner + id_of(file) for file in group), rows[first:], strict=True)
@@ -124,14 +126,14 @@ def _read_corners(cells: list[Any], size: tuple[int, int] | None) -> list[float]
     return box
 
 
-def _home_of(folder: Path, tree: Tree) -> Path | None:
+def _home_of(folder: Path, tree: Tree, has_lists: Callable[[Path], bool]) -> Path | None:
     """The folder that holds these annotations' ImageSets."""
     if not tree.is_folders:
         return None
     if any(other.name.lower() == "imagesets" for other in tree.subfolders(folder)):
         return folder
     nested = folder.parent.name.lower() == "annotations"
-    return next((home for home in folder.parents[: 1 + nested] if child(home, "ImageSets")), None)
+    return next(filter(has_lists, folder.parents[: 1 + nested]), None)
 
 
 def refuse_several(homes: list[Path], tree: Tree) -> None:

@@ -1,5 +1,6 @@
 """The dataset that text files become."""
 
+import threading
 import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from feedline.formats.text.values import TEXT
 
 _SMALL = 64 << 10
 _ROWS = ("_columns", "_places")
+_READING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +88,13 @@ class TextTable(Table):
     def __getattr__(self, name: str) -> Any:
         if name not in _ROWS or self._source is None:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        again = self._source.read_again()
-        if (again.schema, len(again)) != (self.schema, len(self)):
-            files = listed(self._source.checksums, 2)
-            raise DataError(f"{files}: the splits beside it have changed since it was opened; open the dataset again")
-        self._columns, self._places = again._columns, again._places
+        with _READING:
+            if name not in vars(self):
+                again = self._source.read_again()
+                if (again.schema, len(again)) != (self.schema, len(self)):
+                    files = listed(self._source.checksums, 2)
+                    raise DataError(f"{files}: the splits beside it have changed since it was opened; open it again")
+                self._columns, self._places = again._columns, again._places
         return vars(self)[name]
 
     def _where(self, index: int) -> str:
