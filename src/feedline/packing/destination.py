@@ -7,27 +7,34 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from typing import Any
 
 from feedline.errors import DataError, DestinationExistsError, UsageError, listed
+from feedline.packing.bucket import Bucket
 from feedline.packing.disk import Disk
 from feedline.packing.volume import Volume
 from feedline.records.manifest import Home, Manifest, is_plain_name, read_manifest, write_manifest
+from feedline.stores import Location, Place, place_of
 
 
 def home_of(dest: str | os.PathLike[str]) -> Home:
-    if "://" in os.fspath(dest):
-        raise UsageError(f"{dest}: a pack is written to a local folder; upload it from there")
-    path = Path(dest).expanduser().absolute()
+    place = place_of(dest)
+    if isinstance(place, Location) and not place.can_list:
+        raise UsageError(f"{place}: a web server cannot be written to; pack to a folder or an object store")
+    path = place if isinstance(place, Location) else place.absolute()
     is_file = path.name.endswith((".tfrecord", ".tfrecord.gz")) and not path.is_dir()
     return Home(path.parent, path.name) if is_file else Home(path)
+
+
+def volume_of(place: Place) -> Volume[Any]:
+    return Bucket() if isinstance(place, Location) else Disk()
 
 
 @dataclass(frozen=True)
 class Staged:
     """A pack in a folder of the staging area. Its shards are only numbered: their names depend on how many they are."""
 
-    folder: Path
+    folder: Place
     manifest: Manifest
     names: Sequence[str]
 
@@ -47,13 +54,13 @@ class _Marker:
 @dataclass(frozen=True)
 class Destination:
     home: Home
-    volume: Volume
+    volume: Volume[Any]
     old_files: Sequence[str]
     """Those of an earlier pack here, which may be removed."""
     replaces: bool
     """Whether that pack is whole, and so must not be lost."""
 
-    def new_folder(self) -> Path:
+    def new_folder(self) -> Place:
         self.volume.make_folder(folder := _staging(self.home) / uuid.uuid4().hex[:16])
         return folder
 
@@ -82,7 +89,7 @@ class Destination:
 @contextmanager
 def claim(home: Home, overwrite: bool) -> Iterator[Destination]:
     """An earlier pack stays whole and readable until the new one is."""
-    volume = Disk()
+    volume = volume_of(home.folder)
     try:
         with volume.locked(home, _hidden(home, "lock")):
             _tidy(volume, home)
@@ -101,15 +108,15 @@ def claim(home: Home, overwrite: bool) -> Iterator[Destination]:
         raise
 
 
-def _hidden(home: Home, name: str) -> Path:
+def _hidden(home: Home, name: str) -> Place:
     return home.folder / f".{home.beside(f'feedline.{name}').name}"
 
 
-def _staging(home: Home) -> Path:
+def _staging(home: Home) -> Place:
     return _hidden(home, "staging")
 
 
-def _tidy(volume: Volume, home: Home) -> None:
+def _tidy(volume: Volume[Any], home: Home) -> None:
     """Removes all that a stopped writer left, but for what readers or the next writer need."""
     marker = _read_marker(volume, home)
     if marker and marker.whole:
@@ -121,7 +128,7 @@ def _tidy(volume: Volume, home: Home) -> None:
         volume.remove([home.marker])
 
 
-def _destination(volume: Volume, home: Home, overwrite: bool) -> Destination:
+def _destination(volume: Volume[Any], home: Home, overwrite: bool) -> Destination:
     marker = _read_marker(volume, home)
     if marker and not marker.whole:
         return Destination(home, volume, marker.files, replaces=False)
@@ -147,17 +154,17 @@ def _destination(volume: Volume, home: Home, overwrite: bool) -> Destination:
     return Destination(home, volume, files, replaces=is_pack or bool(files))
 
 
-def _write_manifest(volume: Volume, home: Home, manifest: Manifest) -> None:
+def _write_manifest(volume: Volume[Any], home: Home, manifest: Manifest) -> None:
     with volume.writing(home.manifest) as path:
         write_manifest(path, manifest)
 
 
-def _write_marker(volume: Volume, home: Home, marker: _Marker) -> None:
+def _write_marker(volume: Volume[Any], home: Home, marker: _Marker) -> None:
     with volume.writing(home.marker, durable=bool(marker.files)) as path:
         path.write_text(json.dumps(asdict(marker)))
 
 
-def _read_marker(volume: Volume, home: Home) -> _Marker | None:
+def _read_marker(volume: Volume[Any], home: Home) -> _Marker | None:
     if (text := volume.read(home.marker)) is None:
         return None
     try:

@@ -16,10 +16,10 @@ from feedline.records.manifest import Home
 class Disk:
     @contextmanager
     def locked(self, home: Home, lock: Path) -> Iterator[None]:
-        created = [folder for folder in (home.folder, *home.folder.parents) if not folder.exists()]
+        created = [folder for folder in lock.parents if not folder.exists()]
         try:
             try:
-                home.folder.mkdir(parents=True, exist_ok=True)
+                lock.parent.mkdir(parents=True, exist_ok=True)
             except (FileExistsError, NotADirectoryError):
                 raise DestinationExistsError(
                     f"{home.folder}: a file is in the way of this folder; pack elsewhere"

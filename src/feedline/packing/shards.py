@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from feedline.packing.workers import Workers
 from feedline.records.dataset import join_spans
 from feedline.records.index import SIZE_COLUMN, SUFFIX, write_index
 from feedline.records.manifest import Manifest, ShardEntry
+from feedline.stores import Place
 
 # With more groups than this, the splits overlap in so many ways that shards of their own would help nobody.
 _MOST_OPEN_SHARDS = 64
 
 
 class _Shard:
-    def __init__(self, path: Path, output: Output, number: int, family: int) -> None:
+    def __init__(self, path: Place, output: Output, number: int, family: int) -> None:
         self.path, self.output, self.number, self.family = path, output, number, family
         self.size = self.count = self._index_checksum = 0
         self._columns: dict[str, bytearray] = defaultdict(bytearray, {SIZE_COLUMN: bytearray()})
@@ -36,7 +37,7 @@ class _Shard:
         for name, values in records.columns.items():
             self._columns[name] += values[start:stop].tobytes()
 
-    def finish(self, volume: Volume) -> None:
+    def finish(self, volume: Volume[Any]) -> None:
         self.output.finish()
         columns = {name: np.frombuffer(data, np.uint32) for name, data in self._columns.items()}
         whole = {name: values for name, values in columns.items() if len(values) == self.count}

@@ -18,6 +18,7 @@ from feedline.packing.settling import exact_batch, schema_of
 _BYTES_PER_TASK = 4 << 20
 _MOST_SAMPLES_PER_TASK = 4096
 _MOST_DICTS_PER_TASK = 512
+_TASKS_FETCHED_AHEAD = 8
 _SAMPLES_OF_UNKNOWN_SIZE = 32
 _USUAL_PICTURE_BYTES = 128 << 10
 
@@ -31,16 +32,21 @@ class Task:
     """Takes rows of `positions`."""
 
 
-def samples_per_task(data: Dataset) -> int:
+def task_starts(data: Dataset) -> range:
     size = data._bytes_per_sample
-    return int(min(max(_BYTES_PER_TASK / size, 1), _MOST_SAMPLES_PER_TASK)) if size else _SAMPLES_OF_UNKNOWN_SIZE
+    step = int(min(max(_BYTES_PER_TASK / size, 1), _MOST_SAMPLES_PER_TASK)) if size else _SAMPLES_OF_UNKNOWN_SIZE
+    return range(0, len(data), step)
 
 
 def dataset_tasks(data: Dataset, starts: range | None = None) -> Iterator[Task]:
-    """`starts` is a slice of the positions at which tasks start, if only some are wanted."""
-    starts = starts or range(0, len(data), samples_per_task(data))
+    """One for each of `starts`, or enough for all samples."""
+    starts = task_starts(data) if starts is None else starts
+    expected, end = starts.start, min(starts.stop, len(data))
     for start in starts:
-        yield _read_task(data, np.arange(start, min(start + starts.step, len(data))))
+        if data._blocks is not None and expected < (horizon := min(start + _TASKS_FETCHED_AHEAD * starts.step, end)):
+            data._expect(np.arange(expected, horizon))
+            expected = horizon
+        yield _read_task(data, np.arange(start, min(start + starts.step, end)))
 
 
 def _read_task(data: Dataset, positions: Indices) -> Task:

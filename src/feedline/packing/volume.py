@@ -3,37 +3,40 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from feedline.packing.outputs import Output
 from feedline.records.manifest import Home
+from feedline.stores import Location
+
+P = TypeVar("P", Path, Location)
 
 
-class Volume(Protocol):
-    def locked(self, home: Home, lock: Path) -> AbstractContextManager[None]:
+class Volume(Protocol[P]):
+    def locked(self, home: Home, lock: P) -> AbstractContextManager[None]:
         """Refuses a second writer. A killed writer's lock does not outlast it."""
 
-    def names(self, folder: Path) -> list[str]:
+    def names(self, folder: P) -> list[str]:
         """Of all that is directly in it."""
 
-    def read(self, path: Path) -> bytes | None:
+    def read(self, path: P) -> bytes | None:
         """None if there is no such file."""
 
-    def make_folder(self, folder: Path) -> None: ...
+    def make_folder(self, folder: P) -> None: ...
 
-    def create(self, path: Path) -> Output: ...
+    def create(self, path: P) -> Output: ...
 
-    def writing(self, path: Path, *, durable: bool = True) -> AbstractContextManager[Path]:
+    def writing(self, path: P, *, durable: bool = True) -> AbstractContextManager[Path]:
         """A local path to write a small file to, which then takes the place of `path` in one step."""
 
-    def make_durable(self, paths: Sequence[Path]) -> None:
+    def make_durable(self, paths: Sequence[P]) -> None:
         """Returns once these files and folders would survive a power loss."""
 
-    def install(self, sources: Mapping[Path, Path], *, keep: bool) -> None:
+    def install(self, sources: Mapping[P, P], *, keep: bool) -> None:
         """Gives each path the content of its source, which has to stay only if `keep`."""
 
-    def remove(self, paths: Sequence[Path]) -> None:
+    def remove(self, paths: Sequence[P]) -> None:
         """Files, which need not exist."""
 
-    def remove_folder(self, folder: Path) -> None:
+    def remove_folder(self, folder: P) -> None:
         """With all that is in it. It need not exist."""

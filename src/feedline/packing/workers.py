@@ -4,21 +4,21 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from feedline.data.dataset import Dataset
 from feedline.packing.encoding import Encoder, Outcome
 from feedline.packing.outputs import GzipOutput, Output
 from feedline.packing.sources import Task, dataset_tasks
 from feedline.packing.volume import Volume
+from feedline.stores import Place
 
 
 class Workers(Protocol):
     def encode(self, data: Dataset, encoder: Encoder) -> Iterator[Outcome]:
         """In order."""
 
-    def create(self, volume: Volume, path: Path, compression: str | None) -> Output: ...
+    def create(self, volume: Volume[Any], path: Place, compression: str | None) -> Output: ...
 
 
 @dataclass(frozen=True)
@@ -39,5 +39,5 @@ class Threads:
                 return
             yield waiting.popleft().result()
 
-    def create(self, volume: Volume, path: Path, compression: str | None) -> Output:
+    def create(self, volume: Volume[Any], path: Place, compression: str | None) -> Output:
         return GzipOutput(volume.create(path), self.pool) if compression else volume.create(path)

@@ -1,0 +1,139 @@
+"""An object store, as a pack's Volume. Nothing can be renamed there, so the server copies the shards into place."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from feedline.errors import MissingFileError
+from feedline.packing.lease import Lease
+from feedline.packing.outputs import FileOutput
+from feedline.records.manifest import Home
+from feedline.stores import Location, StoreError
+
+_UPLOADS_AT_ONCE = 2
+_REQUESTS_AT_ONCE = 16
+_LARGEST_COPY = 5 << 30
+
+
+class Bucket:
+    def __init__(self) -> None:
+        self._uploader = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "feedline-upload")
+        self._uploads: deque[Future[None]] = deque()
+        self._lease: Lease
+
+    @contextmanager
+    def locked(self, home: Home, lock: Location) -> Iterator[None]:
+        self._lease = Lease(lock, home.path)
+        with self._lease.held(), self._uploader:
+            yield
+
+    def names(self, folder: Location) -> list[str]:
+        files, folders = folder.list()
+        return sorted({*(entry.location.name for entry in files), *folders})
+
+    def read(self, path: Location) -> bytes | None:
+        try:
+            return path.read_bytes()
+        except MissingFileError:
+            return None
+
+    def make_folder(self, folder: Location) -> None:
+        """A folder is only the start of some keys."""
+
+    def create(self, path: Location) -> "_Upload":
+        return _Upload(lambda scratch: self._start_upload(scratch, path))
+
+    @contextmanager
+    def writing(self, path: Location, *, durable: bool = True) -> Iterator[Path]:
+        with _scratch() as (_, scratch):
+            yield scratch
+            (self._lease.renew if durable else self._lease.check)()
+            path.upload(scratch)
+
+    def make_durable(self, paths: Sequence[Location]) -> None:
+        """What a store has accepted is."""
+
+    def install(self, sources: Mapping[Location, Location], *, keep: bool) -> None:
+        self._for_each(lambda path: _copy(sources[path], path), sources)
+
+    def remove(self, paths: Sequence[Location]) -> None:
+        self._for_each(Location.delete, paths)
+
+    def remove_folder(self, folder: Location) -> None:
+        self.remove([entry.location for entry in folder.walk()])
+
+    def _start_upload(self, scratch: Path, path: Location) -> Future[None]:
+        # Waiting here bounds the shards that lie on the local disk.
+        while len(self._uploads) >= _UPLOADS_AT_ONCE:
+            self._uploads.popleft().result()
+        self._uploads.append(self._uploader.submit(path.upload, scratch))
+        return self._uploads[-1]
+
+    def _for_each(self, change: Callable[[Location], Any], paths: Iterable[Location]) -> None:
+        def checked(path: Location) -> None:
+            self._lease.check()
+            change(path)
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "feedline-store") as pool:
+            list(pool.map(checked, paths))
+
+
+class _Upload:
+    """A shard is gathered on the local disk, from where a failed upload can start again."""
+
+    def __init__(self, start_upload: Callable[[Path], Future[None]]) -> None:
+        self._start_upload, self._held = start_upload, ExitStack()
+        file, self._path = self._held.enter_context(_scratch())
+        self._output = FileOutput(file, Path(tempfile.gettempdir()))
+        self._upload: Future[None] | None = None
+
+    def write(self, pieces: Sequence[bytes | memoryview]) -> None:
+        self._output.write(pieces)
+
+    def finish(self) -> None:
+        self._output.flush()
+        self._upload = self._start_upload(self._path)
+        self._upload.add_done_callback(lambda _: self._held.close())
+
+    def wait(self) -> int:
+        assert self._upload is not None
+        self._upload.result()
+        return self._output.wait()
+
+    def close(self) -> None:
+        if self._upload is None:
+            self._held.close()
+        else:
+            wait([self._upload])
+
+
+@contextmanager
+def _scratch() -> Iterator[tuple[BinaryIO, Path]]:
+    """A temporary file. Where the system can name one that is already deleted, a kill leaves nothing behind."""
+    descriptor, name = tempfile.mkstemp(prefix="feedline-")
+    path, by_descriptor = Path(name), Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+    with os.fdopen(descriptor, "wb", buffering=0) as file:
+        if by_descriptor.exists() and by_descriptor.samefile(path):
+            path.unlink()
+            yield file, by_descriptor
+            return
+        try:
+            yield file, path
+        finally:
+            path.unlink()
+
+
+def _copy(source: Location, target: Location) -> None:
+    try:
+        source.copy_to(target)
+    except StoreError:
+        if source.stat().size <= _LARGEST_COPY:
+            raise
+        with _scratch() as (_, path):
+            source.download(path)
+            target.upload(path)
