@@ -4,8 +4,7 @@
 #include "bindings/common.h"
 #include "fault.h"
 #include "files/file.h"
-#include "records/framing.h"
-#include "records/wire.h"
+#include "files/frames.h"
 
 namespace feedline {
 namespace {
@@ -34,19 +33,12 @@ nb::list read_whole(nb::sequence paths, const std::vector<int64_t>& sizes, nb::h
   return contents;
 }
 
-nb::object sound_frames(nb::handle memory, bool thorough) {
+nb::object sound_frames_in(nb::handle memory, bool thorough) {
   const Buffer buffer(memory);
   std::vector<uint32_t> sizes;
   {
     nb::gil_scoped_release released;
-    for (size_t start = 0; buffer.size() - start >= kFramingBytes; start += sizes.back()) {
-      const uint8_t* frame = buffer.data() + start;
-      const uint64_t length = load<uint64_t>(frame),
-                     left = std::min<size_t>(buffer.size() - start, UINT32_MAX);
-      if (!is_header(frame) || length > left - kFramingBytes) break;
-      if (thorough && frame_fault({frame, length + kFramingBytes}) != nullptr) break;
-      sizes.push_back(length + kFramingBytes);
-    }
+    sizes = sound_frames(buffer.bytes(), thorough);
   }
   return to_numpy(std::move(sizes));
 }
@@ -55,7 +47,7 @@ nb::object sound_frames(nb::handle memory, bool thorough) {
 
 void bind_files(nb::module_ module) {
   module.def("read_whole", &read_whole);
-  module.def("sound_frames", &sound_frames);
+  module.def("sound_frames", &sound_frames_in);
 }
 
 }  // namespace feedline

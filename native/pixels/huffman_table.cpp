@@ -17,7 +17,8 @@ void HuffmanTable::build(const uint8_t* counts, const uint8_t* values, bool is_d
       const uint32_t low = (length + magnitude_bits) | advance << 6, positive = -(code << magnitude_bits);
       // A magnitude that starts with 0 stands for the negative of its complement.
       const uint32_t negative = positive - ((1 << magnitude_bits) - 1);
-      codes_[count] = {code, length, magnitude_bits, {Symbol{low | negative << 16}, Symbol{low | positive << 16}}};
+      codes_[count] = {
+          code, length, magnitude_bits, {Symbol{low | negative << 16}, Symbol{low | positive << 16}}};
     }
   }
 

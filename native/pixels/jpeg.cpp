@@ -31,9 +31,9 @@ struct EntropyDecoder {
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
 };
 
-// Whether EntropyDecoder, and the order in which it is asked for units, were checked against this library. With
-// any other, libjpeg decodes scans itself. The one that is loaded may be newer than its headers were, and
-// tells nothing but the year of its copyright.
+// Whether EntropyDecoder, and the order in which it is asked for units, were checked against this library.
+// With any other, libjpeg decodes scans itself. The one that is loaded may be newer than its headers were,
+// and tells nothing but the year of its copyright.
 bool is_known_library() {
   constexpr int kSeries = LIBJPEG_TURBO_VERSION_NUMBER / 1000, kLatestYear = 2026;
   if (kSeries != 2000 && kSeries != 2001 && (kSeries < 3000 || kSeries > 3002)) return false;

@@ -14,6 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from feedline.stores import in_parallel
+
 KEY, SECRET = "testing-key-id", "testing-secret-0123456789"
 READER_KEY = "reading-key-id"
 BUCKET = "data"
@@ -44,6 +46,11 @@ def boto_client(endpoint):
     config = Config(signature_version="s3v4", retries={"max_attempts": 0}, connect_timeout=1)
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
     return boto3.client("s3", "us-east-1", endpoint_url=endpoint, config=config, **keys)
+
+
+def upload(folder, location):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    in_parallel(lambda path: (location / path.relative_to(folder).as_posix()).upload(path), files, 4)
 
 
 def free_ports(count):

@@ -12,6 +12,7 @@ from feedline.formats.json_files import read_json
 from feedline.formats.parsing import Malformed, parse_xml
 from feedline.formats.text_files import read_start, read_text
 from feedline.formats.tree import PICTURE_FOLDER, Tree, child, picture_stem
+from feedline.formats.unread import way_out
 
 Reading: TypeAlias = tuple[Format, list[str]]
 
@@ -53,7 +54,7 @@ def folder_reading(tree: Tree, findings: Findings) -> Reading | None:
     elif len(classes) < 2 and unread:
         if len(pictures) <= _MOST_ILLUSTRATIONS and not tree.files(".json", ".xml") and not _annotate(unread, pictures):
             return None
-        doubt = f"{_named(unread, tree)} is in no known annotation format"
+        doubt = f"{_named(unread, tree)} is in no known annotation format{way_out(unread)}"
     else:
         if _annotate(unread, pictures):
             message = (

@@ -42,8 +42,9 @@ class Shard:
             entry = path.stat()
             shard = cls(path, entry.size, entry.modified_ns, False, remote=entry)
             shard = replace(shard, remote_name=cache_name(entry.identity()))
-            if compressed is None and shard.cached_index_path().exists():
-                return shard
+            for guess in (shard, replace(shard, compressed=True)) if compressed is None else ():
+                if guess.cached_index_path().exists():
+                    return guess
         else:
             try:
                 status = path.stat()

@@ -129,6 +129,8 @@ def _spread_runs(table: Table, most: int) -> Indices:
 
 def _describe(table: Table, positions: Indices) -> dict[str, Any]:
     native = _native.records.Survey()
+    if damage := table.damage():
+        positions = positions[~np.isin(positions, list(damage))]
     for part in table.in_reads(positions):
         table.survey(part, native)
     return native.describe()

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Mapping
 from datetime import timedelta
@@ -17,7 +18,7 @@ _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_", "FEEDLINE_STORE_")
 _PART_BYTES, _MOST_PARTS, _PARTS_AT_ONCE = 8 << 20, 10_000, 8
 
 _connecting = threading.Lock()
-_first_user: int | None = None
+_has_begun = _is_forked = False
 
 
 class Meta(NamedTuple):
@@ -30,13 +31,21 @@ class Meta(NamedTuple):
 
 def is_usable() -> bool:
     """obstore's threads start once and do not survive a fork, so in a child it would wait for ever."""
-    return _first_user in (None, os.getpid())
+    return not _is_forked
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = _has_begun or "obstore" in sys.modules
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 def perform(base: str, operation: str, arguments: tuple[Any, ...]) -> Any:
     """The operation's result, or a Failure. `base` is the bucket's URL, with any secrets."""
-    global _first_user
-    _first_user = os.getpid()
+    global _has_begun
+    _has_begun = True
     settings = tuple((name, os.environ.get(name)) for name in os.environ if name.startswith(_SETTINGS))
     try:
         with _connecting:

@@ -73,6 +73,8 @@ def failure_of(error: Exception) -> Failure:
     stated, code = _STATUS.search(text), _SERVER_CODE.search(text)
     if status := int(stated[1]) if stated else _STATUS_OF_TYPE.get(type(error).__name__, 0):
         return Failure(status, code[1] if code else "")
+    if type(error).__name__ == "NotSupportedError" and "range" in text.lower():
+        return Failure(cause="no ranges")
     if isinstance(error, ImportError):
         return Failure(cause="no client")
     if isinstance(error, OSError) and error.strerror:
