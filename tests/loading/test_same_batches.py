@@ -12,7 +12,7 @@ import torch
 import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.transforms.base import Transform
-from support.listed_data import encoded, sample
+from support.listed_data import ListedData, encoded, sample
 from support.loading import Computed, Rows, draws, many_workers, plain
 
 pytestmark = many_workers
@@ -136,3 +136,15 @@ def test_pictures_need_no_collate():
     (images, labels), *_ = fl.DataLoader([(fl.Image(encoded(51)), 3)] * 2, 2)
     assert [image.shape for image in images] == [(3, 48, 64)] * 2 and labels.tolist() == [3, 3]
     assert images[0].max() == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("batch_size", [3, 8])
+def test_pictures_read_for_many_batches_at_once_give_the_same_batches(batch_size):
+    class Sized(ListedData):
+        _bytes_per_sample = 1000
+
+    data = Sized([sample([(1, 1, 5 + n % 9, 9)] * (n % 3), picture=encoded(n, (16, 12))) for n in range(100)])
+    collate = C.Detection(transforms=[T.Mosaic(16), T.RandomHorizontalFlip()])
+    threaded = plain(list(fl.DataLoader(data, batch_size, True, collate_fn=collate, seed=0, num_workers=2)))
+    assert max(count for count, _ in data.reads) == 64 // batch_size * batch_size
+    assert threaded == plain(list(fl.DataLoader(data, batch_size, True, collate_fn=collate, seed=0, num_workers=0)))

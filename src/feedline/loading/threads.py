@@ -10,11 +10,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from feedline import cores, timing
 from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
+from feedline.loading.work import Work
 
 Outcomes: TypeAlias = Generator[Outcome, None, None]
 """Closing it, or an error in it, ends its workers."""
@@ -34,9 +36,16 @@ class _Task(NamedTuple):
     future: Future[Any]
 
 
+class _Planned(NamedTuple):
+    tickets: list[Ticket]
+    results: Iterator[Any]
+    """Each is computed as it is taken."""
+    is_short: bool
+
+
 def on_threads(job: Job, tickets: Iterator[Ticket], pace: Pace) -> Outcomes:
     timing.note(workers=pace.workers, worker_type="thread")
-    with closing(_Pipeline(job, _grouped(tickets, job.work.samples_per_task), pace)) as pipeline:
+    with closing(_Pipeline(job, _reads(tickets, job.work), pace)) as pipeline:
         while (task := pipeline.take()) is not None:
             rendered = task.future.result()
             for ticket in task.tickets:
@@ -76,13 +85,18 @@ def _finished(job: Job, ticket: Ticket, rendered: Any) -> Outcome:
         return job.after_failure(ticket, error)
 
 
-def _grouped(tickets: Iterator[Ticket], samples_per_task: int) -> Iterator[list[Ticket]]:
+def _reads(tickets: Iterator[Ticket], work: Work) -> Iterator[list[Ticket]]:
+    """The first is small, so that the first batch comes soon."""
+    return chain(islice(_grouped(tickets, work.samples_per_task), 1), _grouped(tickets, work.samples_per_read))
+
+
+def _grouped(tickets: Iterator[Ticket], most_samples: int) -> Iterator[list[Ticket]]:
     group, samples = [], 0
     for ticket in tickets:
         size = len(ticket.keys) or 1
         group.append(ticket)
         samples += size
-        if samples + size > samples_per_task:
+        if samples + size > most_samples:
             yield group
             group, samples = [], 0
     if group:
@@ -110,6 +124,7 @@ class _Pipeline:
         self._readers = _pool(pace.workers, "read")
         self._renderers = _pool(pace.workers, "render")
         self._reading: list[_Task] = []
+        self._planned: deque[_Planned] = deque()
         self._rendering: list[_Task] = []
         self._is_stuck = False
         self._is_awaited = self._has_delivered = self._has_all_tickets = False
@@ -137,6 +152,7 @@ class _Pipeline:
     def close(self) -> None:
         _shut_down([self._readers, self._renderers], can_wait=not self._is_stuck)
         self._reading.clear()
+        self._planned.clear()
         self._rendering.clear()
         self._latest_render = None
 
@@ -155,32 +171,41 @@ class _Pipeline:
         return None
 
     def _advance(self) -> None:
-        while self._has_room() and (task := self._pop_done(self._reading)) is not None:
-            self._rendering.append(_Task(task.tickets, self._start_render(*task)))
+        while self._has_room():
+            if not self._planned:
+                if (read := self._pop_done(self._reading)) is None:
+                    break
+                self._planned.extend(self._plan(*read))
+            planned = self._planned.popleft()
+            self._rendering.append(_Task(planned.tickets, self._start(planned)))
         # One read more than can render, so that a freed place is filled without waiting for the disk.
         while len(self._reading) + len(self._rendering) <= self._depth and not self._has_all_tickets:
             if group := next(self._groups, []):
                 self._reading.append(_Task(group, self._readers.submit(self._job.work.read, group)))
             self._has_all_tickets = not group
 
-    def _start_render(self, group: list[Ticket], read: Future[Any]) -> Future[Any]:
+    def _plan(self, group: list[Ticket], read: Future[Any]) -> list[_Planned]:
+        job, is_short = self._job, False
+        compute: Callable[[Ticket, Any], Any]
         try:
-            items = self._job.work.plan(group, read.result())
+            items = job.work.plan(group, read.result())
+            is_short, compute = job.work.render_is_short(group, read.result()), self._render
         except Exception as error:
-            if len(group) == 1:
-                return self._submit(map(self._job.after_failure, group, [error]))
-            # One at a time, so that the batches beside the bad one still arrive.
-            return self._submit(map(self._job.outcome, group))
-        rendered = map(self._render, group, items)
-        if not self._job.work.render_is_short(group, read.result()):
-            return self._submit(rendered)
-        in_place: Future[Any] = Future()
-        in_place.set_result(rendered)
-        return in_place
+            # Several are tried one at a time, so that the batches beside the bad one still arrive.
+            items, compute = [error] * len(group), job.after_failure if len(group) == 1 else self._try_again
+        tasks, start = [], 0
+        for tickets in _grouped(iter(group), job.work.samples_per_task):
+            tasks.append(_Planned(tickets, map(compute, tickets, items[start : start + len(tickets)]), is_short))
+            start += len(tickets)
+        return tasks
 
-    def _submit(self, results: Iterator[Any]) -> Future[Any]:
-        self._latest_render = results
-        return self._renderers.submit(self._compute, results)
+    def _start(self, planned: _Planned) -> Future[Any]:
+        if planned.is_short:
+            in_place: Future[Any] = Future()
+            in_place.set_result(planned.results)
+            return in_place
+        self._latest_render = planned.results
+        return self._renderers.submit(self._compute, planned.results)
 
     def _compute(self, results: Iterator[Any]) -> Iterator[Any]:
         """Computes them all now, and lets go of each as it is taken."""
@@ -195,3 +220,6 @@ class _Pipeline:
             return self._job.work.render(item)
         except Exception as error:
             return self._job.after_failure(ticket, error)
+
+    def _try_again(self, ticket: Ticket, error: Exception) -> Outcome:
+        return self._job.outcome(ticket)

@@ -26,6 +26,10 @@ from feedline.loading.order import Ticket
 _SAMPLES_PER_TASK = 2048
 _PICTURES_PER_TASK = 8
 _BYTES_PER_TASK = 1 << 20
+# Rendering sweeps the processor's caches, after which Python is several times slower. So pictures are read and planned
+# for several tasks in one go, which costs little memory.
+_PICTURES_PER_READ = 64
+_BYTES_PER_READ = 10 << 20
 # Padding or stacking a batch of so few numbers is mostly Python, which another thread would only slow.
 _BYTES_RENDERED_IN_PLACE = 256 << 10
 
@@ -48,7 +52,7 @@ class Finished(NamedTuple):
 class Work(ABC):
     """`read` and `render` run on threads; `plan` and `finish` are short, and run on the thread that iterates."""
 
-    samples_per_task = 1
+    samples_per_task = samples_per_read = 1
     can_share_render = False
     """Whether nearly all of `render` is work that `cores.share_out` spreads over threads."""
     stages: StagedCollate[Any, Any]
@@ -100,11 +104,14 @@ class ColumnWork(Work):
     def __init__(self, data: Dataset, collate: StagedCollate[Any, Any]) -> None:
         self._data, self.stages, self._population = data, collate, len(data)
         self._fields = fields = collate._fields(data.schema)
-        self._plan_is_short = collate._plan_is_short
         has_pictures = any(data.schema[name].dtype == "image" for name in fields or data.schema)
-        self.can_share_render = has_pictures and self._plan_is_short
-        most = _PICTURES_PER_TASK if has_pictures else _SAMPLES_PER_TASK
-        self.samples_per_task = min(most, int(_BYTES_PER_TASK / max(data._bytes_per_sample or 1, 1)))
+        self._runs_user_code = collate._runs_user_code
+        self.can_share_render = has_pictures and not self._runs_user_code
+        most, size = _PICTURES_PER_TASK if has_pictures else _SAMPLES_PER_TASK, max(data._bytes_per_sample or 1, 1)
+        self.samples_per_task = self.samples_per_read = min(most, int(_BYTES_PER_TASK / size))
+        # Of a size that is not known, so many pictures might be too many.
+        if self.can_share_render and data._bytes_per_sample and not data._runs_user_code:
+            self.samples_per_read = min(_PICTURES_PER_READ, int(_BYTES_PER_READ / size))
 
     def prepare(self, ticket: Ticket) -> Planned:
         return self._plan(ticket, self._read(self._indices(ticket)))
@@ -117,18 +124,24 @@ class ColumnWork(Work):
         if (cutter := self._cutter(tickets, read)) is not None:
             return [partial(_cut, cutter, start, stop) for start, stop in pairwise(ends)]
         batches = [read] if len(tickets) == 1 else [read.slice(start, stop) for start, stop in pairwise(ends)]
-        if self._plan_is_short:
+        if self._plan_is_short(tickets):
             with timing.stage("collate"):
                 return list(map(self._plan, tickets, batches))
         return [partial(self._plan, ticket, batch) for ticket, batch in zip(tickets, batches, strict=True)]
 
     def render_is_short(self, tickets: Sequence[Ticket], read: Batch) -> bool:
         arrays = [column.values if isinstance(column, Ragged) else column for column in read.columns.values()]
-        if not self._plan_is_short or not all(
+        if not self._plan_is_short(tickets) or not all(
             isinstance(array, np.ndarray) and array.dtype != object for array in arrays
         ):
             return False
         return bool(sum(array.nbytes for array in arrays) <= _BYTES_RENDERED_IN_PLACE * len(tickets))
+
+    def _plan_is_short(self, tickets: Sequence[Ticket]) -> bool:
+        steps = self.stages._transforms
+        return not self._runs_user_code and not any(
+            step._may_read_for(len(each.keys)) for step in steps for each in tickets
+        )
 
     def _cutter(self, tickets: Sequence[Ticket], read: Batch) -> Cutter | None:
         if len(tickets) == 1 or not self.render_is_short(tickets, read) or not all(len(each.keys) for each in tickets):

@@ -35,6 +35,10 @@ class Transform(ABC):
         """Whether it calls `context.read`, which may wait for a disk."""
         return any(inner._reads_more for inner in self._inner)
 
+    def _may_read_for(self, batch_size: int) -> bool:
+        """Whether it may do so for a batch of this size, which can hold all the partners that are needed."""
+        return self._reads_more
+
     def _walk(self) -> Iterator["Transform"]:
         yield self
         for inner in self._inner:

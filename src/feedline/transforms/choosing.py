@@ -80,6 +80,9 @@ class Schedule(Transform):
     def _inner(self) -> tuple[Transform, ...]:
         return self.transforms + self.otherwise
 
+    def _may_read_for(self, batch_size: int) -> bool:
+        return any(inner._may_read_for(batch_size) for inner in self._inner)
+
     def apply(self, batch: Batch, context: Context) -> Batch:
         if not context.knows_epoch:
             warn("only fl.DataLoader tells a collate the epoch, so here T.Schedule stays at epoch 0", UserWarning)

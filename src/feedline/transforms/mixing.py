@@ -39,6 +39,9 @@ class _Pairing(Transform):
         check_num_classes(self.num_classes)
         probability(self.p)
 
+    def _may_read_for(self, batch_size: int) -> bool:
+        return batch_size < 2
+
     def apply(self, batch: Batch, context: Context) -> Batch:
         pool, rows = pool_of_partners(batch, context, 2, self.num_classes), np.arange(len(batch))
         own, partners = pool.take(rows) if len(pool) > len(batch) else pool, pool.take((rows - 1) % len(pool))

@@ -71,6 +71,9 @@ class Mosaic(Transform):
         alone = Letterbox(self.size, self.fill, self.interpolation).apply(batch, context)
         return either(draws[:, 4] < self.p, mosaics, alone)
 
+    def _may_read_for(self, batch_size: int) -> bool:
+        return batch_size < len(_BEFORE)
+
     def _compose(self, pool: Batch, draws: Floats) -> Batch:
         canvas = height_and_width(self.size)
         tiles = pool.take((np.arange(len(draws))[:, None] + np.arange(4)).ravel() % len(pool))
