@@ -1,6 +1,7 @@
 """Running the GPU's tests on a card, or on the CPU through Triton's interpreter."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +11,8 @@ from feedline.loading.containers import items_of
 
 IS_INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if IS_INTERPRETED else "cuda"
+JPEG_LEVELS = SimpleNamespace(mean=0, most=0) if IS_INTERPRETED else SimpleNamespace(mean=1.5, most=24)
+"""How far nvImageCodec's pixels may be from ours. Its CPU back end is libjpeg-turbo too; a card's decoder is not."""
 
 needs_card = pytest.mark.skipif(IS_INTERPRETED or not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_renderer = pytest.mark.skipif(

@@ -16,6 +16,13 @@ def noise(height, width, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
+def smooth(height, width, seed=0):
+    """Slow waves of colour, which every JPEG decoder renders nearly alike."""
+    y, x = np.indices((height, width))[..., None]
+    across, down, phase = np.random.default_rng(seed).uniform(-0.08, 0.08, (3, 3))
+    return (128 + 100 * np.sin(across * x + down * y + 40 * phase)).astype(np.uint8)
+
+
 def encode(pixels, format="JPEG", orientation=None, **options):
     if orientation is not None:
         options["exif"] = PIL.Image.Exif()

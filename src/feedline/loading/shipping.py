@@ -35,7 +35,7 @@ def ship(cargo: Sequence[Any], lane: Lane, device_cache: DeviceCache | None) -> 
         for item in cargo:
             if type(item) is Unrendered:
                 unrendered.append(item)
-            elif type(item) is not Levels and item.nbytes <= _LARGEST_PACKED:
+            elif type(item) is not Levels and item.nbytes <= _LARGEST_PACKED and item.is_contiguous():
                 small.append(item)
             else:
                 shipment.tensors[id(item)] = moved = (_converted if type(item) is Levels else _copied)(item, lane)

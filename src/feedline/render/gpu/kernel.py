@@ -23,9 +23,7 @@ _TINY = tl.constexpr(1e-7)
 
 
 @triton.jit(do_not_specialize=["outputs", "layers", "edge_count", "tiles_per_output"])
-def paint(
-    outputs, layers, edge_count, tiles_per_output, value_type: tl.constexpr, rows: tl.constexpr, columns: tl.constexpr
-):
+def paint(outputs: tl.tensor, layers: tl.tensor, edge_count: tl.tensor, tiles_per_output: tl.tensor, value_type: tl.constexpr, rows: tl.constexpr, columns: tl.constexpr) -> None:
     output = outputs + (tl.program_id(0) // tiles_per_output).to(tl.int64) * _OUTPUT_ROW
     height, width = _whole(output + _HEIGHT), _whole(output + _WIDTH)
     tile, tiles_across = tl.program_id(0) % tiles_per_output, tl.cdiv(width, columns)
@@ -63,7 +61,7 @@ def paint(
 
 
 @triton.jit
-def _within_edges(edges, count, x, y, inside):
+def _within_edges(edges: tl.tensor, count: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor) -> tl.tensor:
     for number in range(count):
         edge = edges + 3 * number
         side = _mapped(edge, x, y)
@@ -73,7 +71,7 @@ def _within_edges(edges, count, x, y, inside):
 
 
 @triton.jit
-def _colours(layer, x, y, inside):
+def _colours(layer: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     r = tl.zeros(x.shape, tl.float32)
     g, b, kind = r, r, _whole(layer + _KIND)
     if kind == _BYTES:
@@ -89,7 +87,7 @@ def _colours(layer, x, y, inside):
 
 
 @triton.jit
-def _sampled(layer, x, y, inside, source_type: tl.constexpr):
+def _sampled(layer: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor, source_type: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     kind = _whole(layer + _FILTER)
     column, column_count, x_distance, x_sum = _reach(layer + _ACROSS, kind, x, y)
     row, row_count, y_distance, y_sum = _reach(layer + _DOWN, kind, x, y)
@@ -114,7 +112,7 @@ def _sampled(layer, x, y, inside, source_type: tl.constexpr):
 
 
 @triton.jit
-def _reach(axis, kind, x, y):
+def _reach(axis: tl.tensor, kind: tl.tensor, x: tl.tensor, y: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
     """Along one axis of the source: the first pixel that is weighed, how many are, how far that one is, the weights."""
     centre, first, end = _mapped(axis + _MAP, x, y), tl.load(axis + _FIRST), tl.load(axis + _END)
     radius, slope = tl.load(axis + _RADIUS), _real(axis + _SLOPE)
@@ -131,7 +129,7 @@ def _reach(axis, kind, x, y):
 
 
 @triton.jit
-def _weight(kind, distance):
+def _weight(kind: tl.tensor, distance: tl.tensor) -> tl.tensor:
     d = tl.abs(distance)
     weight = tl.maximum(1 - d, 0.0)
     if kind == _BICUBIC:
@@ -140,7 +138,7 @@ def _weight(kind, distance):
 
 
 @triton.jit
-def _store(place, value, output, channel: tl.constexpr, shown, value_type: tl.constexpr):
+def _store(place: tl.tensor, value: tl.tensor, output: tl.tensor, channel: tl.constexpr, shown: tl.tensor, value_type: tl.constexpr) -> None:
     if value_type == tl.uint8:
         stored = _clamped(value + 0.5).to(tl.int32)
     else:
@@ -149,41 +147,41 @@ def _store(place, value, output, channel: tl.constexpr, shown, value_type: tl.co
 
 
 @triton.jit
-def _mapped(numbers, x, y):
+def _mapped(numbers: tl.tensor, x: tl.tensor, y: tl.tensor) -> tl.tensor:
     x_centre, y_centre = x.to(tl.float64) + 0.5, y.to(tl.float64) + 0.5
     return x_centre * tl.load(numbers) + y_centre * tl.load(numbers + 1) + tl.load(numbers + 2)
 
 
 @triton.jit
-def _recoloured(numbers, r, g, b):
+def _recoloured(numbers: tl.tensor, r: tl.tensor, g: tl.tensor, b: tl.tensor) -> tl.tensor:
     return _real(numbers) * r + _real(numbers + 1) * g + _real(numbers + 2) * b + _real(numbers + 3)
 
 
 @triton.jit
-def _blended(under, over, weight):
+def _blended(under: tl.tensor, over: tl.tensor, weight: tl.tensor) -> tl.tensor:
     return tl.where(weight == 1, over, under + weight * (over - under))
 
 
 @triton.jit
-def _clamped(value):
+def _clamped(value: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(value, 0.0), 255.0)
 
 
 @triton.jit
-def _floor_within(value, low, high):
+def _floor_within(value: tl.tensor, low: tl.tensor, high: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(value, low), high).to(tl.int32)
 
 
 @triton.jit
-def _whole(number):
+def _whole(number: tl.tensor) -> tl.tensor:
     return tl.load(number).to(tl.int32)
 
 
 @triton.jit
-def _real(number):
+def _real(number: tl.tensor) -> tl.tensor:
     return tl.load(number).to(tl.float32)
 
 
 @triton.jit
-def _pointer(number, value_type: tl.constexpr):
+def _pointer(number: tl.tensor, value_type: tl.constexpr) -> tl.tensor:
     return tl.load(number).to(tl.int64, bitcast=True).to(tl.pointer_type(value_type))

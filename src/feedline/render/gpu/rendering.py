@@ -10,11 +10,12 @@ from feedline.data.arrays import Array, Indices
 from feedline.data.device_cache import NO_KEY, DeviceCache, keys_of
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
+from feedline.errors import DataError
 from feedline.pixels.headers import Encoding
 from feedline.render.contents import kept_pixels
 from feedline.render.cpu import check_renderable, offset_and_divisor
 from feedline.render.gpu.deferred import Deferred
-from feedline.render.gpu.screening import suit_the_card
+from feedline.render.gpu.screening import check_sound, suit_the_card
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +75,19 @@ def _decoded_where_needed(sources: Pictures, lacking: Array, sizes: Indices) -> 
         for_card[rows] = suit_the_card(sources[rows])
     contents = sources.contents.copy()
     for row in np.flatnonzero(lacking & ~for_card).tolist():
-        pixels, (height, width) = kept_pixels(sources, row), sizes[row].tolist()
+        pixels, (height, width) = _decoded(sources, row), sizes[row].tolist()
         if on_host[row]:
             sizes[row] = pixels.shape[:2]
         elif pixels.shape[:2] != (height, width):
             pixels = np.asarray(PIL.Image.fromarray(pixels).resize((width, height), PIL.Image.Resampling.BILINEAR))
         contents[row] = pixels
     return Pictures(contents, sources.headers, sources.where)
+
+
+def _decoded(sources: Pictures, row: int) -> Array:
+    try:
+        return kept_pixels(sources, row)
+    except DataError:
+        # For the CPU renderer's own words.
+        check_sound(sources[row : row + 1])
+        raise

@@ -40,14 +40,14 @@ def suit_the_card(jpegs: Pictures) -> NDArray[np.bool_]:
     if len(new := np.flatnonzero(~matches.any(axis=1))):
         suits[new] = [_is_ordinary(bytes(content)) for content in jpegs.contents[new]]
         if len(unchecked := new[suits[new]]):
-            _check_sound(jpegs[unchecked])
+            check_sound(jpegs[unchecked])
         free = entries[new] == 0
         ways = np.where(free.any(axis=1), free.argmax(axis=1), (prints[new] >> np.uint64(61)).astype(np.intp))
         _verdicts[buckets[new], ways] = prints[new] & ~_ONE | suits[new]
     return suits
 
 
-def _check_sound(jpegs: Pictures) -> None:
+def check_sound(jpegs: Pictures) -> None:
     """Renders each one's last pixel, on the way to which the decoder steps over all the codes."""
     count, stored = len(jpegs), jpegs.headers[:, :2].astype(np.int64)
     one_pixel = np.ones((count, 2), np.int64)

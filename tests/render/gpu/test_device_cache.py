@@ -1,0 +1,118 @@
+"""`data.cache(device=...)`: decoded once, read no more, and the same batches whatever it holds."""
+
+import pickle
+
+import pytest
+import torch
+
+import feedline as fl
+from feedline import collate as C, transforms as T
+from feedline.data.cached import device_cache_of
+from feedline.errors import UsageError
+from support.devices import DEVICE, differences, needs_renderer
+from support.listed_data import ListedData, sample
+from support.pictures import encode, smooth
+
+pytestmark = needs_renderer
+
+PICTURE_BYTES = 32 * 48 * 3
+
+
+def dataset(count=4):
+    formats = ("JPEG", "PNG")
+    pictures = [encode(smooth(32, 48, row), formats[row % 2]) for row in range(count)]
+    return ListedData([sample([[1, 1, 9 + row, 9]], picture=each, label=row) for row, each in enumerate(pictures)])
+
+
+def epochs(data, collate, count=3, **options):
+    loader = fl.DataLoader(data, 4, shuffle=True, seed=0, collate_fn=collate, device=DEVICE, renderer="gpu", **options)
+    return [list(loader) for _ in range(count)]
+
+
+@pytest.fixture
+def placed(monkeypatch):
+    """How many pictures were decoded or uploaded, each time that some were."""
+    from feedline.render.gpu.placing import Placing
+
+    counts, lie_in = [], Placing._lie_in
+    monkeypatch.setattr(Placing, "_lie_in", lambda *args: counts.append(len(args[2])) or lie_in(*args))
+    return counts
+
+
+@pytest.mark.parametrize(("room", "placings", "reads"), [(4, 4, 8), (2, 8, 10), (0, 12, 12)])
+def test_batches_do_not_depend_on_what_it_holds(room, placings, reads, placed):
+    collate, data = C.Detection(transforms=[T.RandomHorizontalFlip()]), dataset()
+    found = epochs(data.cache(room * PICTURE_BYTES, device=DEVICE), collate)
+    assert (sum(placed), sum(count for count, _ in data.reads)) == (placings, reads)
+    assert differences(epochs(data, collate), found).max() == 0
+
+
+@pytest.mark.parametrize(
+    "collate",
+    [
+        C.Collate({"image": C.Pad()}),
+        C.Classification(transforms=[T.MixUp(num_classes=2), T.MixUp(num_classes=2)]),
+        C.Yolo(transforms=[T.Mosaic(32)]),
+    ],
+    ids=["a rule", "a mix of mixes", "mosaic"],
+)
+def test_pictures_that_were_not_read_serve_every_collate(collate):
+    data = dataset(2)
+    loader = fl.DataLoader(data.cache("1MB", device=DEVICE), 2, seed=0, device=DEVICE)
+    list(loader)
+    loader.collate_fn = collate
+    list(loader)
+    expected = fl.DataLoader(data, 2, seed=0, collate_fn=collate, device=DEVICE, renderer="gpu")
+    expected.set_epoch(2)
+    assert differences(list(expected), list(loader)).max() == 0
+
+
+def test_listed_pictures_have_their_bytes():
+    data = dataset(2)
+    loader = fl.DataLoader(data.cache("1MB", device=DEVICE), 2, device=DEVICE)
+    list(loader)
+    loader.collate_fn = C.Collate(C.List())
+    for _ in range(2):
+        assert next(iter(loader))["image"][1].encoded == data[1]["image"].encoded
+
+
+def test_it_serves_maps_subsets_and_worker_processes(placed):
+    data = torch.utils.data.Subset(dataset().cache("1MB", device=DEVICE).map(dict), [0, 1])
+    epochs(data, C.Collate(), 2, num_workers=1)
+    assert sum(placed) == 2
+
+
+def test_a_changed_picture_is_decoded_again_by_a_new_loader():
+    data, collate = dataset(2), C.Collate(dtype="uint8")
+    cached = data.cache("1MB", device=DEVICE)
+    epochs(cached, collate, 1)
+    data._list[1]["image"] = fl.Image(encode(smooth(32, 48, 9), "PNG"))
+    assert differences(epochs(data, collate, 1), epochs(cached, collate, 1)).max() == 0
+
+
+@pytest.mark.parametrize("device", [DEVICE, None])
+def test_max_side_means_what_it_means_on_the_host(device):
+    data, collate = dataset(2), C.Collate(dtype="uint8")
+    expected = list(fl.DataLoader(data.cache(max_side=20), 2, collate_fn=collate))
+    cached = data.cache("1MB", max_side=20, device=device)
+    for _ in range(2):
+        found = fl.DataLoader(cached, 2, collate_fn=collate, device=DEVICE, renderer="gpu")
+        assert differences(expected, list(found)).max() <= 1
+
+
+def test_it_pickles_small_and_is_found_again():
+    data = dataset().cache("1MB", device=DEVICE)
+    epochs(data[:1], C.Collate(), 1)
+    cache = device_cache_of(data)
+    assert len(pickle.dumps(cache)) < 300
+    assert pickle.loads(pickle.dumps(cache)) is cache
+
+
+def test_a_cache_that_would_go_unused_says_so(tmp_path):
+    cached = dataset().cache("1MB", device=DEVICE)
+    with pytest.warns(UserWarning, match="same `device`"):
+        fl.DataLoader(cached)
+    with pytest.raises(UsageError, match="join the datasets first"):
+        fl.DataLoader(cached + dataset(), device=DEVICE)
+    with pytest.raises(UsageError, match="not in both"):
+        dataset().cache(directory=tmp_path, device=DEVICE)
