@@ -11,6 +11,7 @@ import numpy as np
 import PIL.Image
 from nvidia import nvimgcodec
 
+from feedline.cores import usable_cores
 from feedline.data.arrays import Indices
 from feedline.render.gpu.lanes import Lane
 
@@ -29,7 +30,7 @@ class Decoder:
         self._interface = "__array_interface__" if is_host else "__cuda_array_interface__"
         self._decoder = nvimgcodec.Decoder(
             device_id=nvimgcodec.NVIMGCODEC_DEVICE_CPU_ONLY if is_host else lane.device.index,
-            max_num_cpu_threads=_HOST_THREADS,
+            max_num_cpu_threads=max(1, min(_HOST_THREADS, usable_cores() - 1)),
             backends=[nvimgcodec.Backend(kind, load_hint=1.0) for kind in backends],
             options=_OPTIONS,
         )
