@@ -131,7 +131,10 @@ def _check_alike(loaders: dict[str, fl.DataLoader]) -> None:
     firsts = {way: next(_pictures_of(loader)) for way, loader in loaders.items()}
     expected, *_ = flat = [torch.cat([each.flatten().float() for each in first]) for first in firsts.values()]
     for way, found in zip(firsts, flat, strict=True):
-        if not (levels := (found - expected).abs().mean() / (expected.max() - expected.min()) * 255) < _MOST_MEAN_LEVELS:
+        if (
+            not (levels := (found - expected).abs().mean() / (expected.max() - expected.min()) * 255)
+            < _MOST_MEAN_LEVELS
+        ):
             sys.exit(f"{way}: its pictures differ from the CPU renderer's by {levels:.1f} levels on average")
 
 

@@ -16,10 +16,12 @@ import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.errors import DataError, UsageError
 from feedline.loading import devices
+from feedline.loading.containers import items_of
 from feedline.render.gpu.lanes import Lane
 from support.devices import needs_card, tensors_in
 from support.listed_data import ListedData, sample
 from support.pictures import encode, noise
+from support.scenes import scenes
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 Point = namedtuple("Point", "x y")
@@ -60,7 +62,9 @@ def assorted():
         "scalars": (torch.tensor(1.5), torch.tensor(2.5), torch.tensor(True)),
         "types": Point(torch.ones(3, dtype=torch.bfloat16), torch.tensor([1 + 2j]).conj()),
         "large": OrderedDict(last=large.contiguous(memory_format=torch.channels_last), gaps=large[..., ::2].double()),
-        "held": Holder([C.Padded(torch.ones(2, 2), torch.eye(2).bool()), fl.Ragged(torch.ones(3), torch.tensor([0, 3]))]),
+        "held": Holder(
+            [C.Padded(torch.ones(2, 2), torch.eye(2).bool()), fl.Ragged(torch.ones(3), torch.tensor([0, 3]))]
+        ),
         "repeated": torch.ones(1).expand(40_000),
         "others": ["name", None, 3, torch.Size([2, 3]), np.arange(2)],
     }
@@ -68,6 +72,10 @@ def assorted():
 
 def delivered(batch, device, **options):
     return next(iter(fl.DataLoader([0], collate_fn=lambda _: batch, device=device, **options)))
+
+
+def kinds_in(batch):
+    return [type(batch), getattr(batch, "label_offset", None), *map(kinds_in, items_of(batch))]
 
 
 def assert_equal(expected, found, device, tolerance=0.0):
@@ -154,6 +162,26 @@ def test_resampled_pixels_are_within_half_a_level(device, workers, channels):
 def test_what_whole_levels_cannot_hold_is_not_rounded(device, data, collate):
     expected, found = (list(fl.DataLoader(data, 2, collate_fn=collate, seed=0, device=d)) for d in (None, device))
     assert_equal(expected, found, device)
+
+
+@pytest.mark.parametrize(
+    "collate",
+    [
+        C.Torchvision(masks=True),
+        C.Detection(masks=True, max_objects=4, transforms=[T.CenterCrop(64)]),
+        C.Detr(False, transforms=[T.CenterCrop(64), T.MaskImages(patch_size=8)]),
+        C.Yolo(masks=True),
+        C.Segmentation(),
+    ],
+    ids=lambda collate: type(collate).__name__,
+)
+@pytest.mark.parametrize("workers", [0, 1])
+def test_every_preset_gives_what_it_gives_on_the_host(device, collate, workers):
+    data = ListedData([{**each, "image_id": row} for row, each in enumerate(scenes(3))], ["a", "b", "c"])
+    options = {"collate_fn": collate, "seed": 0, "num_workers": workers, "worker_type": "process"}
+    expected, found = (list(fl.DataLoader(data, 2, device=each, **options)) for each in (None, device))
+    assert_equal(expected, found, device)
+    assert kinds_in(expected) == kinds_in(found)
 
 
 def test_a_bad_sample_fails_in_its_turn_and_the_pass_goes_on(device):

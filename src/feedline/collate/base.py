@@ -99,10 +99,14 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
         return import_torch().from_numpy(array) if self._to == "torch" else array
 
     def _with_renderer(self, renderer: Renderer) -> Self:
-        """For a loader that completes Deferred pixels on a device."""
+        """For a loader that completes Deferred parts on a device."""
         clone = copy.copy(self)
         clone._renderer = renderer
         return clone
+
+    @property
+    def _defers(self) -> bool:
+        return self._renderer is not Rendering
 
     def _rendering(self, plan: Plan, *, stacked: bool) -> Runnable:
         return self._renderer(plan, self._dtype, stacked=stacked, channels_last=self._channels_last)

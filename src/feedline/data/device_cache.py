@@ -8,9 +8,10 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,9 @@ class Kept:
 
 
 def keys_of(pictures: Pictures) -> Indices:
+    # With no Python for each picture where all are Kept, which is the case that has to be fast.
+    with suppress(AttributeError):
+        return np.fromiter(map(attrgetter("key"), pictures.contents), np.int64, len(pictures))
     return np.fromiter(map(_key_of, pictures.contents, pictures.headers), np.int64, len(pictures))
 
 

@@ -17,13 +17,14 @@ from feedline.loading.containers import items_of, with_items
 from feedline.loading.job import Outcome
 from feedline.loading.shipping import Shipment, ship
 from feedline.loading.threads import Outcomes, ahead
-from feedline.render.gpu.deferred import Deferred, Levels
+from feedline.render.gpu.deferred import Assembly, Levels, Rows
 from feedline.render.gpu.lanes import Lane, hand_over, lanes_of
 from feedline.render.gpu.rendering import Unrendered
 
 # The JPEG engines reach their speed at about this many pictures a call.
 _SAMPLES_PER_DECODE = 64
 _MOST_BATCHES_PER_DECODE = 16
+_SHIPPED = frozenset({Unrendered, Levels, Rows})
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
 
@@ -109,7 +110,7 @@ def _cargo_of(batch: Any) -> Iterator[Any]:
             is_plain = value.layout is torch.strided and not (value.is_nested or value.is_quantized)
             if is_plain and value.is_cpu and not value.requires_grad:
                 yield value
-        elif kind is Unrendered or kind is Levels:
+        elif kind in _SHIPPED:
             yield value
         elif kind not in _PLAIN and not _moves_itself(value):
             waiting.extend(items_of(value))
@@ -121,22 +122,23 @@ def _handed_over(outcome: Outcome, shipment: Shipment, device: torch.device) -> 
     try:
         with timing.stage("transfer"):
             hand_over(shipment.blocks, device)
-            return outcome._replace(batch=_Mover(shipment.tensors, device).moved(outcome.batch))
+            return outcome._replace(batch=_Mover(shipment.parts, device).moved(outcome.batch))
     except Exception as error:
         return Outcome(outcome.step, error=error)
 
 
 @dataclass(slots=True)
 class _Mover:
-    shipped: dict[int, torch.Tensor]
+    shipped: dict[int, Any]
     device: torch.device
 
     def moved(self, value: Any) -> Any:
-        if (tensor := self.shipped.get(id(value))) is not None:
-            return tensor
+        if (found := self.shipped.get(id(value))) is not None:
+            return found
         if type(value) in _PLAIN:
             return value
-        assert not isinstance(value, Deferred)
+        if type(value) is Assembly:
+            return value.build(self.moved(value.parts))
         return value.to(self.device) if _moves_itself(value) else with_items(value, self.moved)
 
 

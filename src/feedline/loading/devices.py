@@ -39,8 +39,12 @@ class Destination:
         return {**vars(self), "_remembering": None}
 
     @property
-    def has_lanes(self) -> bool:
+    def _has_lanes(self) -> bool:
         return self._on_gpu or (self.device is not None and self.device.type in _WITH_LANES)
+
+    @property
+    def moves_batches(self) -> bool:
+        return self._has_lanes or (self.device is not None and self.device.type != "cpu")
 
     def collate_for(self, collate: Any) -> Any:
         """One that leaves to the device what it does better."""
@@ -55,7 +59,7 @@ class Destination:
             raise UsageError('only tensors move to a `device`; leave to="numpy" out of the collate')
         if self._on_gpu:
             return collate._with_renderer(partial(GpuRendering, cache=self._cache))
-        return collate._with_renderer(rendering_in_levels) if self.has_lanes else collate
+        return collate._with_renderer(rendering_in_levels) if self._has_lanes else collate
 
     def dataset_for(self, dataset: Dataset, collate: Any) -> Dataset:
         """For a pass that reads columns in this process, and runs none of the user's code."""
@@ -72,7 +76,7 @@ class Destination:
 
         torch, device = import_torch(), self.device
         assert device is not None
-        if not self.has_lanes:
+        if not self._has_lanes:
             return delivery.by_copying(outcomes, device)
         if device.type == "cuda" and device.index is None:
             device = torch.device("cuda", torch.cuda.current_device())

@@ -12,7 +12,7 @@ import torch
 from feedline import timing
 from feedline.data.arrays import offsets_of
 from feedline.data.device_cache import DeviceCache
-from feedline.render.gpu.deferred import Levels
+from feedline.render.gpu.deferred import Levels, Rows
 from feedline.render.gpu.lanes import Lane
 from feedline.render.gpu.rendering import Unrendered
 
@@ -22,23 +22,23 @@ _ALIGNMENT = 16
 
 @dataclass
 class Shipment:
-    tensors: dict[int, torch.Tensor] = field(default_factory=dict)
-    """On the device, by the `id` of what each stands for."""
+    parts: dict[int, Any] = field(default_factory=dict)
+    """Tensors, or lists of them, on the device, by the `id` of what each stands for."""
     blocks: list[torch.Tensor] = field(default_factory=list)
     """One tensor of each allocation that those lie in."""
 
 
 def ship(cargo: Sequence[Any], lane: Lane, device_cache: DeviceCache | None) -> Shipment:
-    """`cargo` is plain CPU tensors and Deferred pixels. When this returns, the device has done all of it."""
+    """`cargo` is plain CPU tensors and Deferred parts. When this returns, the device has done all of it."""
     shipment, small, unrendered = Shipment(), [], []
     with timing.stage("transfer"), lane.entered():
         for item in cargo:
             if type(item) is Unrendered:
                 unrendered.append(item)
-            elif type(item) is not Levels and item.nbytes <= _LARGEST_PACKED and item.is_contiguous():
+            elif type(item) is Rows or (type(item) is not Levels and _is_small(item)):
                 small.append(item)
             else:
-                shipment.tensors[id(item)] = moved = (_converted if type(item) is Levels else _copied)(item, lane)
+                shipment.parts[id(item)] = moved = (_converted if type(item) is Levels else _copied)(item, lane)
                 shipment.blocks.append(moved)
         if small:
             _pack(small, lane, shipment)
@@ -47,13 +47,17 @@ def ship(cargo: Sequence[Any], lane: Lane, device_cache: DeviceCache | None) -> 
     return shipment
 
 
-def _pack(tensors: list[torch.Tensor], lane: Lane, shipment: Shipment) -> None:
+def _is_small(tensor: torch.Tensor) -> bool:
+    return tensor.nbytes <= _LARGEST_PACKED and tensor.is_contiguous()
+
+
+def _pack(items: list[torch.Tensor | Rows], lane: Lane, shipment: Shipment) -> None:
     """One copy for all. Those that differ only in their first length are joined and split in one call each."""
-    kinds: dict[tuple[torch.dtype, torch.Size | None], list[torch.Tensor]] = defaultdict(list)
-    for tensor in tensors:
-        shape = tensor.shape
-        kinds[tensor.dtype, shape[1:] if shape else None].append(tensor)
-    joined = [(torch.stack if rest is None else torch.cat)(alike) for (_, rest), alike in kinds.items()]
+    kinds: dict[tuple[torch.dtype, torch.Size], list[tuple[Any, torch.Tensor]]] = defaultdict(list)
+    for item in items:
+        values = item.values if isinstance(item, Rows) else item if item.ndim else item[None]
+        kinds[values.dtype, values.shape[1:]].append((item, values))
+    joined = [torch.cat([values for _, values in alike]) for alike in kinds.values()]
     starts = offsets_of([whole.nbytes + -whole.nbytes % _ALIGNMENT for whole in joined]).tolist()
     staged = lane.staging(starts[-1])
 
@@ -63,14 +67,20 @@ def _pack(tensors: list[torch.Tensor], lane: Lane, shipment: Shipment) -> None:
     for start, whole in zip(starts, joined, strict=False):
         part(staged, start, whole).copy_(whole)
     uploaded = lane.upload(staged)
-    for ((_, rest), alike), start, whole in zip(kinds.items(), starts, joined, strict=False):
+    for alike, start, whole in zip(kinds.values(), starts, joined, strict=False):
         # torch.save refuses tensors of several types in one allocation.
         block = part(uploaded, start, whole).clone()
         # "Unsafe" pieces count their changes apart, so editing one does not spoil another that autograd has saved.
-        pieces = block.unsafe_split_with_sizes([1 if rest is None else tensor.shape[0] for tensor in alike])
-        moved = [piece.view(()) for piece in pieces] if rest is None else pieces
-        shipment.tensors.update(zip(map(id, alike), moved, strict=True))
+        pieces = block.unsafe_split_with_sizes([values.shape[0] for _, values in alike])
+        for (item, _), piece in zip(alike, pieces, strict=True):
+            shipment.parts[id(item)] = _shaped_as(item, piece)
         shipment.blocks.append(block)
+
+
+def _shaped_as(item: torch.Tensor | Rows, piece: torch.Tensor) -> Any:
+    if isinstance(item, Rows):
+        return list(piece.unbind() if item.lengths is None else piece.unsafe_split_with_sizes(item.lengths))
+    return piece if item.ndim else piece[0]
 
 
 def _copied(tensor: torch.Tensor, lane: Lane) -> torch.Tensor:
@@ -107,6 +117,6 @@ def _render(pictures: list[Unrendered], lane: Lane, device_cache: DeviceCache | 
 
     batches = list(dict.fromkeys(picture.prepared for picture in pictures))
     painted = dict(zip(batches, render(batches, lane, device_cache), strict=True))
-    shipment.tensors.update((id(picture), painted[picture.prepared].tensors[picture.number]) for picture in pictures)
+    shipment.parts.update((id(picture), painted[picture.prepared].tensors[picture.number]) for picture in pictures)
     shipment.blocks.extend(result.block for result in painted.values())
     timing.note(renderer="gpu")

@@ -35,8 +35,9 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
     """A function that starts the loader's workers on some tickets. `key` seeds worker processes."""
     dataset, streamed, destination = loader.dataset, is_stream(loader.dataset), loader._destination
     collate, batched = destination.collate_for(loader.collate_fn), loader.batch_sampler is not None
-    has_threads = loader.num_workers > 0 and loader.worker_type == "thread"
-    if batched and is_built_in(dataset, collate) and (has_threads or loader.num_workers == 0):
+    pace = Pace(loader.num_workers, loader.prefetch_factor or 2, loader.timeout, loader.in_order)
+    has_threads = pace.workers > 0 and loader.worker_type == "thread"
+    if batched and is_built_in(dataset, collate) and (has_threads or pace.workers == 0):
         dataset = destination.dataset_for(dataset, collate)
     is_data_alone = _only_holds_values(dataset) and not _is_users(collate)
     job = Job(
@@ -44,15 +45,14 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
         seeds_globals=not (has_threads or is_data_alone or is_built_in(dataset, collate) or is_torch_stream(dataset)),
         skips=loader.on_error == "skip",
     )
-    pace = Pace(loader.num_workers, loader.prefetch_factor or 2, loader.timeout, loader.in_order)
     start: Callable[[Iterator[Ticket]], Outcomes]
-    if loader.num_workers == 0:
+    if pace.workers == 0:
         start = partial(_here, job)
     elif has_threads:
         start = partial(on_threads, job, pace=pace)
     else:
         start = partial(_in_processes, loader, job, pace, key)
-    if destination.device is not None and (destination.device.type != "cpu" or destination.has_lanes):
+    if destination.moves_batches:
         return lambda tickets: destination.delivering(start(tickets), early=pace.workers > 0)
     pin = pinner() if loader.pin_memory else None
     return start if pin is None else lambda tickets: pinning(start(tickets), pin, on_thread=pace.workers > 0)

@@ -6,8 +6,10 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from support.devices import IS_INTERPRETED
 
@@ -25,20 +27,26 @@ def test_the_renderers_tests_pass_in_the_interpreter():
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(80, "uint8"), (80, "float16"), (90, "float32"), (90, "bfloat16")])
-def test_the_kernel_compiles_without_spilling_registers(capability, dtype, tmp_path):
+def test_the_kernel_compiles_once_for_all_batches_and_spills_nothing(capability, dtype, tmp_path, monkeypatch):
     import triton
     from triton.backends.compiler import GPUTarget
 
     from feedline.render.gpu.kernel import paint
     from feedline.render.gpu.painting import TILE
 
-    constants = {"value_type": getattr(triton.language, dtype), "rows": TILE[0], "columns": TILE[1]}
-    signature = {"outputs": "*fp64", "layers": "*fp64", "edge_count": "i32", "tiles_per_output": "i32"}
-    source = triton.compiler.ASTSource(paint, signature | dict.fromkeys(constants, "constexpr"), constants)
+    # Only the card's name is made up. From the arguments to the machine code, this is the way of a real launch.
+    card = SimpleNamespace(
+        get_current_device=lambda: f"sm_{capability}",
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: GPUTarget("cuda", capability, 32),
+    )
+    monkeypatch.setattr(triton.runtime.driver, "_active", card)
+    table, value_type = torch.zeros(64, dtype=torch.float64), getattr(triton.language, dtype)
+    batches = [(table, table[14:], 0, 1), (table, table[28:], 4, 16), (table[1:], table[3:], 1, 49)]
+    (kernel,) = {paint.warmup(*batch, value_type, *TILE, grid=(1,)) for batch in batches}
     cubin = tmp_path / "paint.cubin"
-    cubin.write_bytes(triton.compile(source, target=GPUTarget("cuda", capability, 32)).asm["cubin"])
+    cubin.write_bytes(kernel.asm["cubin"])
     usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin], text=True)
     used = {name: int(amount) for name, amount in re.findall(r"(\w+):(\d+)", usage)}
-    print(used)
     assert used["REG"] <= 96
     assert used["STACK"] == used["LOCAL"] == 0

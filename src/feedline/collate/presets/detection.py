@@ -108,12 +108,12 @@ class Detection(ObjectPreset):
         rows = {name: self._rows_of(name, column, batch.schema) for name, column in columns.items()}
         return images, self._targets(batch, rows, self._label_shift)
 
-    def _rows_of(self, name: str, column: Column, schema: Schema) -> list[Any]:
+    def _rows_of(self, name: str, column: Column, schema: Schema) -> Any:
         if name == "image_id" and schema[name].is_number and not schema[name].shape:
             return self._image_ids(column)
         return self._rows(column)
 
-    def _image_ids(self, ids: Column) -> list[Any]:
+    def _image_ids(self, ids: Column) -> Any:
         return self._rows(ids[:, None])
 
     def _given_pixels(self, pictures: Column) -> Any:

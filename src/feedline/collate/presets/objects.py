@@ -1,6 +1,7 @@
 """What the presets for detectors share."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from feedline.collate.presets import own_samples
 from feedline.collate.presets.base import Planned, Preset, Rendered
 from feedline.collate.presets.boxes import check_corners, check_in_pixels
 from feedline.collate.presets.gathering import PictureKey, flattened, widened
-from feedline.collate.presets.targets import Target, described
+from feedline.collate.presets.targets import Target, description_of, targets_from
 from feedline.data.arrays import as_array, import_torch, is_tensor, object_array
 from feedline.data.batch import Batch, Column
 from feedline.data.inference import infer_schema
 from feedline.data.ragged import Ragged
 from feedline.data.samples import Sample
 from feedline.data.schema import BOXES, DETECTION_FIELDS, MASKS, Schema, keypoints_field
+from feedline.render.gpu.deferred import Assembly, Rows
 from feedline.render.masks import render_label_maps, render_masks
 from feedline.transforms.base import Transform
 from feedline.transforms.normalizing import Normalize
@@ -98,15 +100,18 @@ class ObjectPreset(Preset):
                 rendered = rendered.with_column(name, object_array(render(batch)), own_samples.ANYTHING)
         return rendered, pixels
 
-    def _targets(self, batch: Batch, rows: Mapping[str, list[Any]], label_offset: int = 0) -> list[Target]:
+    def _targets(self, batch: Batch, rows: Mapping[str, Any], label_offset: int = 0) -> list[Target] | Assembly:
         """One dict a sample, from one list a key."""
-        values = zip(*rows.values(), strict=True) if rows else [()] * len(batch)
-        return [described(Target(zip(rows, row, strict=True)), batch, label_offset) for row in values]
+        build = partial(targets_from, len(batch), description_of(batch, label_offset))
+        return Assembly(build, rows) if self._defers else build(rows)
 
-    def _rows(self, column: Column) -> list[Any]:
+    def _rows(self, column: Column) -> list[Any] | Rows:
+        values = column.values if isinstance(column, Ragged) else column
+        if self._defers and values.dtype != object:
+            return Rows(self._handed_on(values), column.lengths.tolist() if isinstance(column, Ragged) else None)
         if isinstance(column, Ragged):
             rows = column.to_list()
-            if column.values.dtype == object:
+            if values.dtype == object:
                 return [row.tolist() for row in rows]
         elif column.dtype == object:
             return list(map(self._handed_on, column))

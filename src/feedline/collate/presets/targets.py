@@ -1,6 +1,7 @@
 """The containers of a batch. Their attributes tell `fl.show` how to name labels and undo normalisation."""
 
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from feedline.data.batch import Batch
 from feedline.data.plan import Normalization
@@ -24,9 +25,22 @@ class Pair(_Pair):
 
 
 Container = TypeVar("Container", Target, Pair)
+Description: TypeAlias = tuple[Schema, int, Normalization | None]
 
 
-def described(container: Container, batch: Batch, label_offset: int = 0) -> Container:
+def described(container: Container, batch: Batch) -> Container:
     known: Any = container
-    known.schema, known.label_offset, known.normalization = batch.schema, label_offset, batch["image"].normalization
+    known.schema, known.label_offset, known.normalization = description_of(batch)
     return container
+
+
+def description_of(batch: Batch, label_offset: int = 0) -> Description:
+    return batch.schema, label_offset, batch["image"].normalization
+
+
+def targets_from(count: int, description: Description, rows: Mapping[str, Sequence[Any]]) -> list[Target]:
+    values = zip(*rows.values(), strict=True) if rows else [()] * count
+    targets = [Target(zip(rows, row, strict=True)) for row in values]
+    for target in targets:
+        target.schema, target.label_offset, target.normalization = description
+    return targets

@@ -1,5 +1,6 @@
-"""Pixels that are completed on a device. A collate puts one of these where the tensor will be."""
+"""Parts of a batch that are completed on a device. A collate puts one of these where the part will be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -13,6 +14,23 @@ from feedline.render.cpu import Rendering, offset_and_divisor
 
 class Deferred:
     __slots__ = ()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Rows(Deferred):
+    """A list with a tensor for each sample, which travels as one tensor."""
+
+    values: Any
+    lengths: list[int] | None
+    """None gives each sample one row, without that dimension."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Assembly(Deferred):
+    """What `build` makes of the parts, once they are on the device."""
+
+    build: Callable[[Any], Any]
+    parts: Any
 
 
 class Runnable(Protocol):

@@ -23,7 +23,15 @@ _TINY = tl.constexpr(1e-7)
 
 
 @triton.jit(do_not_specialize=["outputs", "layers", "edge_count", "tiles_per_output"])
-def paint(outputs: tl.tensor, layers: tl.tensor, edge_count: tl.tensor, tiles_per_output: tl.tensor, value_type: tl.constexpr, rows: tl.constexpr, columns: tl.constexpr) -> None:
+def paint(
+    outputs: tl.tensor,
+    layers: tl.tensor,
+    edge_count: tl.tensor,
+    tiles_per_output: tl.tensor,
+    value_type: tl.constexpr,
+    rows: tl.constexpr,
+    columns: tl.constexpr,
+) -> None:
     output = outputs + (tl.program_id(0) // tiles_per_output).to(tl.int64) * _OUTPUT_ROW
     height, width = _whole(output + _HEIGHT), _whole(output + _WIDTH)
     tile, tiles_across = tl.program_id(0) % tiles_per_output, tl.cdiv(width, columns)
@@ -87,7 +95,9 @@ def _colours(layer: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor) ->
 
 
 @triton.jit
-def _sampled(layer: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor, source_type: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+def _sampled(
+    layer: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor, source_type: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     kind = _whole(layer + _FILTER)
     column, column_count, x_distance, x_sum = _reach(layer + _ACROSS, kind, x, y)
     row, row_count, y_distance, y_sum = _reach(layer + _DOWN, kind, x, y)
@@ -112,7 +122,9 @@ def _sampled(layer: tl.tensor, x: tl.tensor, y: tl.tensor, inside: tl.tensor, so
 
 
 @triton.jit
-def _reach(axis: tl.tensor, kind: tl.tensor, x: tl.tensor, y: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+def _reach(
+    axis: tl.tensor, kind: tl.tensor, x: tl.tensor, y: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
     """Along one axis of the source: the first pixel that is weighed, how many are, how far that one is, the weights."""
     centre, first, end = _mapped(axis + _MAP, x, y), tl.load(axis + _FIRST), tl.load(axis + _END)
     radius, slope = tl.load(axis + _RADIUS), _real(axis + _SLOPE)
@@ -138,7 +150,14 @@ def _weight(kind: tl.tensor, distance: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _store(place: tl.tensor, value: tl.tensor, output: tl.tensor, channel: tl.constexpr, shown: tl.tensor, value_type: tl.constexpr) -> None:
+def _store(
+    place: tl.tensor,
+    value: tl.tensor,
+    output: tl.tensor,
+    channel: tl.constexpr,
+    shown: tl.tensor,
+    value_type: tl.constexpr,
+) -> None:
     if value_type == tl.uint8:
         stored = _clamped(value + 0.5).to(tl.int32)
     else:

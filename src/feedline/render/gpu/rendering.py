@@ -72,7 +72,9 @@ def _decoded_where_needed(sources: Pictures, lacking: Array, sizes: Indices) -> 
     for_card = lacking & (sources.headers[:, 3] == Encoding.PLAIN_JPEG) & (sizes == sources.headers[:, :2]).all(axis=1)
     for_card &= ~on_host
     if len(rows := np.flatnonzero(for_card)):
-        for_card[rows] = suit_the_card(sources[rows])
+        for_card[rows] = suit_the_card(sources if len(rows) == len(sources) else sources[rows])
+    if for_card.all():
+        return sources
     contents = sources.contents.copy()
     for row in np.flatnonzero(lacking & ~for_card).tolist():
         pixels, (height, width) = _decoded(sources, row), sizes[row].tolist()
