@@ -18,10 +18,23 @@ from benchmarks.contenders import ours
 from benchmarks.corpus import Corpus
 from benchmarks.options import at_least, make_parser, read_photos
 from benchmarks.report import table
-from benchmarks.workloads import WORKLOADS, Batches
-from feedline import _native
+from benchmarks.workloads import CROP_SIDE, MEAN, STD, WORKLOADS, Batches
+from feedline import _native, collate as C, transforms as T
 
-_WORKLOADS = {name: WORKLOADS[name] for name in ("crop", "ragged", "letterbox")} | {MOSAIC.name: MOSAIC}
+
+def _crop_at_fixed_shapes(corpus: Corpus, batch_size: int, cached: bool) -> Batches:
+    """Crop gives each picture a dict of eight tensors, which torch is slow to make. This gives the batch one."""
+    transforms = [T.RandomResizedCrop(CROP_SIDE), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
+    return ours._load(corpus, batch_size, C.Detection(max_objects=100, transforms=transforms), cached)
+
+
+_WORKLOADS: dict[str, tuple[Callable[[Corpus, int, bool], Batches], int]] = {
+    "crop": (ours.crop, WORKLOADS["crop"].batch_size),
+    "crop-fixed-shapes": (_crop_at_fixed_shapes, WORKLOADS["crop"].batch_size),
+    "ragged": (ours.ragged, WORKLOADS["ragged"].batch_size),
+    "letterbox": (ours.letterbox, WORKLOADS["letterbox"].batch_size),
+    "mosaic": (ours.mosaic, MOSAIC.batch_size),
+}
 _LONG_NATIVE_CALLS = (
     (_native.records.ShardTable, "read"),
     (_native.render.Job, "work"),
@@ -57,8 +70,8 @@ def python_microseconds(corpus: Corpus, workload: str, batches: int, cached: boo
 
     What is left includes the threads' hand-overs and the shorter calls that free the GIL, so it errs on the high side.
     """
-    size = _WORKLOADS[workload].batch_size
-    with _timing_native_calls() as native, closing(getattr(ours, workload)(corpus, size, cached)) as loading:
+    load, size = _WORKLOADS[workload]
+    with _timing_native_calls() as native, closing(load(corpus, size, cached)) as loading:
         _take(loading, _WARM_UP_BATCHES)
         _let_workers_finish()
         native.clear()
@@ -76,7 +89,7 @@ def share_beside_python(corpus: Corpus, batches: int, rounds: int) -> float:
     loader, shares = fl.DataLoader, []
     with (
         mock.patch.object(fl, "DataLoader", lambda *given, **named: loader(*given, **named, num_workers=1)),
-        closing(ours.crop(corpus, _WORKLOADS["crop"].batch_size)) as loading,
+        closing(ours.crop(corpus, WORKLOADS["crop"].batch_size)) as loading,
     ):
         for _ in range(rounds):
             _take(loading, _WARM_UP_BATCHES)
@@ -120,7 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         corpus = corpora.build(Path(scratch, "corpus"), photos, options.records, tfrecords=False)
         python = {
             name: {
-                source: python_microseconds(corpus, name, options.samples // _WORKLOADS[name].batch_size, cached)
+                source: python_microseconds(corpus, name, options.samples // _WORKLOADS[name][1], cached)
                 for source, cached in (("jpeg", False), ("cached", True))
             }
             for name in options.workloads
@@ -131,8 +144,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(json.dumps({"python_microseconds": python, "share_beside_python": share}, indent=2))
         return 0
     rows = [
-        [name, str(_WORKLOADS[name].batch_size), *(f"{each:.1f}" for each in times.values())]
-        for name, times in python.items()
+        [name, str(_WORKLOADS[name][1]), *(f"{each:.1f}" for each in times.values())] for name, times in python.items()
     ]
     print(table(["Microseconds of Python a sample", "Batch", "From JPEG", "Cached"], rows))
     if share is not None:

@@ -82,6 +82,7 @@ void bind_affine(nb::module_ module) {
   def_combining("map_boxes", &combine_each<Box, Map, affine::mapped>);
   def_combining("clip_boxes", &combine_each<Box, Box, affine::clipped>);
   module.def("invert", &invert);
+  module.def("are_invertible", &all_maps<affine::is_invertible>);
   module.def("keep_rectangles", &all_maps<affine::keeps_rectangles>);
   module.def("move_whole_pixels", &all_maps<affine::moves_whole_pixels>);
 }

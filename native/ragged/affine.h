@@ -57,6 +57,14 @@ inline Box clipped(const Box& box, const Box& bounds) {
   return {x(box.left), y(box.top), x(box.right), y(box.bottom)};
 }
 
+// Whether it is affine, and has an inverse of finite numbers.
+inline bool is_invertible(const Map& map) {
+  const Row& last = map.rows[2];
+  const Map inverse = inverted(map);
+  const Row &x = inverse.rows[0], &y = inverse.rows[1];
+  return last.x == 0 && last.y == 0 && last.one == 1 && std::isfinite(x.x + x.y + x.one + y.x + y.y + y.one);
+}
+
 inline bool keeps_rectangles(const Map& map) {
   return map.rows[0].x * map.rows[0].y == 0 && map.rows[1].x * map.rows[1].y == 0;
 }

@@ -83,3 +83,16 @@ def test_a_schedule_advances_where_persistent_workers_iterate_the_dataset():
     data = Stream([{"image": fl.Image(np.zeros((4, 4, 3), np.uint8))}])
     loader = fl.DataLoader(data, collate_fn=collate, num_workers=1, persistent_workers=True)
     assert [batch["image"].shape[-1] for _ in range(2) for batch in loader] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "maps",
+    [[np.eye(3)], [np.eye(3)] * 4, [np.diag([1, 0, 1])] * 2, [np.diag([1, np.nan, 1])] * 2, [np.diag([1, 1, 2])] * 2],
+)
+def test_a_users_maps_that_are_no_moves_are_refused(maps):
+    class Move(T.Transform):
+        def apply(self, batch, context):
+            return T.move(batch, np.array(maps))
+
+    with pytest.raises(fl.UsageError, match="maps"):
+        C.Collate(transforms=[Move()])([{"image": fl.Image(np.zeros((4, 4, 3), np.uint8))}] * 2)

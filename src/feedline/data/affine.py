@@ -46,6 +46,10 @@ def product(matrices: Floats, maps: Floats, rows: Indices | None = None) -> Floa
     return _combined(_native.ragged.multiply, matrices, maps, rows)
 
 
+def are_invertible(maps: Floats) -> bool:
+    return _native.ragged.are_invertible(np.ascontiguousarray(maps, _FLOAT))
+
+
 def keeps_rectangles(maps: Floats) -> bool:
     return _native.ragged.keep_rectangles(np.ascontiguousarray(maps, _FLOAT))
 

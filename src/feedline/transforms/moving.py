@@ -33,6 +33,10 @@ def move(
     `resampling` is bilinear unless given. With `crops`, boxes are cut to the canvas, an object with nothing left is
     dropped, and keypoints outside become invisible. `fill` colours what no picture covers.
     """
+    if np.shape(maps) != (len(batch), 3, 3):
+        raise UsageError(f"maps is [{len(batch)}, 3, 3], one matrix a sample, not {list(np.shape(maps))}")
+    if not affine.are_invertible(maps):
+        raise UsageError("each of the maps needs finite numbers, an inverse, and (0, 0, 1) as its last row")
     if "image_mask" in batch and batch.schema["image_mask"].shape and (crops or (maps != np.eye(3)).any()):
         raise UsageError('the patches of "image_mask" cannot move with the picture; put T.MaskImages after this step')
     batch = with_regions(batch)
