@@ -15,7 +15,7 @@ from feedline.stores import StoreError
 from support.faulty_calls import files_in
 from support.stores import KEY, SECRET
 
-OLD, NEW = [0, 1, 2, 3], [-1]
+OLD, NEW = [0, 1, 2], [-1]
 
 
 @pytest.fixture(autouse=True)

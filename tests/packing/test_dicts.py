@@ -165,3 +165,20 @@ def test_large_whole_numbers_are_never_rounded(tmp_path, count):
 def test_an_empty_array_says_nothing_of_type_or_shape(tmp_path):
     data = fl.pack([{"x": np.array([])}, {"x": np.ones((2, 3), np.int8)}], tmp_path)
     assert_same(data[0]["x"], np.empty((0, 3), np.int8))
+
+
+def test_a_list_that_holds_itself_is_refused(tmp_path):
+    endless = []
+    endless += [endless, endless]
+    with pytest.raises(fl.DataError, match="sample 1: a list in it holds itself"):
+        fl.pack([{"x": [1]}, {"x": endless}], tmp_path / "pack")
+    with fl.RecordWriter(tmp_path / "x.tfrecord") as writer, pytest.raises(fl.DataError, match="holds itself"):
+        writer.write({"x": endless})
+
+
+def test_long_strings_are_stored_like_short_ones(tmp_path):
+    """Those are written from where they lie, in more pieces than one system call takes."""
+    samples = [
+        {"parts": [bytes([n, k % 256]) * 8200 for k in range(600)], "text": ("é", "a")[n] * 20_000} for n in (0, 1)
+    ]
+    assert list(fl.pack(samples, tmp_path)) == samples

@@ -75,10 +75,13 @@ class Dicts:
                 self.known = sample.schema
             if isinstance(sample, Sample) and self.known and sample.schema.classes != self.known.classes:
                 raise DataError(f"{sample.origin}: its classes differ from those of the samples before it")
-            samples.append({name: _snapshot(value) for name, value in sample.items()})
             positions.append(position)
             places.append(sample.origin if isinstance(sample, Sample) else f"sample {position}")
-            size += sum(map(_weight, sample.values()))
+            try:
+                size += sum(map(_weight, sample.values()))
+                samples.append({name: _snapshot(value) for name, value in sample.items()})
+            except RecursionError:
+                raise DataError(f"{places[-1]}: a list in it holds itself, or is nested too deeply to pack") from None
             if size >= _BYTES_PER_TASK or len(samples) == _MOST_DICTS_PER_TASK:
                 yield self._task(samples, positions, places)
                 samples, positions, places, size = [], [], [], 0

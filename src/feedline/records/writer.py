@@ -126,8 +126,11 @@ def _flatten(value: Any, known: Kind) -> tuple[Kind, Any]:
 
 
 def _values_of(value: Any) -> tuple[Kind, Any]:
-    items = [value]
+    items, seen = [value], set[int]()
     while items and all(isinstance(item, list | tuple) or _holds_objects(item) for item in items):
+        if not seen.isdisjoint(level := set(map(id, items))):
+            raise ValueError("a list in it holds itself, or its lists differ in depth")
+        seen |= level
         items = [inner for item in items for inner in (item.ravel().tolist() if _holds_objects(item) else item)]
     if not items:
         return Kind.NONE, []
