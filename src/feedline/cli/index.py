@@ -6,6 +6,7 @@ import typer
 
 from feedline import records
 from feedline.checking.wording import counted
+from feedline.cli.cluster import Ray, on_cluster
 from feedline.cli.options import Json, Sources
 from feedline.cli.terminal import say, say_json
 
@@ -14,6 +15,7 @@ def index(
     sources: Sources,
     style: Annotated[str, typer.Option(metavar="feedline|dali|tfrecord", help="Whose index to write.")] = "feedline",
     out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where to write them.")] = None,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Index TFRecord files ahead of their first use, or for another reader.
@@ -23,8 +25,10 @@ def index(
     Examples:
       feedline index 'shards/*.tfrecord'
       feedline index train.tfrecord --style dali --out indexes
+      feedline index 's3://bucket/train-*' --ray auto
     """
-    paths = [str(path) for path in records.write_indexes(sources, style=style, out=out)]
+    with on_cluster(ray) as cluster:
+        paths = list(map(str, records.write_indexes(sources, style=style, out=out, each=cluster.each)))
     if as_json:
         say_json({"style": style, "indexes": paths})
     else:

@@ -5,21 +5,25 @@ from typing import Annotated
 
 import typer
 
-import feedline as fl
 from feedline.checking.wording import counted
+from feedline.cli.cluster import Ray, on_cluster
 from feedline.cli.options import Json, Overwrite, Source
 from feedline.cli.terminal import say, say_json
+from feedline.packing.pipeline import pack_with
 
 
 def pack(
     source: Source,
-    dest: Annotated[str, typer.Argument(metavar="DEST", help="A new folder, or one .tfrecord file.")],
+    dest: Annotated[
+        str, typer.Argument(metavar="DEST", help="A new folder or one .tfrecord file, on disk or in a bucket.")
+    ],
     shard_size: Annotated[str, typer.Option(metavar="SIZE", help="About how large a shard is.")] = "256MB",
     layout: Annotated[
         str, typer.Option(metavar="feedline|tf-od", help="tf-od is the TensorFlow Object Detection API's keys.")
     ] = "feedline",
     compression: Annotated[str | None, typer.Option(metavar="gzip", help="Compress each shard.")] = None,
     overwrite: Overwrite = False,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Write a dataset as TFRecord shards, with its classes and splits.
@@ -28,17 +32,12 @@ def pack(
       feedline pack VOCdevkit/VOC2012 voc
       feedline pack VOCdevkit/VOC2012 voc-train --split train --classes person,car,bicycle
       feedline pack annotations.json shards --images photos --shard-size 64MB --on-error skip
+      feedline pack /mnt/coco s3://bucket/coco --ray auto
     """
     start = time.perf_counter()
-    packed = fl.pack(
-        source.open(),
-        dest,
-        shard_size=shard_size,
-        layout=layout,
-        compression=compression,
-        overwrite=overwrite,
-        on_error=source.on_error or "raise",
-    )
+    with on_cluster(ray) as cluster:
+        data, on_error = source.open(), source.on_error or "raise"
+        packed = pack_with(cluster.workers, data, dest, shard_size, layout, compression, overwrite, on_error)
     seconds = time.perf_counter() - start
     if as_json:
         say_json({"dest": dest, "samples": len(packed), "splits": packed.splits, "seconds": round(seconds, 3)})

@@ -1,0 +1,29 @@
+"""feedline on a Ray cluster. It needs the extra `feedline[ray]`."""
+
+from typing import TYPE_CHECKING
+
+from feedline.data.dataset import Dataset
+from feedline.errors import UsageError
+
+try:
+    import ray
+except ImportError:
+    raise UsageError('Ray is not installed; run `pip install "feedline[ray]"`') from None
+
+if TYPE_CHECKING:
+    import ray.data
+
+__all__ = ["read"]
+
+
+def read(data: Dataset) -> "ray.data.Dataset":
+    """A Ray Data dataset with one row for each sample, which the cluster reads in parallel as it is consumed.
+
+    Pictures and masks stay encoded: `fl.Image(row["image"])` and `fl.Mask.from_bytes(...)` take them.
+    """
+    from feedline.ray.source import Source
+
+    if not isinstance(data, Dataset):
+        raise UsageError(f"read takes a feedline dataset, not {type(data).__name__}; for files, pass fl.open(path)")
+    result: ray.data.Dataset = ray.data.read_datasource(Source(data))
+    return result
