@@ -78,7 +78,7 @@ def credit(name: Stage, seconds: float) -> None:
 
 
 def note(**facts: Any) -> None:
-    """Records how the pass is computed: `renderer`, `cached`, `workers` and `worker_type`."""
+    """Records how the pass is computed: `renderer`, `on_gpu`, `cached`, `workers` and `worker_type`."""
     if _thread.account is not None:
         _thread.account.notes.update(facts)
 

@@ -40,7 +40,8 @@ class Tally:
             "waiting_share": self.waiting_seconds / self.seconds if self.seconds else 0.0,
             "first_batch_seconds": self.first_batch_seconds,
             "stage_seconds": dict(self.account.seconds),
-            "renderer": self.account.notes.get("renderer"),
+            # Beside the GPU, workers still render masks.
+            "renderer": "gpu" if self.account.notes.get("on_gpu") else self.account.notes.get("renderer"),
             "advice": advice(self.account, self.batches, later_waiting, cores_of_rank()),
             "real_values": real,
             "padded_values": padded,
