@@ -1,5 +1,6 @@
 """YAML as plain text, lists and mappings. Tags are ignored, so nothing is ever constructed or run."""
 
+import re
 from typing import Any
 
 from feedline import limits
@@ -25,6 +26,9 @@ def _check_size(text: str) -> None:
     import yaml
 
     deepest = limits.NESTING.value
+    # The parser looks a thousand characters ahead for each open bracket, which takes seconds for a run of them.
+    if re.search(rf"[\[{{]{{{deepest + 1}}}", text):
+        raise ValueError(limits.NESTING.refusal("it is nested too deeply"))
     size_of: dict[str | None, int] = {}
     unclosed: list[tuple[str | None, int]] = []
     total = 0
