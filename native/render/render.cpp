@@ -24,9 +24,13 @@ Rect area_of(const Layer& layer, const Output& output) {
           first_pixel_from(clip.right, 0, output.width), first_pixel_from(clip.bottom, 0, output.height)};
 }
 
+struct Span {
+  int left, right;
+};
+
 struct Painter {
   // The layer's pixels in row y, as a range that may be empty.
-  std::pair<int, int> span(int y) const {
+  Span span(int y) const {
     if (y < area.top || y >= area.bottom) return {0, 0};
     int left = area.left, right = area.right;
     for (const Linear& edge : layer->edges) {
@@ -42,8 +46,8 @@ struct Painter {
     return {left, right};
   }
 
-  void paint(int y, Planes row) const {
-    const auto [left, right] = span(y);
+  void paint(int y, Span span, Planes row) const {
+    const auto [left, right] = span;
     if (left == right) return;
     const Planes out = advanced(row, left);
     const auto& colour = layer->colour;
@@ -57,34 +61,68 @@ struct Painter {
   Rect area;
   std::unique_ptr<Sampler> sampler;  // null for a fill
   bool recolours = false, clamps = false;
+  Span now{};  // in the row that is being painted
 };
 
-void paint_output(const std::vector<Painter>& painters, const Format& format, const Output& output) {
+using Painters = std::vector<Painter>;
+
+// Calls `paint` with each part of `span` that no opaque layer from `above` on covers.
+template <typename Paint>
+void for_uncovered(Span span, Painters::const_iterator above, Painters::const_iterator end, Paint paint) {
+  for (; above != end && span.left < span.right; ++above) {
+    const Span cover = above->now;
+    if (above->layer->weight != 1 || cover.left == cover.right || cover.right <= span.left ||
+        cover.left >= span.right)
+      continue;
+    if (cover.right < span.right) {
+      // Only the shorter side is a call of its own, which bounds the depth.
+      Span left{span.left, cover.left}, right{cover.right, span.right};
+      if (left.right - left.left > right.right - right.left) std::swap(left, right);
+      for_uncovered(left, above + 1, end, paint);
+      span = right;
+    } else {
+      span.right = cover.left;
+    }
+  }
+  if (span.left < span.right) paint(span);
+}
+
+void paint_output(Painters& painters, const Format& format, const Output& output) {
   const int width = output.width;
   Row row(width), sheet(width);
   for (int y = 0; y < output.height; ++y) {
     // Nothing shows from under the last opaque layer that spans the row.
-    auto next = std::find_if(painters.rbegin(), painters.rend(), [&](const Painter& painter) {
-                  return painter.layer->weight == 1 && painter.span(y) == std::pair(0, width);
-                }).base();
-    if (next == painters.begin()) {
-      fill_row(row.planes(), width, {0, 0, 0});
-    } else {
+    auto next = painters.end();
+    bool is_covered = false;
+    while (next != painters.begin() && !is_covered) {
       --next;
+      next->now = next->span(y);
+      is_covered = next->layer->weight == 1 && next->now.left == 0 && next->now.right == width;
     }
-    while (next != painters.end()) {
+    if (is_covered && next + 1 == painters.end() && next->sampler && !next->recolours) {
+      const PixelRun run = next->sampler->plain_row(y);
+      if (run.pixels != nullptr && store_row(run, format, output, y)) continue;
+    }
+    if (!is_covered) fill_row(row.planes(), width, {0, 0, 0});
+    for (const auto bottom = next; next != painters.end();) {
       const Layer& layer = *next->layer;
-      if (layer.weight == 1) {
-        (next++)->paint(y, row.planes());
-        continue;
+      if (next == bottom && is_covered && !next->sampler) {
+        for_uncovered(next->now, next + 1, painters.end(),
+                      [&](Span part) { next->paint(y, part, row.planes()); });
+        ++next;
+      } else if (layer.weight == 1) {
+        next->paint(y, next->now, row.planes());
+        ++next;
+      } else {
+        sheet = row;
+        for (; next != painters.end() && next->layer->sheet == layer.sheet; ++next)
+          next->paint(y, next->now, sheet.planes());
+        blend_row(row.planes(), sheet.planes(), width, layer.weight);
       }
-      sheet = row;
-      for (; next != painters.end() && next->layer->sheet == layer.sheet; ++next)
-        next->paint(y, sheet.planes());
-      blend_row(row.planes(), sheet.planes(), width, layer.weight);
     }
     store_row(row.planes(), format, output, y);
   }
+  finish_storing();
 }
 
 double now() {
@@ -128,7 +166,7 @@ void Renderer::render_output(size_t index, Seconds& seconds) {
   const Output& output = plan_.outputs[index];
   const double start = now();
   double decoding = 0;
-  std::vector<Painter> painters;
+  Painters painters;
   for (const Layer* layer : layers_[index]) {
     Painter& painter = painters.emplace_back(Painter{layer, area_of(*layer, output), nullptr});
     if (layer->source < 0) continue;

@@ -3,37 +3,34 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu.h"
 #include "render/taps.h"
-
-#ifdef FEEDLINE_X86
-#include <immintrin.h>
-#endif
 
 namespace feedline {
 namespace {
 
+constexpr int kSize = 3;  // values in a pixel
 constexpr int kVerticalShift = Taps::kWeightBits - kBetweenBits;
 constexpr int kVerticalHalf = 1 << (kVerticalShift - 1);
 constexpr float kHorizontalScale = 1.f / (1 << (Taps::kWeightBits + kBetweenBits));
 
 namespace portable {
 
-template <int kSize>
-void split(const uint8_t* pixels, bool mirrored, int count, Planes out) {
+void split(PixelRun run, int count, Planes out) {
+  const auto [pixels, mirrored, ahead] = run;
   const ptrdiff_t step = mirrored ? -kSize : kSize;
   for (int c = 0; c < 3; ++c) {
     for (int x = 0; x < count; ++x) out[c][x] = pixels[x * step + c];
   }
 }
 
-void vertical(const uint8_t* first_row, size_t stride, const int16_t* weights, int taps, size_t size,
-              int16_t* out) {
+void vertical(const uint8_t* first_row, size_t stride, ptrdiff_t ahead, const int16_t* weights, int taps,
+              size_t size, int16_t* out) {
   constexpr int kRun = 32;
   for (size_t at = 0; at < size; at += kRun) {
     int32_t sums[kRun];
     std::fill_n(sums, kRun, kVerticalHalf);
     for (int k = 0; k < taps; ++k) {
+      prefetch(first_row + k * stride + at, ahead);
       for (int i = 0; i < kRun; ++i) sums[i] += weights[k] * first_row[k * stride + at + i];
     }
     for (int i = 0; i < kRun; ++i)
@@ -41,11 +38,10 @@ void vertical(const uint8_t* first_row, size_t stride, const int16_t* weights, i
   }
 }
 
-template <int kSize>
 void horizontal(const int16_t* row, const int32_t* starts, const int16_t* weights, int pairs, int blocks,
                 Planes out) {
   for (int x = 0; x < blocks * kBlock; ++x) {
-    const int16_t* pixel = row + kSize * ptrdiff_t(starts[x]);
+    const int16_t* pixel = row + starts[x];
     const int16_t* pair = weights + 2 * (size_t(x / kBlock) * pairs * kBlock + x % kBlock);
     int32_t sums[4] = {};
     for (int k = 0; k < pairs; ++k, pixel += 2 * kSize, pair += 2 * kBlock) {
@@ -64,44 +60,37 @@ namespace avx2 {
   return _mm256_loadu_si256(static_cast<const __m256i*>(from));
 }
 
-// One pixel in each 32-bit lane.
-template <int kSize>
-[[gnu::target("avx2")]] inline __m256i load_eight(const uint8_t* pixels) {
-  if constexpr (kSize == 4) return load(pixels);
-  const __m128i spread = _mm_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1);
-  const __m256i fours = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(pixels + 12),
-                                            reinterpret_cast<const __m128i*>(pixels));
-  return _mm256_shuffle_epi8(fours, _mm256_broadcastsi128_si256(spread));
-}
-
-template <int kSize>
-[[gnu::target("avx2")]] void split(const uint8_t* pixels, bool mirrored, int count, Planes out) {
-  const __m256i reversed = _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0), low_byte = _mm256_set1_epi32(0xFF);
+[[gnu::target("avx2")]] void split(PixelRun run, int count, Planes out) {
+  const auto [pixels, mirrored, ahead] = run;
   int x = 0;
   for (; x + 8 <= count; x += 8) {
-    const __m256i eight =
-        mirrored ? _mm256_permutevar8x32_epi32(load_eight<kSize>(pixels - kSize * (x + 7)), reversed)
-                 : load_eight<kSize>(pixels + kSize * x);
+    prefetch(pixels, ahead + (mirrored ? -kSize : kSize) * x);
     for (int c = 0; c < 3; ++c) {
-      const __m256i channel = _mm256_and_si256(_mm256_srli_epi32(eight, 8 * c), low_byte);
-      _mm256_storeu_ps(out[c] + x, _mm256_cvtepi32_ps(channel));
+      _mm256_storeu_ps(out[c] + x, mirrored ? channel_of_eight<true>(pixels - kSize * x + c)
+                                            : channel_of_eight<false>(pixels + kSize * x + c));
     }
   }
-  portable::split<kSize>(pixels + (mirrored ? -kSize : kSize) * x, mirrored, count - x, advanced(out, x));
+  portable::split({pixels + (mirrored ? -kSize : kSize) * x, mirrored}, count - x, advanced(out, x));
 }
 
-[[gnu::target("avx2")]] void vertical(const uint8_t* first_row, size_t stride, const int16_t* weights,
-                                      int taps, size_t size, int16_t* out) {
+[[gnu::target("avx2"), gnu::always_inline]] inline void weigh_rows(const uint8_t* first_row, size_t stride,
+                                                                   ptrdiff_t ahead,
+                                                                   const int16_t* __restrict weights,
+                                                                   int taps, size_t size,
+                                                                   int16_t* __restrict out) {
   const __m256i zero = _mm256_setzero_si256(), half = _mm256_set1_epi32(kVerticalHalf);
   for (size_t at = 0; at < size; at += 32) {
     // Counting values in fours, sums[j] holds group j in its low half and group j + 4 in its high half.
     __m256i sums[4] = {half, half, half, half};
+#pragma GCC unroll 3
     for (int k = 0; k < taps; k += 2) {
       int32_t pair;
       std::memcpy(&pair, weights + k, sizeof pair);
       const __m256i both = _mm256_set1_epi32(pair);
       const __m256i upper = load(first_row + k * stride + at);
       const __m256i lower = load(first_row + std::min(k + 1, taps - 1) * stride + at);
+      prefetch(first_row + k * stride + at, ahead);
+      if (k + 1 < taps) prefetch(first_row + (k + 1) * stride + at, ahead);
       // Each value next to the one below it, so that one multiply-add weighs both rows.
       const __m256i left = _mm256_unpacklo_epi8(upper, lower), right = _mm256_unpackhi_epi8(upper, lower);
       sums[0] = _mm256_add_epi32(sums[0], _mm256_madd_epi16(_mm256_unpacklo_epi8(left, zero), both));
@@ -118,33 +107,43 @@ template <int kSize>
   }
 }
 
+// The usual numbers of taps get loops of their own, unrolled.
+[[gnu::target("avx2")]] void vertical(const uint8_t* first_row, size_t stride, ptrdiff_t ahead,
+                                      const int16_t* weights, int taps, size_t size, int16_t* out) {
+  if (taps == 1) return weigh_rows(first_row, stride, ahead, weights, 1, size, out);
+  if (taps == 2) return weigh_rows(first_row, stride, ahead, weights, 2, size, out);
+  if (taps == 3) return weigh_rows(first_row, stride, ahead, weights, 3, size, out);
+  if (taps == 4) return weigh_rows(first_row, stride, ahead, weights, 4, size, out);
+  if (taps == 5) return weigh_rows(first_row, stride, ahead, weights, 5, size, out);
+  weigh_rows(first_row, stride, ahead, weights, taps, size, out);
+}
+
 // Two taps for pixel J (low half) and pixel J + 4 (high half); the result's lanes are their channels.
-template <int kSize, int J>
-[[gnu::target("avx2")]] inline __m256i weigh_pair(const int16_t* row, const int32_t* starts,
-                                                  __m256i weights) {
+template <int J>
+[[gnu::target("avx2")]] inline __m256i weigh_pair(const int16_t* const* pixels, int offset, __m256i weights) {
   constexpr char kNext = 2 * kSize;
   const __m256i by_channel = _mm256_broadcastsi128_si256(_mm_setr_epi8(
       0, 1, kNext, kNext + 1, 2, 3, kNext + 2, kNext + 3, 4, 5, kNext + 4, kNext + 5, -1, -1, -1, -1));
-  const __m256i taps =
-      _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row + kSize * ptrdiff_t(starts[J + 4])),
-                          reinterpret_cast<const __m128i*>(row + kSize * ptrdiff_t(starts[J])));
+  const __m256i taps = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(pixels[J + 4] + offset),
+                                           reinterpret_cast<const __m128i*>(pixels[J] + offset));
   return _mm256_madd_epi16(_mm256_shuffle_epi8(taps, by_channel), _mm256_shuffle_epi32(weights, J * 0x55));
 }
 
-template <int kSize>
 [[gnu::target("avx2"), gnu::always_inline]] inline void weigh_blocks(const int16_t* row,
                                                                      const int32_t* starts,
                                                                      const int16_t* weights, int pairs,
                                                                      int blocks, Planes out) {
   const __m256 scale = _mm256_set1_ps(kHorizontalScale);
   for (int x = 0; x < blocks * kBlock; x += kBlock) {
+    const int16_t* pixels[kBlock];
+    for (int i = 0; i < kBlock; ++i) pixels[i] = row + starts[x + i];
     __m256i sum0 = _mm256_setzero_si256(), sum1 = sum0, sum2 = sum0, sum3 = sum0;
     for (int k = 0; k < pairs; ++k, weights += 2 * kBlock) {
       const __m256i pair_weights = load(weights);
-      sum0 = _mm256_add_epi32(sum0, weigh_pair<kSize, 0>(row + 2 * kSize * k, starts + x, pair_weights));
-      sum1 = _mm256_add_epi32(sum1, weigh_pair<kSize, 1>(row + 2 * kSize * k, starts + x, pair_weights));
-      sum2 = _mm256_add_epi32(sum2, weigh_pair<kSize, 2>(row + 2 * kSize * k, starts + x, pair_weights));
-      sum3 = _mm256_add_epi32(sum3, weigh_pair<kSize, 3>(row + 2 * kSize * k, starts + x, pair_weights));
+      sum0 = _mm256_add_epi32(sum0, weigh_pair<0>(pixels, 2 * kSize * k, pair_weights));
+      sum1 = _mm256_add_epi32(sum1, weigh_pair<1>(pixels, 2 * kSize * k, pair_weights));
+      sum2 = _mm256_add_epi32(sum2, weigh_pair<2>(pixels, 2 * kSize * k, pair_weights));
+      sum3 = _mm256_add_epi32(sum3, weigh_pair<3>(pixels, 2 * kSize * k, pair_weights));
     }
     // A 4x4 transpose in each half turns pixels of channels into channels of pixels.
     const __m256i rg01 = _mm256_unpacklo_epi32(sum0, sum1), rg23 = _mm256_unpacklo_epi32(sum2, sum3);
@@ -157,31 +156,26 @@ template <int kSize>
   }
 }
 
-// The usual numbers of taps get loops of their own, unrolled.
-template <int kSize>
 [[gnu::target("avx2")]] void horizontal(const int16_t* row, const int32_t* starts, const int16_t* weights,
                                         int pairs, int blocks, Planes out) {
-  if (pairs == 1) return weigh_blocks<kSize>(row, starts, weights, 1, blocks, out);
-  if (pairs == 2) return weigh_blocks<kSize>(row, starts, weights, 2, blocks, out);
-  weigh_blocks<kSize>(row, starts, weights, pairs, blocks, out);
+  if (pairs == 1) return weigh_blocks(row, starts, weights, 1, blocks, out);
+  if (pairs == 2) return weigh_blocks(row, starts, weights, 2, blocks, out);
+  if (pairs == 3) return weigh_blocks(row, starts, weights, 3, blocks, out);
+  weigh_blocks(row, starts, weights, pairs, blocks, out);
 }
 
 }  // namespace avx2
 #endif
 
-template <int kSize>
-const ResampleKernels& kernels_for() {
-#ifdef FEEDLINE_X86
-  static constexpr ResampleKernels kAvx2{avx2::split<kSize>, avx2::vertical, avx2::horizontal<kSize>};
-  if (use_avx2()) return kAvx2;
-#endif
-  static constexpr ResampleKernels kPortable{portable::split<kSize>, portable::vertical,
-                                             portable::horizontal<kSize>};
-  return kPortable;
-}
-
 }  // namespace
 
-const ResampleKernels& resample_kernels(PixelType) { return kernels_for<3>(); }
+const ResampleKernels& resample_kernels() {
+#ifdef FEEDLINE_X86
+  static constexpr ResampleKernels kAvx2{avx2::split, avx2::vertical, avx2::horizontal};
+  if (use_avx2()) return kAvx2;
+#endif
+  static constexpr ResampleKernels kPortable{portable::split, portable::vertical, portable::horizontal};
+  return kPortable;
+}
 
 }  // namespace feedline

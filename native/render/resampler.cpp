@@ -11,6 +11,9 @@
 namespace feedline {
 namespace {
 
+// Source pixels are asked for this many output rows early.
+constexpr int kRowsAhead = 3;
+
 class Separable : public Sampler {
  protected:
   Separable(const Footprint& footprint, const Raster& raster)
@@ -49,14 +52,17 @@ class ByteResampler : public Separable {
         std::copy_n(&by_pixel[x * across_.stride + 2 * k], 2, &across_weights_[to]);
       }
     }
+    for (int32_t& start : across_.starts) start *= 3;
     across_.starts.resize(size_t(blocks_) * kBlock);
   }
 
   void sample(int y, int left, int right, Planes out) override {
     const size_t row = y - area_.top;
+    const ptrdiff_t rows_ahead =
+        down_.starts[std::min(row + kRowsAhead, down_.starts.size() - 1)] - down_.starts[row];
     kernels_.vertical(raster_.at(first_column_, down_.starts[row]), raster_.stride(),
-                      &down_weights_[row * down_.stride], down_.counts[row], raster_.pixel_size() * columns_,
-                      between_.data());
+                      rows_ahead * ptrdiff_t(raster_.stride()), &down_weights_[row * down_.stride],
+                      down_.counts[row], raster_.pixel_size() * columns_, between_.data());
     // Whole blocks go straight to `out`; a block that the span cuts goes through a copy.
     const int begin = left - area_.left, end = right - area_.left;
     for (int x = begin; x < end;) {
@@ -72,7 +78,7 @@ class ByteResampler : public Separable {
   }
 
  private:
-  const ResampleKernels& kernels_ = resample_kernels(raster_.type());
+  const ResampleKernels& kernels_ = resample_kernels();
   const int blocks_, pairs_;
   std::vector<int16_t> down_weights_, across_weights_, between_;
   Row last_block_;
@@ -111,7 +117,11 @@ class FloatResampler : public Separable {
 class Copier : public Sampler {
  public:
   Copier(const Footprint& footprint, const Raster& raster)
-      : x_(footprint.x), y_(footprint.y), raster_(raster) {}
+      : x_(footprint.x),
+        y_(footprint.y),
+        raster_(raster),
+        area_(footprint.area),
+        ahead_(ptrdiff_t(y_.dy) * kRowsAhead * ptrdiff_t(raster.stride())) {}
 
   static bool suits(const Footprint& footprint) {
     const auto whole = [](const Linear& map, double step, const Kernel& kernel, double from, double to) {
@@ -125,13 +135,19 @@ class Copier : public Sampler {
   }
 
   void sample(int y, int left, int right, Planes out) override {
-    kernels_.split(raster_.at(int(x_(left + 0.5, 0)), int(y_(0, y + 0.5))), x_.dx < 0, right - left, out);
+    kernels_.split({pixel(left, y), x_.dx < 0, ahead_}, right - left, out);
   }
 
+  PixelRun plain_row(int y) const override { return {pixel(area_.left, y), x_.dx < 0, ahead_}; }
+
  private:
+  const uint8_t* pixel(int x, int y) const { return raster_.at(int(x_(x + 0.5, 0)), int(y_(0, y + 0.5))); }
+
   const Linear x_, y_;
   const Raster& raster_;
-  const ResampleKernels& kernels_ = resample_kernels(raster_.type());
+  const Rect area_;
+  const ptrdiff_t ahead_;
+  const ResampleKernels& kernels_ = resample_kernels();
 };
 
 }  // namespace

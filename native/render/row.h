@@ -15,14 +15,37 @@ inline Planes advanced(const Planes& planes, int pixels) {
   return {planes[0] + pixels, planes[1] + pixels, planes[2] + pixels};
 }
 
+// RGB bytes that are an output row as they stand.
+struct PixelRun {
+  const uint8_t* pixels = nullptr;
+  bool mirrored = false;  // they run leftwards from there
+  ptrdiff_t ahead = 0;    // how many bytes further the pixels lie that will soon be wanted
+};
+
+// Asks for memory that will soon be read, and need not exist. A cached picture comes from main memory, and
+// the processor's own guessing starts anew at every page and cropped row. It drops requests that come in
+// bursts, so kernels make them as they go.
+inline void prefetch(const void* place, ptrdiff_t further = 0) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + further));
+}
+
 class Row {
  public:
-  explicit Row(int width) : width_(width), values_(3 * size_t(width)) {}
-  Planes planes() { return {values_.data(), values_.data() + width_, values_.data() + 2 * width_}; }
+  explicit Row(int width)
+      : lines_in_plane_((width + kLineValues - 1) / kLineValues), lines_(3 * lines_in_plane_) {}
+  Planes planes() {
+    auto* values = reinterpret_cast<float*>(lines_.data());
+    return {values, values + kLineValues * lines_in_plane_, values + 2 * kLineValues * lines_in_plane_};
+  }
 
  private:
-  size_t width_;
-  std::vector<float> values_;
+  // A vector that straddles two cache lines takes twice as long to store.
+  static constexpr size_t kLineValues = 16;
+  struct alignas(64) Line {
+    float values[kLineValues];
+  };
+  size_t lines_in_plane_;
+  std::vector<Line> lines_;
 };
 
 // To the range of uint8. The comparisons are ordered so that NaN becomes 0.

@@ -28,6 +28,8 @@ class Sampler {
   // Writes output pixels `left` up to `right` of row `y`, all inside the footprint's area, to the start of
   // `out`.
   virtual void sample(int y, int left, int right, Planes out) = 0;
+  // All of row `y`, if it needs no resampling.
+  virtual PixelRun plain_row(int) const { return {}; }
 };
 
 // For maps that keep rows as rows.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cpu.h"
+#include "render/resample_kernels.h"
 
 #ifdef FEEDLINE_X86
 #include <immintrin.h>
@@ -73,6 +74,7 @@ uint8_t to_byte(float value) { return uint8_t(int32_t(clamped(value + 0.5f))); }
   const __m256 half = _mm256_set1_ps(0.5f), white = _mm256_set1_ps(255.f);
   int x = 0;
   for (; x + 32 <= count; x += 32) {
+    prefetch(out + x, count);  // for the next row
     __m256i eights[4];
     for (int i = 0; i < 4; ++i) {
       // Packing takes negative numbers to 0, and NaN converts to one.
@@ -89,17 +91,41 @@ uint8_t to_byte(float value) { return uint8_t(int32_t(clamped(value + 0.5f))); }
 }
 
 // Whole cache lines are written past the cache: a batch of floats would not stay there, and would push the
-// sources out.
-[[gnu::target("avx2")]] void store_floats(const float* in, float* out, int count, float offset,
-                                          float divisor) {
+// sources out. `one` gives the value at an x, and `eight` those from there on.
+template <typename One, typename Eight>
+[[gnu::target("avx2")]] inline void stream_floats(One one, Eight eight, float* out, int count, float offset,
+                                                  float divisor) {
+  // A line that two rows share is written in the usual way, which reads it first.
+  if ((reinterpret_cast<uintptr_t>(out) + 2 * sizeof(float) * count) % 64 != 0)
+    prefetch(out + count, sizeof(float) * count);
   const __m256 offsets = _mm256_set1_ps(offset), divisors = _mm256_set1_ps(divisor);
   int x = 0;
   for (; x < count && reinterpret_cast<uintptr_t>(out + x) % 64 != 0; ++x)
-    out[x] = normalised(in[x], offset, divisor);
+    out[x] = normalised(one(x), offset, divisor);
   for (const int end = x + (count - x) / 16 * 16; x < end; x += 8) {
-    _mm256_stream_ps(out + x, _mm256_div_ps(_mm256_sub_ps(_mm256_loadu_ps(in + x), offsets), divisors));
+    _mm256_stream_ps(out + x, _mm256_div_ps(_mm256_sub_ps(eight(x), offsets), divisors));
   }
-  for (; x < count; ++x) out[x] = normalised(in[x], offset, divisor);
+  for (; x < count; ++x) out[x] = normalised(one(x), offset, divisor);
+}
+
+[[gnu::target("avx2")]] void store_floats(const float* in, float* out, int count, float offset,
+                                          float divisor) {
+  stream_floats([=](int x) { return in[x]; },
+                [=](int x) __attribute__((target("avx2"))) { return _mm256_loadu_ps(in + x); }, out, count,
+                offset, divisor);
+}
+
+// One channel. The arithmetic, and the fetching of a later row, hide behind the wait for memory.
+template <bool kMirrored>
+[[gnu::target("avx2")]] void store_channel(PixelRun run, int channel, float* out, int count, float offset,
+                                           float divisor) {
+  const uint8_t *values = run.pixels + channel, *leftmost = run.pixels - (kMirrored ? 3 * (count - 1) : 0);
+  const auto eight = [=](int x) __attribute__((target("avx2"))) {
+    prefetch(leftmost, run.ahead + channel * count + x);
+    return channel_of_eight<kMirrored>(values + (kMirrored ? -3 : 3) * x);
+  };
+  stream_floats([=](int x) { return float(values[(kMirrored ? -3 : 3) * x]); }, eight, out, count, offset,
+                divisor);
 }
 
 bool store_usual_format(Planes row, const Format& format, const Output& output, int y) {
@@ -113,13 +139,36 @@ bool store_usual_format(Planes row, const Format& format, const Output& output, 
                    format.divisor[c]);
     }
   }
-  // Other threads must see the streamed lines.
-  if (y + 1 == output.height) _mm_sfence();
   return true;
 }
 #endif
 
 }  // namespace
+
+bool store_row(const PixelRun& run, const Format& format, const Output& output, int y) {
+  if (format.type == ValueType::kUint8 && format.channels_last && format.channels == 3 && !run.mirrored) {
+    const size_t size = 3 * size_t(output.width);
+    std::memcpy(output.data + y * size, run.pixels, size);
+    return true;
+  }
+#ifdef FEEDLINE_X86
+  if (use_avx2() && format.type == ValueType::kFloat32 && !format.channels_last) {
+    for (int c = 0; c < format.channels; ++c) {
+      float* out = reinterpret_cast<float*>(output.data) + (size_t(c) * output.height + y) * output.width;
+      (run.mirrored ? store_channel<true> : store_channel<false>)(run, c, out, output.width, format.offset[c],
+                                                                  format.divisor[c]);
+    }
+    return true;
+  }
+#endif
+  return false;
+}
+
+void finish_storing() {
+#ifdef FEEDLINE_X86
+  _mm_sfence();
+#endif
+}
 
 void store_row(Planes row, const Format& format, const Output& output, int y) {
 #ifdef FEEDLINE_X86

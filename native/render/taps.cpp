@@ -34,42 +34,47 @@ int Kernel::first_reached(double low) const { return floor_within(low - radius -
 
 int Kernel::end_reached(double high) const { return floor_within(high + radius + 1.5, first + 1, end); }
 
-int Kernel::weigh(double centre, std::vector<float>& weights) const {
-  weights.clear();
+int Kernel::most_taps() const { return int(std::min<double>(2 * radius + 1, end - first)) + 1; }
+
+Kernel::Weighed Kernel::weigh(double centre, float* weights) const {
   if (filter != Filter::kNearest) {
-    int start = floor_within(centre - radius + 0.5, first, end);
-    const int stop = floor_within(centre + radius + 0.5, first, end);
+    int start = floor_within(centre - radius + 0.5, first, end), count = 0;
+    const int stop = std::min(floor_within(centre + radius + 0.5, first, end), start + most_taps());
     const double per_pixel = 1 / stretch;
     double sum = 0;
     for (int i = start; i < stop; ++i) {
       const double weight = filter_at(filter, (i + 0.5 - centre) * per_pixel);
-      if (weights.empty() && std::abs(weight) < kTiny) {
+      if (count == 0 && std::abs(weight) < kTiny) {
         ++start;
       } else {
-        weights.push_back(float(weight));
+        weights[count++] = float(weight);
         sum += weight;
       }
     }
-    while (!weights.empty() && std::abs(weights.back()) < kTiny) weights.pop_back();
+    while (count > 0 && std::abs(weights[count - 1]) < kTiny) weights[--count] = 0;
     // With less than this inside the window, the weights would be mostly a bicubic's negative lobe.
-    if (sum > 0.25 || (filter == Filter::kBilinear && !weights.empty())) {
-      for (float& weight : weights) weight /= float(sum);
-      return start;
+    if (sum > 0.25 || (filter == Filter::kBilinear && count > 0)) {
+      for (int k = 0; k < count; ++k) weights[k] /= float(sum);
+      return {start, count};
     }
+    std::fill_n(weights, count, 0.f);
   }
-  weights.assign(1, 1.f);
-  return floor_within(centre + kTiny, first, end - 1);
+  weights[0] = 1;
+  return {floor_within(centre + kTiny, first, end - 1), 1};
 }
 
-Taps::Taps(const Kernel& kernel, double start, double step, int outputs) : starts(outputs), counts(outputs) {
-  stride = (int(std::min<double>(2 * kernel.radius + 1, kernel.end - kernel.first)) + 2) & ~1;
-  weights.resize(size_t(stride) * outputs);
-  std::vector<float> row;
+[[gnu::flatten]] Taps::Taps(const Kernel& given, double start, double step, int outputs)
+    : stride((given.most_taps() + 1) & ~1),
+      starts(outputs),
+      counts(outputs),
+      weights(size_t(stride) * outputs) {
+  // A copy, which the compiler knows that the stores leave alone.
+  const Kernel kernel = given;
   for (int i = 0; i < outputs; ++i) {
-    starts[i] = kernel.weigh(start + i * step, row);
-    counts[i] = int(row.size());
-    most = std::max(most, counts[i]);
-    std::copy(row.begin(), row.end(), &weights[size_t(i) * stride]);
+    const auto [first, count] = kernel.weigh(start + i * step, &weights[size_t(i) * stride]);
+    starts[i] = first;
+    counts[i] = count;
+    most = std::max(most, count);
   }
 }
 

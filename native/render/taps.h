@@ -14,9 +14,14 @@ struct Kernel {
   // read.
   Kernel(Filter filter, bool antialias, double step, int first, int end);
 
-  // Writes the weights, which sum to 1, for a pixel whose centre falls at `centre`; returns the first pixel
-  // weighed.
-  int weigh(double centre, std::vector<float>& weights) const;
+  struct Weighed {
+    int start, count;
+  };
+
+  // Writes the weights, which sum to 1, for a pixel whose centre falls at `centre`. Zeros may follow them, up
+  // to `most_taps`.
+  Weighed weigh(double centre, float* weights) const;
+  int most_taps() const;
   // The pixels that centres between `low` and `high` can reach.
   int first_reached(double low) const;
   int end_reached(double high) const;

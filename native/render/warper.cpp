@@ -1,5 +1,7 @@
 // Resampling through any affine map: each output pixel weighs its own patch of the source.
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -17,17 +19,21 @@ namespace {
 template <typename Value>
 class GeneralWarper : public Sampler {
  public:
-  GeneralWarper(const Footprint& footprint, const Raster& raster) : footprint_(footprint), raster_(raster) {}
+  GeneralWarper(const Footprint& footprint, const Raster& raster)
+      : footprint_(footprint),
+        raster_(raster),
+        across_(footprint.across.most_taps()),
+        down_(footprint.down.most_taps()) {}
 
   void sample(int y, int left, int right, Planes out) override {
     const size_t spacing = raster_.pixel_size() / sizeof(Value);
     for (int x = left; x < right; ++x) {
-      const int column = footprint_.across.weigh(footprint_.x(x + 0.5, y + 0.5), across_);
-      const int row = footprint_.down.weigh(footprint_.y(x + 0.5, y + 0.5), down_);
+      const auto [column, columns] = footprint_.across.weigh(footprint_.x(x + 0.5, y + 0.5), across_.data());
+      const auto [row, rows] = footprint_.down.weigh(footprint_.y(x + 0.5, y + 0.5), down_.data());
       float sums[3] = {};
-      for (size_t j = 0; j < down_.size(); ++j) {
-        const auto* values = reinterpret_cast<const Value*>(raster_.at(column, row + int(j)));
-        for (size_t i = 0; i < across_.size(); ++i) {
+      for (int j = 0; j < rows; ++j) {
+        const auto* values = reinterpret_cast<const Value*>(raster_.at(column, row + j));
+        for (int i = 0; i < columns; ++i) {
           for (int c = 0; c < 3; ++c) sums[c] += down_[j] * across_[i] * values[spacing * i + c];
         }
       }
@@ -105,33 +111,67 @@ void weigh_patches(const uint8_t* pixels, const RunTaps& across, const RunTaps& 
 }
 
 #ifdef FEEDLINE_X86
-// One output pixel in each lane. Returns how many it made: the multiple of eight below `count`.
-[[gnu::target("avx2")]] int weigh_patches_avx2(const uint8_t* pixels, const RunTaps& across,
+// Adds up to four neighbouring taps for eight output pixels, one in each lane. One load takes all the taps of
+// a pixel, which is several times faster than gathering each. Those past the source's edge have no weight.
+template <int kTaps>
+[[gnu::target("avx2"), gnu::always_inline]] inline void add_taps(const uint8_t* pixels, const int32_t* rows,
+                                                                 const RunTaps& across, int first, int x,
+                                                                 __m256 row_weights, __m256* sums) {
+  const int32_t* columns = &across.offsets[first][x];
+  __m256i loaded[4];
+  for (int i = 0; i < 4; ++i) {
+    loaded[i] = _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(pixels + rows[i + 4] + columns[i + 4]),
+                                    reinterpret_cast<const __m128i*>(pixels + rows[i] + columns[i]));
+  }
+  // After a transpose in each half, words[n] has each pixel's bytes 4n up to 4n + 4.
+  const __m256i low01 = _mm256_unpacklo_epi32(loaded[0], loaded[1]),
+                low23 = _mm256_unpacklo_epi32(loaded[2], loaded[3]);
+  const __m256i high01 = _mm256_unpackhi_epi32(loaded[0], loaded[1]),
+                high23 = _mm256_unpackhi_epi32(loaded[2], loaded[3]);
+  const __m256i words[3] = {_mm256_unpacklo_epi64(low01, low23), _mm256_unpackhi_epi64(low01, low23),
+                            _mm256_unpacklo_epi64(high01, high23)};
+  const __m256i first_bytes = _mm256_setr_epi32(0, 4, 8, 12, 0, 4, 8, 12);
+#pragma GCC unroll 12
+  for (int byte = 0; byte < 3 * kTaps; ++byte) {
+    const __m256 weight = _mm256_mul_ps(row_weights, _mm256_load_ps(&across.weights[first + byte / 3][x]));
+    const __m256i pick = _mm256_add_epi32(first_bytes, _mm256_set1_epi32(int(0x80808000) + byte % 4));
+    const __m256 values = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(words[byte / 4], pick));
+    sums[byte % 3] = _mm256_add_ps(sums[byte % 3], _mm256_mul_ps(weight, values));
+  }
+}
+
+// A row of a patch is some fours of taps, and then kLast more. Returns how many pixels it made: the multiple
+// of eight below `count`.
+template <int kLast>
+[[gnu::target("avx2")]] int weigh_patches_avx2(const uint8_t* pixels, ptrdiff_t ahead, const RunTaps& across,
                                                const RunTaps& down, int count, Planes out) {
-  const __m256i low_byte = _mm256_set1_epi32(0xFF);
+  const int last = across.count - kLast;
   int x = 0;
   for (; x + 8 <= count; x += 8) {
+    for (int i = x; i < x + 8; i += 2) prefetch(pixels + down.offsets[0][i] + across.offsets[0][i], ahead);
     __m256 sums[3] = {};
     for (int j = 0; j < down.count; ++j) {
-      const __m256i rows = _mm256_load_si256(reinterpret_cast<const __m256i*>(&down.offsets[j][x]));
-      for (int i = 0; i < across.count; ++i) {
-        const __m256i columns = _mm256_load_si256(reinterpret_cast<const __m256i*>(&across.offsets[i][x]));
-        const __m256i taps =
-            _mm256_i32gather_epi32(reinterpret_cast<const int*>(pixels), _mm256_add_epi32(rows, columns), 1);
-        const __m256 weight =
-            _mm256_mul_ps(_mm256_load_ps(&down.weights[j][x]), _mm256_load_ps(&across.weights[i][x]));
-        for (int c = 0; c < 3; ++c) {
-          const __m256 channel =
-              _mm256_cvtepi32_ps(_mm256_and_si256(_mm256_srli_epi32(taps, 8 * c), low_byte));
-          sums[c] = _mm256_add_ps(sums[c], _mm256_mul_ps(weight, channel));
-        }
-      }
+      const int32_t* rows = &down.offsets[j][x];
+      const __m256 row_weights = _mm256_load_ps(&down.weights[j][x]);
+      for (int i = 0; i < last; i += 4) add_taps<4>(pixels, rows, across, i, x, row_weights, sums);
+      add_taps<kLast>(pixels, rows, across, last, x, row_weights, sums);
     }
     for (int c = 0; c < 3; ++c) _mm256_storeu_ps(out[c] + x, sums[c]);
   }
   return x;
 }
+
+constexpr std::array kPatchWeighers{weigh_patches_avx2<4>, weigh_patches_avx2<1>, weigh_patches_avx2<2>,
+                                    weigh_patches_avx2<3>};
 #endif
+
+// How many bytes further the source pixels of a later output row lie.
+ptrdiff_t distance_ahead(const Footprint& footprint, const Raster& raster) {
+  constexpr double kRows = 8, kFarthest = 1000;
+  const auto pixels = [&](double step) { return ptrdiff_t(std::clamp(kRows * step, -kFarthest, kFarthest)); };
+  return pixels(footprint.y.dy) * ptrdiff_t(raster.stride()) +
+         pixels(footprint.x.dy) * ptrdiff_t(raster.pixel_size());
+}
 
 // The usual case, bilinear or nearest on uint8, for a run of pixels at a time.
 class ByteWarper : public Sampler {
@@ -141,7 +181,8 @@ class ByteWarper : public Sampler {
         y_(footprint.y),
         pixels_(raster.at(reach.left, reach.top)),
         across_(footprint.across, reach.left, reach.right, int(raster.pixel_size())),
-        down_(footprint.down, reach.top, reach.bottom, int(raster.stride())) {}
+        down_(footprint.down, reach.top, reach.bottom, int(raster.stride())),
+        ahead_(distance_ahead(footprint, raster)) {}
 
   void sample(int y, int left, int right, Planes out) override {
     for (int x = left; x < right; x += kRun) {
@@ -150,7 +191,9 @@ class ByteWarper : public Sampler {
       const int count = std::min(kRun, right - x);
       int done = 0;
 #ifdef FEEDLINE_X86
-      if (use_avx2()) done = weigh_patches_avx2(pixels_, across_, down_, count, advanced(out, x - left));
+      if (use_avx2())
+        done = kPatchWeighers[across_.count % 4](pixels_, ahead_, across_, down_, count,
+                                                 advanced(out, x - left));
 #endif
       weigh_patches(pixels_, across_, down_, done, count, advanced(out, x - left));
     }
@@ -160,6 +203,7 @@ class ByteWarper : public Sampler {
   const Linear x_, y_;
   const uint8_t* const pixels_;
   RunTaps across_, down_;
+  const ptrdiff_t ahead_;
 };
 
 }  // namespace

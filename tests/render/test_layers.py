@@ -44,3 +44,17 @@ def test_half_planes_narrow_a_layer_to_a_polygon():
     plan = plan_of(np.zeros((6, 6, 3), np.uint8))
     triangle = patch(plan, [0, 0, 6, 6], 1, edges=np.array([[[1.0, -1, 0.1]]]))
     np.testing.assert_array_equal(rendered(with_layers(plan, triangle))[..., 0], np.triu(np.ones((6, 6))))
+
+
+def test_a_fill_shows_in_every_gap_between_the_layers_above_it(either_code):
+    random = np.random.default_rng(0)
+    plan = plan_of(noise(40, 60))
+    expected, patches = np.full((40, 60), 200.0), [patch(plan, [0, 0, 60, 40], 200)]
+    for number in range(30):
+        (left, top), (width, height) = random.integers(0, (60, 40)), random.integers(0, 15, 2)
+        weight = 0.5 if number % 4 == 0 else 1.0
+        changes = {"weight": np.array([weight]), "sheet": np.array([number + 1])}
+        patches.append(patch(plan, [left, top, left + width, top + height], 5 * number, **changes))
+        covered = expected[top : top + height, left : left + width]
+        covered += weight * (5 * number - covered)
+    assert difference(rendered(with_layers(plan, *patches), "float32")[..., 0] * 255, expected).max() < 1e-3

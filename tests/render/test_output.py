@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,9 @@ import pytest
 import torch
 
 import feedline as fl
+from feedline import cores
+from feedline.data import affine
+from feedline.data.arrays import object_array
 from feedline.render.cpu import Rendering
 from support.pictures import encode, noise, plan_of, rendered
 
@@ -49,3 +53,43 @@ def test_pictures_of_every_kind_share_a_batch():
 def test_float_and_uint8_pictures_do_not_mix():
     with pytest.raises(fl.DataError, match="picture 1 is a float picture but picture 0 is uint8"):
         plan_of(noise(4, 4), noise(4, 4) / 255)
+
+
+@pytest.mark.parametrize("width", [1, 7, 16, 45, 131])
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_picture_that_is_not_resampled_keeps_its_values(either_code, width, mirrored, channels_last):
+    pixels = noise(5, width)
+    plan = plan_of(pixels)
+    if mirrored:
+        plan, pixels = plan.moved(affine.scaling(1, -1, 1, shift_x=width), plan.sizes), pixels[:, ::-1]
+    mean, std = np.array([[0.25, 0.5, 0.75], [0.5, 0.125, 2]], np.float32)
+    normalised = replace(plan, normalization=(tuple(mean), tuple(std)))
+    for given, dtype, expected in [
+        (plan, "uint8", pixels),
+        (normalised, "float32", (pixels - 255 * mean) / (255 * std)),
+    ]:
+        (got,) = Rendering(given, dtype, stacked=False, channels_last=channels_last).run()
+        np.testing.assert_array_equal(got if channels_last else got.transpose(1, 2, 0), expected)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_threads_that_share_a_batch_give_the_same_bytes_and_the_first_error(format):
+    sources = [encode(noise(150, 200, seed), format) for seed in range(8)]
+    # Each source serves several outputs, as in a mosaic.
+    plan = plan_of(*sources)[np.arange(24) % 8]
+    expected = Rendering(plan, "float32", stacked=True).run()
+    damaged = [
+        source[:2000] + source[-12:] * (format == "JPEG") if i in (3, 4) else source for i, source in enumerate(sources)
+    ]
+    broken = replace(plan, sources=replace(plan.sources, contents=object_array(damaged)))
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            np.testing.assert_array_equal(pool.submit(shared_among, pool, plan).result(), expected)
+            with pytest.raises(fl.DataError, match="picture 3"):
+                pool.submit(shared_among, pool, broken).result()
+
+
+def shared_among(pool, plan):
+    cores.join_crew(pool, 3)
+    return Rendering(plan, "float32", stacked=True).run()

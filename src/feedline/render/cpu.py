@@ -1,6 +1,6 @@
 """Rendering on the CPU, into pooled memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import repeat
 
 import numpy as np
@@ -47,7 +47,8 @@ class Rendering:
                 raise DataError(f"{place}: {cause}; replace the picture or leave the sample out") from None
         if self._stacked:
             return out.view(self._dtype).reshape(len(plan), *next(self._shapes(plan.sizes[:1])))
-        return list(map(np.ndarray, self._shapes(plan.sizes), repeat(self._dtype), repeat(out), self._starts.tolist()))
+        view: Callable[..., Array] = np.ndarray
+        return list(map(view, self._shapes(plan.sizes), repeat(self._dtype), repeat(out), self._starts.tolist()))
 
     def _render_into(self, out: Array) -> None:
         plan, sources = self._plan, self._plan.sources
