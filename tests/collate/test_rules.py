@@ -115,3 +115,12 @@ def test_concat_needs_rows_of_one_shape():
 def test_padded_moves_and_keeps_a_boolean_mask():
     moved = pad([[1], [2, 3]], mask=True).to("meta", torch.float16)
     assert (moved.values.dtype, moved.mask.dtype, moved.mask.device.type) == (torch.float16, torch.bool, "meta")
+
+
+@pytest.mark.parametrize(
+    ("samples", "cause"),
+    [([[2**63], [1]], "no type holds both"), ([np.ma.array([1, 2], mask=[0, 1]), np.ma.array([3])], "masked array")],
+)
+def test_numbers_that_would_change_on_the_way_are_refused(samples, cause):
+    with pytest.raises(fl.DataError, match=f"sample 0 of the batch.*{cause}"):
+        C.Collate(C.Pad())(samples)

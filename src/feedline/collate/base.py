@@ -86,10 +86,6 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     def _runs_user_code(self) -> bool:
         return any(transform._runs_user_code for transform in self._transforms)
 
-    @property
-    def _plan_is_short(self) -> bool:
-        return not self._runs_user_code and not any(transform._reads_more for transform in self._transforms)
-
     def _transformed(self, batch: Batch, context: Context) -> Batch:
         """With `image` as a Plan that the transforms have edited."""
         return apply_all(self._transforms, batch.with_column("image", Plan.of(batch["image"])), context)

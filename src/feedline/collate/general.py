@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline.collate import roles
 from feedline.collate.base import StagedCollate
 from feedline.collate.cutting import Cutter, cutter_by_rules
-from feedline.collate.layout import RAW, Gathered, Layout, Request, gather, layout_of_columns
+from feedline.collate.guards import check_mixable, refuse_left_behind
+from feedline.collate.layout import RAW, Gathered, Layout, Request, gather, layout_of_columns, with_fields
 from feedline.collate.numbers import Place, holds_numbers, to_items, to_numbers
 from feedline.collate.presets.boxes import check_corners
 from feedline.collate.rules import List, NumberRule, Padded, Stack
-from feedline.collate.structure import Branch, Leaf, check_rules, put_together
+from feedline.collate.structure import Leaf, check_rules, put_together
 from feedline.data.arrays import is_tensor
 from feedline.data.batch import Batch
 from feedline.data.context import Context
@@ -23,7 +23,7 @@ from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
 from feedline.data.ragged import Ragged
 from feedline.data.samples import to_samples
-from feedline.data.schema import Field, Schema
+from feedline.data.schema import Schema
 from feedline.errors import UsageError
 from feedline.render.cpu import Rendering
 from feedline.render.gpu.deferred import Runnable
@@ -130,30 +130,12 @@ class Collate(StagedCollate[_Planned, _Rendered]):
         if "boxes" in before and before.schema["boxes"].per_object:
             check_corners(before)
         if any(transform._reads_more for transform in self._transforms):
-            _check_mixable(before, layout)
+            check_mixable(before, layout)
         after = self._transformed(before, context)
-        if _has_moved(after["image"]):
-            self._refuse_left_behind(before, after, layout)
+        refuse_left_behind(before, after, layout, picture_is_named=self._request.image is not None)
         if added := [name for name in after.schema if name not in layout.leaves and not name.startswith("_")]:
-            layout = _with_fields(layout, added, after.schema, self._request.rules)
+            layout = with_fields(layout, added, after.schema, self._request.rules)
         return after, layout
-
-    def _refuse_left_behind(self, before: Batch, after: Batch, layout: Layout) -> None:
-        sizes = before["image"].sizes.tolist()
-        for name, leaf in layout.leaves.items():
-            field = before.schema[name]
-            if name == "image" or name not in after or _follows(name, field):
-                continue
-            if field.dtype in ("text", "bytes") or (field.is_number and not field.shape):
-                continue
-            is_other_picture = field.dtype == "image" and self._request.image is None
-            if is_other_picture or roles.may_lie_on_picture(leaf, sizes, trust_name=self._request.image is not None):
-                raise UsageError(
-                    f"the transforms move the picture, and {leaf.label} would stay behind. What lies on the picture "
-                    'follows it from a dict with the keys "boxes" (x1, y1, x2, y2), "masks", "keypoints" or '
-                    '"segmentation". If it does not lie there, give it a key that does not say so, and name the '
-                    "picture with image="
-                )
 
     def _render(self, planned: _Planned) -> _Rendered:
         batch, counts, results = planned.batch, Counter[str](), {}
@@ -263,36 +245,3 @@ def _mask_pixels(batch: Batch, name: str) -> list[Any]:
         np.stack([np.asarray(mask) for mask in masks]) if len(masks) else np.zeros((0, *size), np.uint8)
         for masks, size in zip(column, sizes, strict=True)
     ]
-
-
-def _check_mixable(batch: Batch, layout: Layout) -> None:
-    """Mixed pictures with unmixed labels would train a model on wrong answers."""
-    if "label" in batch or any(map(roles.is_annotation, layout.leaves.values())):
-        return
-    for name, leaf in layout.leaves.items():
-        is_number = batch.schema[name].is_number or (bool(leaf.values) and holds_numbers(leaf.values[0]))
-        if is_number and name not in ("image", "image_id"):
-            raise UsageError(
-                f"the transforms mix pictures, and cannot tell whether {leaf.label} is a label to mix too; "
-                'return (picture, label), or a dict with the key "label"'
-            )
-
-
-def _has_moved(plan: Plan) -> bool:
-    return bool(
-        plan.mixed.any() or (plan.from_original != np.eye(3)).any() or (plan.sizes != plan.original_sizes).any()
-    )
-
-
-def _follows(name: str, field: Field) -> bool:
-    return field.dtype == "mask" or (name in ("boxes", "keypoints") and field.per_object)
-
-
-def _with_fields(layout: Layout, names: Sequence[str], schema: Schema, rules: Any) -> Layout:
-    """With room for the fields that a transform added."""
-    root = layout.root
-    if not isinstance(root, Branch) or not isinstance(root.template, Mapping):
-        raise UsageError(f'a transform added the field "{names[0]}", and only a dict has room for it; return dicts')
-    rule = rules if isinstance(rules, NumberRule | List) else None
-    added = {name: Leaf((name,), rule, False, [], name, schema[name].per_object) for name in names}
-    return Layout(replace(root, children={**root.children, **added}), {**layout.leaves, **added})

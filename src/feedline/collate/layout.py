@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from feedline.collate import roles
-from feedline.collate.numbers import NUMBER, holds_numbers
-from feedline.collate.rules import List
+from feedline.collate.numbers import NUMBER, holds_numbers, place_in_batch
+from feedline.collate.rules import List, NumberRule
 from feedline.collate.structure import ANNOTATIONS, Branch, Leaf, describe, nodes_of, rules_of_children, take_apart
 from feedline.data.arrays import object_array
 from feedline.data.batch import Batch
@@ -67,11 +67,11 @@ def layout_of_columns(schema: Schema, request: Request) -> Layout:
 
 
 def gather(samples: Sequence[Any], request: Request, where: Where | None = None) -> Gathered:
-    where = where or (lambda row: getattr(samples[row], "origin", None) or f"sample {row} of the batch")
+    where = where or (lambda row: getattr(samples[row], "origin", None) or place_in_batch(row))
     root = take_apart(samples, request.rules, where, open_annotations=request.has_transforms)
     nodes = list(nodes_of(root))
     leaves = [node for node in nodes if isinstance(node, Leaf)]
-    known = _known_schema(samples)
+    known = known_schema(samples)
     holders = roles.annotated_branches(nodes)
     pictures = [leaf for leaf in leaves if _holds_pictures(leaf, holders)]
     picture = _chosen_picture(leaves, pictures, request)
@@ -101,7 +101,18 @@ def gather(samples: Sequence[Any], request: Request, where: Where | None = None)
     return Gathered(schema, columns, len(samples), where, Layout(root, by_column))
 
 
-def _known_schema(samples: Sequence[Any]) -> Schema | None:
+def with_fields(layout: Layout, names: Sequence[str], schema: Schema, rules: Any) -> Layout:
+    """With room for the fields that a transform added."""
+    root = layout.root
+    if not isinstance(root, Branch) or not isinstance(root.template, Mapping):
+        raise UsageError(f'a transform added the field "{names[0]}", and only a dict has room for it; return dicts')
+    rule = rules if isinstance(rules, NumberRule | List) else None
+    added = {name: Leaf((name,), rule, False, [], name, schema[name].per_object) for name in names}
+    return Layout(replace(root, children={**root.children, **added}), {**layout.leaves, **added})
+
+
+def known_schema(samples: Sequence[Any]) -> Schema | None:
+    """That of the dataset that the samples come from, if it is one of ours."""
     if not isinstance(samples[0], Sample):
         return None
     known = samples[0].schema

@@ -37,6 +37,10 @@ class Place:
         return DataError(f"{self.field} {first} in {self.where(first_row)} but {own} in {self.where(row)}; {advice}")
 
 
+def place_in_batch(row: int) -> str:
+    return f"sample {row} of the batch"
+
+
 def holds_numbers(value: Any) -> bool:
     """Whether it is a number, or an array, tensor or nested list of them, judging a list by its first items."""
     while isinstance(value, list | tuple) and value:
@@ -87,6 +91,11 @@ def to_items(values: Sequence[Any], place: Place) -> list[Any]:
         items = [item.to(dtype) for item in items]
     else:
         dtype = np.result_type(*{items[row].dtype for row in telling})
+        if dtype.kind == "f" and all(items[row].dtype.kind != "f" for row in telling):
+            row = next(row for row in telling if items[row].dtype == np.uint64)
+            raise place.error(
+                row, "its numbers are uint64 and others' are signed, and no type holds both; use C.List()"
+            )
         items = [item.astype(dtype, copy=False) for item in items]
     if first.ndim == 0 and len(telling) < len(items):
         row = next(row for row, item in enumerate(items) if item.ndim)
@@ -116,6 +125,8 @@ def _scalars(values: list[Any], place: Place) -> Array:
 def _to_array(value: Any, row: int, place: Place) -> Array:
     if not holds_numbers(value):
         raise place.error(row, f"{value!r:.60} is not numbers, as other samples have; C.List() takes anything")
+    if type(value).__name__ == "MaskedArray" and value.mask.any():
+        raise place.error(row, "a batch has no room for a masked array's mask; use its `filled`, or the rule C.List()")
     try:
         array = np.asarray(value.numpy(force=True) if is_tensor(value) else value)
     except ValueError:

@@ -141,7 +141,11 @@ def _parts(
 
 
 def _or_list(path: Path) -> str:
-    return ", or give this field a rule of its own, such as C.List()" if path else ", or make it an array"
+    return (
+        ", or give this field a rule of its own, such as C.List()"
+        if path
+        else ", or make it one field: an array, or a value in a dict"
+    )
 
 
 def _container_kind(kind: type) -> str | None:

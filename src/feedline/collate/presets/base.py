@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from feedline.collate.base import StagedCollate
+from feedline.collate.layout import known_schema
 from feedline.collate.presets.gathering import PictureKey, as_image, picture_field
 from feedline.data import affine
 from feedline.data.arrays import Array
@@ -64,10 +65,7 @@ class Preset(StagedCollate[Planned, Rendered]):
     def _gather(self, samples: Sequence[Any]) -> Batch:
         if not all(isinstance(sample, Sample) for sample in samples):
             return self._gather_own(samples)
-        known = samples[0].schema
-        if any(sample.schema.classes != known.classes for sample in samples):
-            raise UsageError("the samples come from datasets whose classes differ; open them with the same `classes`")
-        schema, origins = infer_schema(samples, known), [sample.origin for sample in samples]
+        schema, origins = infer_schema(samples, known_schema(samples)), [sample.origin for sample in samples]
         return from_samples(samples, select_fields(schema, self._fields(schema)), origins.__getitem__)
 
     def _plan(self, batch: Batch, context: Context) -> Planned:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from feedline.collate.numbers import place_in_batch
 from feedline.collate.presets.base import Preset, Rendered
-from feedline.collate.presets.gathering import flattened, place_in_batch, widened
+from feedline.collate.presets.gathering import flattened, widened
 from feedline.collate.presets.targets import Pair, described
 from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import PIL.Image
 
+from feedline.collate.numbers import place_in_batch
 from feedline.data.arrays import is_tensor
 from feedline.data.batch import Batch
 from feedline.data.image import Image
@@ -17,10 +18,6 @@ PictureKey: TypeAlias = str | int | None
 """The picture's key in a dict, or its position in a pair; None finds it."""
 
 _NEVER_PICTURES = frozenset({"masks", "mask", "segmentation", "keypoints"})
-
-
-def place_in_batch(row: int) -> str:
-    return f"sample {row} of the batch"
 
 
 def picture_field(schema: Schema, key: PictureKey) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline.collate.presets.gathering import place_in_batch, widened
+from feedline.collate.numbers import place_in_batch
+from feedline.collate.presets.gathering import widened
 from feedline.data.arrays import Array, as_array, import_torch, is_tensor
 from feedline.data.image import Image
 from feedline.errors import DataError, UsageError

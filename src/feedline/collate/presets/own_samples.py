@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from feedline.collate.presets.gathering import place_in_batch, widened
+from feedline.collate.numbers import place_in_batch
+from feedline.collate.presets.gathering import widened
 from feedline.data.arrays import Array, as_array, is_tensor, object_array
 from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
