@@ -5,7 +5,8 @@ import io
 import pickle
 import threading
 import time
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict, UserDict, namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -109,6 +110,23 @@ def test_what_knows_how_to_move_moves_itself(kind):
     assert (packed.data.device.type, packed.batch_sizes.device.type) == (kind, "cpu")
     assert (boxes.device.type, boxes.format.name, boxes.canvas_size) == (kind, "XYWH", (4, 5))
     assert (learning.device.type, learning.requires_grad) == (kind, True)
+
+
+def test_a_graph_that_is_no_mapping_moves_itself_and_an_encoding_is_copied():
+    class Graph(SimpleNamespace):
+        def items(self):
+            return vars(self).items()
+
+        def to(self, device):
+            return Graph(nodes=self.nodes.to(device))
+
+    class Encoding(UserDict):
+        def to(self, device):
+            raise AssertionError("it would change in place")
+
+    encoding = Encoding(ids=[torch.ones(2)])
+    graph, moved = delivered([Graph(nodes=torch.ones(2)), encoding], "meta")
+    assert (graph.nodes.is_meta, moved["ids"][0].is_meta, encoding["ids"][0].is_meta) == (True, True, False)
 
 
 def test_small_arrays_travel_in_one_copy_and_pixels_as_bytes(device, uploads):

@@ -1,5 +1,6 @@
 """Delivering a pass's batches on a device."""
 
+from collections import UserDict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from feedline.render.gpu.rendering import Unrendered
 # The JPEG engines reach their speed at about this many pictures a call.
 _SAMPLES_PER_DECODE = 64
 _MOST_BATCHES_PER_DECODE = 16
+_MOST_PIXELS_PER_DECODE = (256 << 20) // 3
 _SHIPPED = frozenset({Unrendered, Levels, Rows})
 _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 
@@ -77,17 +79,19 @@ class _Group:
 
 
 def _grouped(outcomes: Outcomes, most_batches: int) -> Outcomes:
-    group, samples = _Group([]), 0
+    group, samples, pixels = _Group([]), 0, 0
     with closing(outcomes):
         try:
             for outcome in outcomes:
                 cargo = list(_cargo_of(outcome.batch))
                 group.members.append((outcome, cargo))
+                plans = {item.prepared for item in cargo if type(item) is Unrendered}
                 samples += outcome.size
-                has_room = samples < _SAMPLES_PER_DECODE and len(group.members) < most_batches
-                if not (has_room and Unrendered in map(type, cargo)):
+                pixels += sum(int(plan.sizes[:, 0] @ plan.sizes[:, 1]) for plan in plans)
+                is_full = samples >= _SAMPLES_PER_DECODE or pixels >= _MOST_PIXELS_PER_DECODE
+                if is_full or not plans or len(group.members) == most_batches:
                     yield Outcome(outcome.step, batch=group)
-                    group, samples = _Group([]), 0
+                    group, samples, pixels = _Group([]), 0, 0
         except Exception as error:
             group.failure = error
     if group.members or group.failure is not None:
@@ -147,4 +151,4 @@ def _moves_itself(value: Any) -> bool:
     if not callable(getattr(type(value), "to", None)):
         return False
     # Hugging Face's `to` changes its batch in place, and misses the tensors in lists.
-    return not (isinstance(value, Padded | Ragged) or hasattr(type(value), "items"))
+    return not isinstance(value, Padded | Ragged | UserDict)

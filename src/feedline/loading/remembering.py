@@ -15,7 +15,7 @@ from feedline.data.pictures import Pictures, where_among
 from feedline.data.schema import IMAGE, Schema
 from feedline.data.views import View
 
-# Joining costs as much as the table is long, so it waits for reads of this share of it.
+# Joining costs as much as the dataset is long, so within a pass it waits for reads of this share of it.
 _READS_PER_JOIN = 1 / 8
 
 
@@ -70,7 +70,7 @@ class Remembering(View):
             if len(rows):
                 self._pieces.append((self._without_bytes(batch.take(rows), indices[rows], keys, rows), indices[rows]))
             self._reads += len(indices)
-            is_due = self._reads >= _READS_PER_JOIN * (len(self._table[0]) if self._table else 0)
+            is_due = self._reads >= _READS_PER_JOIN * len(self)
         if is_due:
             self.settle()
         return batch
