@@ -11,8 +11,9 @@ from feedline.checking.page import render_page
 from feedline.checking.wording import counted
 from feedline.cli.exits import BAD_DATA
 from feedline.cli.options import Json, Source
-from feedline.cli.terminal import plain, progress_bar, say, say_json
+from feedline.cli.terminal import plain, say, say_json
 from feedline.errors import UsageError
+from feedline.progress import progress_bar
 
 _MOST_OF_A_KIND = 10
 

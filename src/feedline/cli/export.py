@@ -6,8 +6,9 @@ import typer
 
 from feedline.checking.wording import counted
 from feedline.cli.options import Json, Overwrite, Source
-from feedline.cli.terminal import progress_bar, say, say_json
+from feedline.cli.terminal import say, say_json
 from feedline.exporting import export as exporting
+from feedline.progress import progress_bar
 
 
 def export(

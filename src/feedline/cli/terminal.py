@@ -10,7 +10,6 @@ from rich.table import Table
 from rich.text import Text
 
 from feedline.checking.wording import printable
-from feedline.progress import progress_bar as progress_bar
 
 _WIDTH_OF_A_PIPE = 10_000
 
