@@ -84,7 +84,7 @@ def test_a_pack_opens_without_reading_a_shard_and_is_refused_while_incomplete(tm
 
 
 def test_a_label_map_beside_foreign_shards_names_the_classes(tmp_path, bucket):
-    box = {f"image/object/bbox/{side}": [at] for side, at in dict(xmin=0.1, ymin=0.1, xmax=0.5, ymax=0.6).items()}
+    box = {f"image/object/bbox/{side}": [at] for side, at in (("xmin", 0.1), ("ymin", 0.1), ("xmax", 0.5), ("ymax", 0.6))}
     write(tmp_path / "a.record", [{"image/encoded": encode(noise(8, 8)), **box, "image/object/class/label": [7]}])
     (tmp_path / "pets.pbtxt").write_text("item { id: 3 name: 'cat' }\nitem { id: 7 name: 'dog' }")
     upload(tmp_path, bucket)
@@ -103,7 +103,8 @@ def test_compressed_shards_are_inflated_once(tmp_path, bucket, proxy):
 
 
 def test_a_second_opening_downloads_nothing_until_an_object_changes(shards, bucket, proxy):
-    assert ids(before := fl.open(f"{bucket}/set/train-*")) == list(range(30))
+    before = fl.open(f"{bucket}/set/train-*")
+    assert ids(before) == list(range(30))
     proxy.log.clear()
     assert ids(fl.open(f"{bucket}/set/train-*")) == list(range(30))
     assert (proxy.downloads(), len(proxy.log) < 10) == ([], True)

@@ -22,8 +22,9 @@ SCANS_AT_ONCE = 8
 
 def counted(shard: Shard) -> Shard:
     """Builds the index, unless the cache has it."""
-    index = open_index(shard.cached_index_path())
-    return replace(shard, count=index.count if index else len(find_sizes(shard)), inflated_size=readable(shard).size)
+    index = open_index(path := shard.cached_index_path())
+    count = index.count if index else len(_build_index(shard, path))
+    return replace(shard, count=count, inflated_size=readable(shard).size)
 
 
 def salvaged(shard: Shard, expected: int | None = None) -> Shard:
@@ -54,19 +55,25 @@ def load_sizes(shard: Shard) -> Sizes:
 
 def find_sizes(shard: Shard) -> Sizes:
     """Of a shard whose number of records need not be known."""
-    path = shard.cached_index_path()
-    if (sizes := _sizes_in(open_index(path))) is not None:
-        return sizes
+    sizes = _sizes_in(open_index(path := shard.cached_index_path()))
+    return _build_index(shard, path) if sizes is None else sizes
+
+
+def remember(shard: Shard, sizes: Sizes) -> Sizes:
+    return _keep(sizes, shard.cached_index_path())
+
+
+def _build_index(shard: Shard, path: Path) -> Sizes:
     with exclusive(path) as scratch:
-        if (sizes := _sizes_in(open_index(path))) is None:
-            sizes = None if shard.needs_copy else read_index_beside(shard.path, shard.size)
-            sizes = remember(shard, scan_sound(shard) if sizes is None else sizes, scratch)
-    return sizes
+        if (sizes := _sizes_in(open_index(path))) is not None:
+            return sizes
+        sizes = None if shard.needs_copy else read_index_beside(shard.path, shard.size)
+        return _keep(scan_sound(shard) if sizes is None else sizes, path, scratch)
 
 
-def remember(shard: Shard, sizes: Sizes, scratch: Path | None = None) -> Sizes:
+def _keep(sizes: Sizes, path: Path, scratch: Path | None = None) -> Sizes:
     # Without a cache to write to, the file is scanned again next time.
-    with suppress(OSError), replacing(shard.cached_index_path(), scratch) as partial:
+    with suppress(OSError), replacing(path, scratch) as partial:
         write_index(partial, {SIZE_COLUMN: sizes})
     return sizes
 

@@ -72,7 +72,7 @@ class Shard:
             raise DataError(f"{self.path}: cannot be read ({error.strerror})") from None
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
             raise DataError(f"{self.path}: the file has changed since the dataset was opened; open the dataset again")
-        return os.fspath(self.path.resolve()), self.size, self.modified_ns, start, end
+        return os.path.realpath(self.path), self.size, self.modified_ns, start, end
 
     def own_index(self) -> Index | None:
         if self.index_checksum is None:
