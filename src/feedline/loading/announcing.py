@@ -15,6 +15,7 @@ from feedline.data.dataset import Dataset
 from feedline.loading.order import Order, Ticket
 
 _WINDOWS_AHEAD = 2
+_MOST_TICKETS_IN_WINDOW = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class AnnouncedOrder:
             for ticket in tickets:
                 window.append(ticket)
                 steps = steps or self.blocks.steps_in_window(max(len(ticket.keys), 1) * self.ranks)
-                if (ticket.step + 1) % steps == 0:
+                if (ticket.step + 1) % steps == 0 or len(window) == _MOST_TICKETS_IN_WINDOW:
                     yield window
                     window = []
         except Exception as error:
