@@ -148,6 +148,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for number in range(options.rounds):
                 for name in list(turns)[:: (-1) ** number]:
                     epoch = _epoch(name, corpus, link)
+                    print(f"{name}: {json.dumps(epoch)}", file=sys.stderr)
                     if epoch["samples"] != options.records:
                         raise SystemExit(f"{name} gave {epoch['samples']} of {options.records} samples")
                     turns[name].append(epoch | {"bytes_per_byte_used": epoch["bytes"] / used[name]})

@@ -59,7 +59,10 @@ def _webdataset(corpus: Corpus) -> Epoch:
 
 def _litdata(corpus: Corpus) -> Epoch:
     from litdata import StreamingDataset
+    from litdata.streaming import downloader
 
+    # It has no setting for an endpoint without TLS.
+    getattr(downloader, "_OBSTORE_CLIENT_OPTIONS", {})["allow_http"] = True
     options = {"cache_dir": os.environ["FEEDLINE_CACHE"], "shuffle": True, "transform": _cropping("image")}
     endpoint = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
     return _in_torchs_workers(lambda: StreamingDataset(f"s3://{BUCKET}/litdata", storage_options=endpoint, **options))

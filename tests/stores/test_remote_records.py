@@ -84,7 +84,9 @@ def test_a_pack_opens_without_reading_a_shard_and_is_refused_while_incomplete(tm
 
 
 def test_a_label_map_beside_foreign_shards_names_the_classes(tmp_path, bucket):
-    box = {f"image/object/bbox/{side}": [at] for side, at in (("xmin", 0.1), ("ymin", 0.1), ("xmax", 0.5), ("ymax", 0.6))}
+    box = {
+        f"image/object/bbox/{side}": [at] for side, at in (("xmin", 0.1), ("ymin", 0.1), ("xmax", 0.5), ("ymax", 0.6))
+    }
     write(tmp_path / "a.record", [{"image/encoded": encode(noise(8, 8)), **box, "image/object/class/label": [7]}])
     (tmp_path / "pets.pbtxt").write_text("item { id: 3 name: 'cat' }\nitem { id: 7 name: 'dog' }")
     upload(tmp_path, bucket)

@@ -18,7 +18,7 @@ from feedline.stores import in_parallel
 
 KEY, SECRET = "testing-key-id", "testing-secret-0123456789"
 READER_KEY = "reading-key-id"
-BUCKET = "data"
+BUCKET, PUBLIC_BUCKET = "data", "public"
 
 
 def weed():
@@ -64,6 +64,7 @@ def _weed_command(folder, port, others):
         {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
         for key, actions in rights.items()
     ]
+    identities.append({"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}", f"List:{PUBLIC_BUCKET}"]})
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [
         "s3.port.grpc",

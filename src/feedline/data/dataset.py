@@ -1,13 +1,12 @@
 """The Dataset."""
 
-import importlib
 import operator
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, overload
+from typing import Any, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 
@@ -209,16 +208,3 @@ class Dataset(ABC):
             raise IndexError(f"index {indices[outside][0]} is out of range for a dataset of {size} samples")
         indices = indices.astype(np.int64)
         return np.where(indices < 0, indices + size, indices)
-
-
-if TYPE_CHECKING:
-    from feedline.data.joined import Joined as Joined
-    from feedline.data.subset import Subset as Subset, choose_split as choose_split
-    from feedline.data.views import View as View
-else:
-
-    def __getattr__(name: str) -> Any:
-        homes = {"View": "views", "Subset": "subset", "choose_split": "subset", "Joined": "joined", "Mapped": "mapped"}
-        if name not in homes:
-            raise AttributeError(name)
-        return getattr(importlib.import_module(f"feedline.data.{homes[name]}"), name)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from feedline.errors import UsageError, check_choice as check_choice
+from feedline.errors import UsageError, check_choice
 from feedline.formats.frames import EXIF_CHOICES
 
 
