@@ -34,7 +34,8 @@ class Outcome:
 
     def row(self) -> str:
         executions, edges = self.last(r"number_of_executed_units: (\d+)"), self.last(r" cov: (\d+)")
-        result = "no finding" if self.passed else f"FAILED: {self.log}"
+        skipped = re.search("SKIPPED: .*", self.log.read_text(errors="replace"))
+        result = f"FAILED: {self.log}" if not self.passed else skipped[0] if skipped else "no finding"
         return f"| {self.target} | {executions} | {edges} | {self.cpu_seconds:.0f} | {result} |"
 
 

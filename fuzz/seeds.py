@@ -96,6 +96,12 @@ def tensors() -> Iterator[bytes]:
     yield tensor(19, [0, 3], b"")
 
 
+def varints() -> Iterator[bytes]:
+    chance = random.Random(0)
+    for count, most_bits in itertools.product([5, 40, 400], [7, 17, 28, 64]):
+        yield b"".join(_varint(chance.getrandbits(chance.randint(1, most_bits))) for _ in range(count))
+
+
 def _jpegs() -> Iterator[bytes]:
     styles = [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_blocks": 2}, {"quality": 100}]
     for seed, size in enumerate([(17, 9), (70, 37)]):
@@ -147,6 +153,7 @@ def _choices_and_files(kind: type[Indexes] | type[Manifests]) -> Iterator[bytes]
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "cache": lambda: _noise(40, 160),
     "example": examples,
     "framing": framing,
     "header": headers,
@@ -156,6 +163,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "ragged": lambda: _noise(40, 80),
     "render": lambda: _noise(200, 400),
     "tensor": tensors,
+    "varints": varints,
     "xml": xml,
 }
 

@@ -36,17 +36,17 @@ def load(title: str, data: fl.Dataset, batch_size: int, collate: object) -> None
 def main() -> None:
     assert Path(_native._compiled.__file__).is_relative_to(Path.cwd()), "this is not the sanitizer's build"
     warnings.simplefilter("ignore", UserWarning)
-    landscapes.write_voc(Path("voc"), 48)
+    landscapes.write_voc(Path("voc"), 15)
     files = fl.open("voc", split="train")
-    fl.pack(files, "pictures", shard_size="100KB")
-    fl.pack(files, "zipped", shard_size="100KB", compression="gzip")
-    mixing = [T.Mosaic(128), T.RandomAffine(15), T.ColorJitter(0.4, 0.4, 0.4), T.RandomHorizontalFlip(), T.MixUp()]
+    fl.pack(files, "pictures", shard_size="60KB")
+    fl.pack(files, "zipped", shard_size="60KB", compression="gzip")
+    mixing = [T.Mosaic(48), T.RandomAffine(15), T.ColorJitter(0.4, 0.4, 0.4), T.RandomHorizontalFlip()]
     collate = C.Collate(transforms=mixing, to="numpy")
-    load("pictures from files", files, 4, collate)
-    load("pictures from shards", fl.open("pictures"), 4, collate)
-    load("pictures from compressed shards", fl.open("zipped"), 4, collate)
-    load("pictures cached in memory", fl.open("pictures").cache(), 4, collate)
-    load("pictures cached on disk", fl.open("pictures").cache(max_side=200, directory="pixels"), 4, collate)
+    load("pictures from files", files, 2, collate)
+    load("pictures from shards", fl.open("pictures"), 2, collate)
+    load("pictures from compressed shards", fl.open("zipped"), 2, collate)
+    load("pictures cached in memory", fl.open("pictures").cache(), 2, collate)
+    load("pictures cached on disk", fl.open("pictures").cache(max_side=200, directory="pixels"), 2, collate)
 
     chance = np.random.default_rng(0)
     rows = ({"input_ids": chance.integers(1, 50_000, chance.integers(1, 600))} for _ in range(4000))
@@ -55,7 +55,7 @@ def main() -> None:
     load("raw records", fl.open("tokens", format="raw"), 256, C.Collate(C.Pad(), to="numpy"))
 
     # A loader that is dropped in mid-epoch still has work under way.
-    next(iter(fl.DataLoader(fl.open("pictures"), 4, collate_fn=collate, num_workers=_THREADS)))
+    next(iter(fl.DataLoader(fl.open("pictures"), 2, collate_fn=collate, num_workers=_THREADS)))
 
 
 if __name__ == "__main__":

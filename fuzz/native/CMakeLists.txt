@@ -40,7 +40,7 @@ if(FEEDLINE_LIBFUZZER)
 endif()
 
 find_package(EXPAT)
-if(EXPAT_FOUND)
+if(EXPAT_FOUND AND NOT CMAKE_CROSSCOMPILING)
   target_compile_definitions(xml PRIVATE FEEDLINE_EXPAT)
   target_link_libraries(xml PRIVATE EXPAT::EXPAT)
 endif()

@@ -1,6 +1,8 @@
 // An Example or SequenceExample: what the survey finds must parse, and what parses must come back unchanged
 // from the encoder.
 
+#include <utility>
+
 #include "fault.h"
 #include "records/encode.h"
 #include "records/framing.h"
@@ -34,6 +36,20 @@ bool same_values(const Column& a, const Column& b) {
                     same);
 }
 
+// Long strings are left out for the file's writer to put in.
+Memory with_gaps_filled(const std::vector<StoredColumn>& columns, size_t rows) {
+  const Encoder encoder(columns, rows, 3);
+  Memory written(encoder.total_size()), frames;
+  size_t done = 0;
+  for (const Gap& gap : encoder.write(written.data())) {
+    const Bytes string = columns[gap.column].strings[gap.string];
+    frames.insert(frames.end(), written.begin() + std::exchange(done, gap.at), written.begin() + gap.at);
+    frames.insert(frames.end(), string.data, string.data + string.size);
+  }
+  frames.insert(frames.end(), written.begin() + done, written.end());
+  return frames;
+}
+
 void check_round_trip(const Parser& parser, const std::vector<Bytes>& records) {
   const std::vector<Column> columns = parser.parse(records);
   std::vector<StoredColumn> stored(columns.size());
@@ -48,6 +64,8 @@ void check_round_trip(const Parser& parser, const std::vector<Bytes>& records) {
   const Encoder encoder(stored, records.size());
   Memory frames(encoder.total_size());
   encoder.write(frames.data());
+  expect(frames == with_gaps_filled(stored, records.size()),
+         "gaps change nothing but who copies the strings");
 
   std::vector<Bytes> written;
   const uint8_t* next = frames.data();

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "fault.h"
+#include "files/frames.h"
 #include "records/crc32c.h"
 #include "records/shards.h"
 #include "scratch_file.h"
@@ -94,6 +95,12 @@ void fuzz(Input input) {
   }
   expect(!thorough.damage.empty() || (quick.damage.empty() && quick.sizes == thorough.sizes),
          "both scans agree on a sound file");
+  for (const Scan* scan : {&quick, &thorough}) {
+    const size_t sound = scan->damage.empty() ? scan->sizes.size() : scan->damage[0].record;
+    expect(sound_frames(bytes_of(copy_of(whole)), scan == &thorough) ==
+               std::vector(scan->sizes.begin(), scan->sizes.begin() + sound),
+           "a walk in memory ends where a scan finds damage");
+  }
   check_reads(file, path, content, thorough);
 }
 

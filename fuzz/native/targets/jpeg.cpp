@@ -111,6 +111,9 @@ void fuzz(Input input) {
 
 #else
 
-void feedline::fuzz(Input) {}
+void feedline::fuzz(Input) {
+  std::fputs("SKIPPED: no libjpeg-turbo\n", stderr);
+  std::_Exit(0);
+}
 
 #endif
