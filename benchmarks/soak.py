@@ -1,8 +1,8 @@
 """Packs a million drawn pictures with boxes, and loads them all through random transforms, watching for leaks.
 
-It prints the process's resident memory, open descriptors and threads for each tenth of both steps. The status is 1 if a
-sample does not come exactly once with its own labels, or if any of the three grows from the second fifth of the
-loading to the last.
+It prints the process's memory, open descriptors and threads for each tenth of both steps. Memory is what is resident,
+less the page cache, which the kernel takes back at will. The status is 1 if a sample does not come exactly once with
+its own labels, or if any of the three grows from the second fifth of the loading to the last.
 """
 
 import argparse
@@ -47,7 +47,9 @@ class Watch:
         if done >= self.due:
             self.due += self.total / _READINGS
             process, seconds = psutil.Process(), time.perf_counter() - self.start
-            reading = (done, seconds, process.memory_info().rss / 1e6, process.num_fds(), process.num_threads())
+            memory = process.memory_info()
+            megabytes = (memory.rss - getattr(memory, "shared", 0)) / 1e6
+            reading = (done, seconds, megabytes, process.num_fds(), process.num_threads())
             self.parts[(done - 1) * _PARTS // self.total].append(reading)
 
     def rows(self) -> Iterator[list[str]]:
