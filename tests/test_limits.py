@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from feedline import limits
 from feedline.errors import DataError, UsageError, check_choice
+from feedline.sizes import parse_byte_size
 
 
 def test_a_refusal_names_the_limit_the_amount_and_the_way_to_raise_it():
@@ -32,6 +36,13 @@ def test_a_large_file_may_inflate_to_any_size_but_a_small_one_may_not():
     limits.check_inflation(1 << 40, 1 << 36, "large.gz")
     with pytest.raises(DataError, match=r"bomb\.gz.*FEEDLINE_MAX_INFLATED_SIZE"):
         limits.check_inflation(2 << 30, 2 << 20, "bomb.gz")
+
+
+def test_the_manual_gives_every_limit_with_its_default():
+    manual = (Path(__file__).parents[1] / "docs" / "reliability.md").read_text()
+    rows = re.findall(r"\| ([\d,]+(?: GiB)?)[^|]* \| `(FEEDLINE_MAX_\w+)`", manual)
+    stated = {variable: parse_byte_size(default.replace(",", ""), variable) for default, variable in rows}
+    assert stated == {one.variable: one.default for one in vars(limits).values() if isinstance(one, limits.Limit)}
 
 
 def test_a_wrong_choice_lists_the_right_ones_and_the_nearest():

@@ -56,8 +56,6 @@ INFLATED_SIZE = Limit(
     "FEEDLINE_MAX_INFLATED_SIZE", 1 << 30, 1 << 62, f"bytes beyond {_USUAL_INFLATION} times the compressed size"
 )
 
-ALL = (RECORD_SIZE, PIXELS, OBJECTS, NESTING, INFLATED_SIZE)
-
 
 def check_pixels(height: int, width: int, what: str = "the picture") -> None:
     if height * width > PIXELS.value:
