@@ -150,7 +150,7 @@ def test_ray_data_has_every_sample_with_its_types(call, shared, tmp_path):
         }
         for n in range(7)
     ]
-    datasets = [coco, fl.pack(odd, tmp_path), coco.take(0), ray_side.Mirrored(coco.take(1))]
+    datasets = [coco, fl.pack(odd, tmp_path), coco.take(0)]
     for data, rows in zip(datasets, call(ray_side.rows_of, *datasets), strict=True):
         for row, sample in zip(rows, data, strict=True):
             assert list(row) == list(sample)

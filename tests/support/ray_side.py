@@ -8,7 +8,6 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import feedline as fl
@@ -110,16 +109,6 @@ def _die_once(flag):
     except FileExistsError:
         return
     os.kill(os.getpid(), signal.SIGKILL)
-
-
-class Mirrored(View):
-    """Overrides each picture's EXIF orientation, as some conventions do."""
-
-    def _read(self, indices, fields=None):
-        batch = super()._read(indices, fields)
-        headers = batch["image"].headers.copy()
-        headers[:, 2] = 2
-        return batch.with_column("image", replace(batch["image"], headers=headers))
 
 
 def rows_of(*datasets):

@@ -13,14 +13,11 @@ from ray.data.extensions import ArrowPythonObjectArray, ArrowTensorArray, ArrowV
 
 from feedline.data.batch import Batch, Column
 from feedline.data.dataset import Dataset
-from feedline.data.image import Image
-from feedline.data.pictures import Pictures
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field
 from feedline.packing.sources import dataset_tasks, task_starts
-from feedline.pixels.headers import Encoding, read_headers
-from feedline.pixels.orientation import turn_upright
 from feedline.ray.cluster import Shared
+from feedline.records.layout import files_of
 
 
 class Source(Datasource):
@@ -76,7 +73,11 @@ def _to_arrow(column: Column, field: Field) -> pa.Array:
         return ArrowPythonObjectArray.from_objects([_listed(row) if field.shape else row for row in column])
     if field.dtype in ("image", "mask"):
         values = column.values if isinstance(column, Ragged) else column
-        stored = _upright_files(values) if field.dtype == "image" else [mask.to_bytes() for mask in np.ravel(values)]
+        stored = (
+            list(map(bytes, files_of(values)))
+            if field.dtype == "image"
+            else [mask.to_bytes() for mask in np.ravel(values)]
+        )
         flat = np.array(stored, object).reshape(len(values), *getattr(values, "shape", ())[1:])
         column = Ragged(flat, column.offsets) if isinstance(column, Ragged) else flat
     kind = (
@@ -91,13 +92,3 @@ def _listed(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     return [_listed(item) for item in value] if value.dtype == object else value.tolist()
-
-
-def _upright_files(pictures: Pictures) -> list[bytes]:
-    """Bytes that alone give the picture that the boxes lie in: a PNG where the dataset overrides the file's EXIF."""
-    files = [Image(content).encoded for content in pictures.contents]
-    is_file = pictures.headers[:, 3] != Encoding.PIXELS
-    overridden = is_file & (pictures.headers[:, 2] != read_headers(files, pictures.where)[:, 2])
-    for row in np.flatnonzero(overridden).tolist():
-        files[row] = Image(turn_upright(pictures.stored_pixels(row), pictures.headers[row, 2])).encoded
-    return files

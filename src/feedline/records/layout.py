@@ -14,7 +14,7 @@ from feedline.data.pictures import Pictures
 from feedline.data.ragged import Ragged
 from feedline.data.schema import IMAGE, Field, Schema
 from feedline.errors import DataError, UsageError
-from feedline.pixels.headers import Encoding, read_headers
+from feedline.pixels.headers import Encoding
 from feedline.records.features import Kind, Stored
 from feedline.records.readers import Encoded, Masks, Plain, Reader, Shaped
 
@@ -47,7 +47,7 @@ def _keys_of(fields: tuple[tuple[str, Field], ...]) -> dict[str, str]:
 
 def reader_of(field: Field, key: str) -> Reader:
     if field.dtype == "image":
-        return Encoded(field, key, f"{key}/orientation")
+        return Encoded(field, key)
     if field.dtype == "mask":
         return Masks(field, key, Mask.from_bytes)
     values_key = f"{key}/bits" if field.dtype == "float64" else key
@@ -70,7 +70,7 @@ def _store(column: Column, field: Field, key: str) -> Iterator[Stored]:
     values, offsets = (column.values, column.offsets) if isinstance(column, Ragged) else (column, None)
     offsets = np.arange(len(column) + 1) if offsets is None else np.ascontiguousarray(offsets, np.int64)
     if field.dtype == "image":
-        yield from _store_pictures(values, offsets, key)
+        yield Stored(key, Kind.BYTES, files_of(values), offsets)
     elif field.dtype == "mask":
         yield Stored(key, Kind.BYTES, [mask.to_bytes() for mask in values], offsets)
     elif None in field.shape[1:]:
@@ -100,18 +100,16 @@ def store_values(flat: Array, offsets: Indices, dtype: str, key: str) -> Iterato
         yield Stored(key, Kind.INT64, np.ascontiguousarray(flat, np.int64), offsets)
 
 
-def _store_pictures(pictures: Pictures, offsets: Indices, key: str) -> Iterator[Stored]:
+def files_of(pictures: Pictures) -> list[bytes | memoryview]:
+    """Each picture's bytes, which must be whole; a PNG for one that was given as pixels."""
     pictures.check_whole()
-    encoded = pictures.contents.tolist()
+    encoded: list[bytes | memoryview] = pictures.contents.tolist()
     for row in np.flatnonzero(pictures.headers[:, 3] == Encoding.PIXELS).tolist():
         try:
             encoded[row] = Image(encoded[row]).encoded
         except DataError as error:
             raise DataError(f"{pictures.where(row)}: {error}") from None
-    yield Stored(key, Kind.BYTES, encoded, offsets)
-    orientations = pictures.headers[:, 2]
-    if (orientations != read_headers(encoded, pictures.where)[:, 2]).any():
-        yield Stored(f"{key}/orientation", Kind.INT64, orientations.astype(np.int64), offsets)
+    return encoded
 
 
 def measure(batch: Batch) -> dict[str, Array]:
