@@ -44,7 +44,7 @@ _WORKLOADS = {
 }
 _TRAINING, _CONSTANT = "ResNet-50, batch 256", "constant batch"
 _WAYS = ("torch DataLoader", "CPU renderer", "GPU renderer", "device cache")
-_MOST_MEAN_LEVELS = 2
+_MOST_MEAN_LEVELS = 4
 
 Pictures = Iterator[Any]
 

@@ -119,4 +119,4 @@ def _render(pictures: list[Unrendered], lane: Lane, device_cache: DeviceCache | 
     painted = dict(zip(batches, render(batches, lane, device_cache), strict=True))
     shipment.parts.update((id(picture), painted[picture.prepared].tensors[picture.number]) for picture in pictures)
     shipment.blocks.extend(result.block for result in painted.values())
-    timing.note(renderer="gpu", on_gpu=True)
+    timing.note(on_gpu=True)

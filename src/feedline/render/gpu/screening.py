@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline import _native, timing
+from feedline import _native
 from feedline.data import affine
 from feedline.data.layers import Filter, Layers
 from feedline.data.pictures import Pictures
@@ -58,12 +58,7 @@ def check_sound(jpegs: Pictures) -> None:
         filter=np.full(count, Filter.NEAREST, np.int64),
     )
     plan = replace(Plan.of(jpegs), layers=layers, sizes=one_pixel)
-    # Off the books, where it would say that the CPU rendered the pass.
-    account = timing.work_for(None)
-    try:
-        Rendering(plan, "uint8", stacked=True).run()
-    finally:
-        timing.work_for(account)
+    Rendering(plan, "uint8", stacked=True).run()
 
 
 def _is_ordinary(jpeg: bytes) -> bool:
