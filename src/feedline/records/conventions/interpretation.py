@@ -105,8 +105,7 @@ def _claim_pictures(convention: Convention, draft: Draft) -> Encoded | PictureFi
     found = draft.claim([convention.picture])
     pictures: Encoded | PictureFiles | None
     if found and found[0].strings.empty < found[0].strings.count:
-        turned = draft.claim([f"{convention.picture}/orientation"])
-        pictures = Encoded(IMAGE, convention.picture, turned[0].key if turned else None)
+        pictures = Encoded(IMAGE, convention.picture)
     elif (pictures := find_picture_files(draft)) is None:
         message = "the records hold no pictures, so the samples have no `image`; pass their folder as `images`"
         draft.choices.findings.note("no pictures", str(draft.table.shards[0].path), "", message)
