@@ -178,15 +178,19 @@ CacheFile::Found CacheFile::find(const Key& key) try {
   const int64_t end = entry.offset + record_size(key);
   const bool is_new = checked_[key.number] != entry.stamp();
   if (is_new && end > size_of(file_)) return {};
-  uint8_t* const start = mapped_up_to(end);
+  const GuardedMapping& mapping = mapped_up_to(end);
+  uint8_t* const start = mapping.data();
   if (!in_memory_) {
     guard_mappings();
     // A picture that the system has dropped comes back in one read, not page by page.
     advise(start + entry.offset, record_size(key), MADV_WILLNEED);
   }
   const Found found{start + entry.offset, start + end - sizeof(uint64_t), entry.stamp()};
-  if (!found.is_still_there() || (is_new && fingerprint_of({found.pixels, key.size()}) != entry.checksum))
-    return {};
+  const bool is_sound =
+      found.is_still_there() && (!is_new || fingerprint_of({found.pixels, key.size()}) == entry.checksum);
+  // Should the file come back, every picture would otherwise be missed and kept again, in every epoch.
+  check(!mapping.has_turned_to_zeros(), kWasCut);
+  if (!is_sound) return {};
   checked_[key.number] = found.stamp;
   return found;
 } catch (const std::system_error& error) {
@@ -209,7 +213,7 @@ void CacheFile::keep(const Key& key, const uint8_t* pixels) try {
   if (!in_memory_) return;
   checked_[key.number] = stamp;
 #ifdef MADV_POPULATE_READ
-  advise(mapped_up_to(offset + size) + offset, size, MADV_POPULATE_READ);
+  advise(mapped_up_to(offset + size).data() + offset, size, MADV_POPULATE_READ);
 #endif
 } catch (const std::system_error& error) {
   stop_filling(error.code().value());
@@ -229,14 +233,14 @@ int64_t CacheFile::reserve(int64_t size) {
   return offset;
 }
 
-uint8_t* CacheFile::mapped_up_to(uint64_t end) {
+const GuardedMapping& CacheFile::mapped_up_to(uint64_t end) {
   const int bits = std::max(64 - __builtin_clzll(end), kShortestMapping);
   GuardedMapping* mapping = mappings_[bits];
   if (mapping == nullptr) {
     auto made = std::make_unique<GuardedMapping>(file_, size_t{1} << bits);
     if (mappings_[bits].compare_exchange_strong(mapping, made.get())) mapping = made.release();
   }
-  return mapping->data();
+  return *mapping;
 }
 
 void CacheFile::stop_filling(int error) {

@@ -70,7 +70,7 @@ class CacheFile {
   struct Entry;
   Entry read_entry(const Key& key) const;
   int64_t reserve(int64_t size);
-  uint8_t* mapped_up_to(uint64_t end);
+  const GuardedMapping& mapped_up_to(uint64_t end);
   void stop_filling(int error);
 
   const int file_;

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 
@@ -10,7 +11,7 @@ namespace feedline {
 
 // A signal handler can take no lock, so these form a list that only grows, and whose items are used again.
 struct GuardedRange {
-  std::atomic<bool> taken{true};
+  std::atomic<bool> taken{true}, is_zeros{false};
   std::atomic<uint8_t*> start{nullptr};
   std::atomic<size_t> size{0};
   GuardedRange* next = nullptr;
@@ -37,6 +38,7 @@ bool turn_to_zeros(const void* address) {
     uint8_t* const start = range->start;
     const size_t size = range->size;
     if (start == nullptr || uintptr_t(address) - uintptr_t(start) >= size || start != range->start) continue;
+    range->is_zeros = true;
     return mmap(start, size, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
   }
   return false;
@@ -68,6 +70,7 @@ GuardedMapping::GuardedMapping(int file, size_t size) : size_(size) {
   if (data == MAP_FAILED) throw std::system_error(errno, std::generic_category());
   data_ = static_cast<uint8_t*>(data);
   range_ = take_range();
+  range_->is_zeros = false;
   range_->size = size;
   range_->start = data_;
 }
@@ -77,6 +80,8 @@ GuardedMapping::~GuardedMapping() {
   range_->taken = false;
   munmap(data_, size_);
 }
+
+bool GuardedMapping::has_turned_to_zeros() const { return range_->is_zeros; }
 
 void guard_mappings() {
   struct sigaction ours{}, found{};

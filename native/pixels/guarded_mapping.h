@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -20,6 +19,7 @@ class GuardedMapping {
   GuardedMapping& operator=(const GuardedMapping&) = delete;
 
   uint8_t* data() const { return data_; }
+  bool has_turned_to_zeros() const;
 
  private:
   uint8_t* data_;

@@ -6,8 +6,8 @@
 
 namespace feedline {
 
-// One JPEG Huffman table, arranged so that a single lookup says all about the next coefficient.
-// Everywhere, `bits` holds the stream from its highest bit down.
+// One JPEG Huffman table, arranged so that a single lookup says all about the next coefficient, or the next
+// two. Everywhere, `bits` holds the stream from its highest bit down.
 class HuffmanTable {
  public:
   static constexpr int kLookupBits = 9, kPairBits = 10, kSkipBits = 12, kLongestQuick = 22;

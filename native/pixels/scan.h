@@ -10,7 +10,7 @@
 namespace feedline {
 
 // Huffman decoding of a baseline JPEG's scan, which is two thirds of libjpeg-turbo's time. This gives the
-// same coefficients in two thirds of that, and steps over those outside a region faster still. It handles
+// same coefficients in about half of that, and steps over those outside a region faster still. It handles
 // only sound files: at anything else it gives up, and libjpeg decodes the file and says what is wrong.
 class ScanDecoder {
  public:

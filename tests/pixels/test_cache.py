@@ -104,6 +104,18 @@ def test_a_file_that_is_cut_and_grows_again_gives_no_zeros(file):
     assert pixels(plan) == EXPECTED
 
 
+def test_a_file_that_is_cut_and_put_back_is_not_filled_again(file):
+    plan = cached(file)
+    assert pixels(plan) == pixels(plan)
+    content = file.read_bytes()
+    os.truncate(file, 1000)
+    assert misses(plan.sources)
+    file.write_bytes(content)
+    with pytest.warns(UserWarning, match="its file was cut"):
+        assert pixels(plan) == EXPECTED
+    assert file.read_bytes() == content
+
+
 @pytest.mark.filterwarnings("ignore:.*its file was cut")
 def test_a_file_may_be_cut_in_the_midst_of_a_picture(tmp_path):
     large = plan_of(encode(noise(600, 800)))
