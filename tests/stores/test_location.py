@@ -95,8 +95,9 @@ def test_keys_and_endpoint_come_from_a_profile(bucket, proxy, monkeypatch, tmp_p
     assert (bucket / "file").read_bytes() == b"content"
 
 
-def test_a_signed_url_is_read_and_never_shown(bucket, proxy, monkeypatch):
-    (file := bucket / "a b=é.bin").write_bytes(b"content")
+@pytest.mark.parametrize("name", ["plain.bin", "a b=é.bin"])
+def test_a_signed_url_is_read_and_never_shown(bucket, proxy, monkeypatch, name):
+    (file := bucket / name).write_bytes(b"content")
     url = boto_client(proxy.endpoint).generate_presigned_url("get_object", {"Bucket": BUCKET, "Key": file.key})
     signed = Location.parse(url)
     assert (signed.stat().size, signed.read_range(1, 3)[0]) == (7, b"on")

@@ -43,7 +43,7 @@ def boto_client(endpoint):
     import boto3
     from botocore.config import Config
 
-    config = Config(signature_version="s3v4", retries={"max_attempts": 0}, connect_timeout=1)
+    config = Config(signature_version="s3v4", retries={"max_attempts": 0})
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
     return boto3.client("s3", "us-east-1", endpoint_url=endpoint, config=config, **keys)
 

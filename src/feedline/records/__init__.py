@@ -2,8 +2,9 @@
 
 from feedline.records.indexing import write_indexes
 from feedline.records.opening import open_records
+from feedline.records.places import matches_of, places_of
 from feedline.records.reader import read_records
-from feedline.records.sources import holds_records, matches_of, not_found, places_of
+from feedline.records.sources import holds_records, not_found
 from feedline.records.writer import RecordWriter
 
 __all__ = [

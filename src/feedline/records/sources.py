@@ -1,11 +1,10 @@
 """From what the user names to record files: globs, `name@10`, folders, and the packs that files belong to."""
 
 import glob
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress, islice
 from pathlib import Path
 
@@ -15,10 +14,10 @@ from feedline.data.findings import Findings
 from feedline.errors import DataError, MissingFileError, UsageError, did_you_mean, listed, warn
 from feedline.records import compression
 from feedline.records.manifest import MANIFEST_NAME, MARKER_NAME, Home, Manifest, read_manifest, whole_copy
+from feedline.records.places import RECORD_NAME, is_folder, look_ahead, matches_of, names_in, places_of
 from feedline.records.shard import each_place
-from feedline.stores import Location, Place, place_of
+from feedline.stores import Location, Place
 
-_RECORD_NAME = re.compile(r".*(\.(tfrecords?|tfrec|records?)(-\d+-of-\d+)?|^[^.]*-\d+-of-\d+)(\.gz|\.gzip|\.z)?", re.I)
 _NUMBERED = re.compile(r"(.*)-(\d{3,})-of-(\d{3,})([^/]*)")
 _NUMBER = re.compile(r"\d+")
 _AT_COUNT = re.compile(r"(.*)@(\d+)(\.[^/]*)?")
@@ -40,27 +39,15 @@ class Found:
 
 def holds_records(source: Sequence[Place]) -> bool:
     """Whether these files or folders are TFRecords, or a pack, complete or not."""
-    return any(_folder_holds_records(path) if _is_folder(path) else _belongs_to_records(path) for path in source)
-
-
-def places_of(sources: Sequence[str | Place]) -> list[Place]:
-    """Those in one bucket share what they learn of it."""
-    places, firsts = list(map(place_of, sources)), dict[tuple[str, str], Location]()
-    return [
-        place.snapshot(firsts.setdefault((place.root, place.query), place.snapshot()))
-        if isinstance(place, Location)
-        else place
-        for place in places
-    ]
+    return any(_folder_holds_records(path) if is_folder(path) else _belongs_to_records(path) for path in source)
 
 
 def find_records(sources: Sequence[str | Place], findings: Findings | None = None) -> list[Found]:
     groups: dict[Home | None, Found] = {}
     manifests: dict[Home, Manifest | None] = {}
     found: list[Found] = []
-    places = places_of(sources)
-    _look_ahead(places)
-    for path in [path for place in places for path in _expand(place, findings or Findings())]:
+    shard_names: dict[Home, set[str]] = {}
+    for path in [path for place in places_of(sources) for path in _expand(place, findings or Findings())]:
         if (copy := _copy_in_place_of(path)) is not None:
             found.append(Found([], copy, _manifest_at(copy)))
             continue
@@ -70,8 +57,9 @@ def find_records(sources: Sequence[str | Place], findings: Findings | None = Non
         home = None
         for candidate in (Home(path.parent, path.name), Home(path.parent)):
             if candidate not in manifests:
-                manifests[candidate] = _manifest_at(candidate)
-            if (manifest := manifests[candidate]) and any(shard.file == path.name for shard in manifest.shards):
+                manifests[candidate] = manifest = _manifest_at(candidate)
+                shard_names[candidate] = {shard.file for shard in manifest.shards} if manifest else set()
+            if path.name in shard_names[candidate]:
                 home = candidate
                 break
         if home not in groups:
@@ -86,7 +74,7 @@ def is_record_file(path: Place) -> bool:
     with suppress(DataError, PermissionError):
         if not path.is_file():
             return False
-        if _RECORD_NAME.fullmatch(path.name):
+        if RECORD_NAME.fullmatch(path.name):
             return True
         start = storage.read_bytes(path, compression.START_BYTES)
     return native.is_header(start) or compression.wraps_records(start)
@@ -101,7 +89,7 @@ def _belongs_to_records(path: Place) -> bool:
 
 
 def _folder_holds_records(folder: Place) -> bool:
-    own = [folder / name for name in _list(folder)[0] if Path(name).suffix.lower() not in _OTHER_DATA]
+    own = [folder / name for name in names_in(folder)[0] if Path(name).suffix.lower() not in _OTHER_DATA]
     if Home(folder).manifest.exists() or any(map(_belongs_to_records, own[:_MOST_FILES_TRIED])):
         return True
     found = False
@@ -112,41 +100,9 @@ def _folder_holds_records(folder: Place) -> bool:
     return found
 
 
-def _is_folder(path: Place) -> bool:
-    """Where nothing may be listed, as on a web server, a pack's folder is known by the files that it must have."""
-    if isinstance(path, Path) or path.is_dir():
-        return path.is_dir()
-    if _RECORD_NAME.fullmatch(path.name) or (path.can_list and path.is_file()):
-        return False
-    return Home(path).manifest.exists() or Home(path).marker.exists()
-
-
-def _look_ahead(places: Sequence[Place]) -> None:
-    """Asks a web server about many files and their companions at once; the snapshot keeps the answers."""
-    homes = [Home(place.parent, place.name) for place in places if isinstance(place, Location) and not place.can_list]
-    each_place(lambda file: file.exists(), [file for home in homes for file in (home.path, home.marker, home.manifest)])
-
-
-def _list(folder: Place) -> tuple[list[str], list[str]]:
-    """The visible files and folders, sorted."""
-    if isinstance(folder, Location):
-        if not folder.is_dir():
-            return [name for name in (MANIFEST_NAME, MARKER_NAME) if (folder / name).is_file()], []
-        files, folders = folder.list()
-        names = [*((entry.location.name, False) for entry in files), *((name, True) for name in folders)]
-    else:
-        try:
-            with os.scandir(folder) as entries:
-                names = [(entry.name, entry.is_dir()) for entry in entries]
-        except OSError as error:
-            raise DataError(f"{folder}: cannot be read ({error.strerror})") from None
-    visible = sorted(entry for entry in names if not entry[0].startswith((".", "__")))
-    return [name for name, is_dir in visible if not is_dir], [name for name, is_dir in visible if is_dir]
-
-
 def _walk(folder: Place, depth: int = 0) -> Iterator[Place]:
     """Files, nearest first. A pack's folder is given whole."""
-    files, folders = _list(folder)
+    files, folders = names_in(folder)
     if MANIFEST_NAME in files or MARKER_NAME in files:
         yield folder
         return
@@ -158,7 +114,7 @@ def _walk(folder: Place, depth: int = 0) -> Iterator[Place]:
 
 def _records_in(folder: Place, depth: int = 0) -> list[Place]:
     """The folder's own record files or, if it has none, its subfolders'."""
-    files, folders = _list(folder)
+    files, folders = names_in(folder)
     if MANIFEST_NAME in files or MARKER_NAME in files:
         return [folder]
     paths = [folder / name for name in files if Path(name).suffix.lower() not in _OTHER_DATA]
@@ -194,16 +150,6 @@ def _counted_names(path: Place) -> list[Place]:
     return [folder / f"{match[1]}-{number:0{width}}-of-{count:0{width}}{match[3] or ''}" for number in range(count)]
 
 
-def matches_of(pattern: Place) -> list[Place]:
-    """The file or folder of that name, or else those that it matches as a glob."""
-    if isinstance(pattern, Path):
-        names = [str(pattern)] if pattern.exists() else glob.glob(str(pattern), recursive=True)  # noqa: PTH207
-        return [Path(name) for name in sorted(names)]
-    if not glob.has_magic(pattern.key):
-        return [pattern] * (_is_folder(pattern) or pattern.is_file())
-    return [pattern] if pattern.is_file() else [*sorted(replace(pattern, key="").glob(pattern.key))]
-
-
 def not_found(path: Place) -> MissingFileError:
     """Raises a better error where there is one: a store that refuses looks empty until it is asked outright."""
     _manifest_at(Home(path.parent))
@@ -213,18 +159,18 @@ def not_found(path: Place) -> MissingFileError:
             raise UsageError(f"{path}: a web server cannot be listed; name the files in a list, or as in train@10")
         with suppress(MissingFileError):
             (path.parent.list if is_pattern else path.stat)()
-    near = did_you_mean(path.name, _list(path.parent)[0]) if path.parent.is_dir() else ""
+    near = did_you_mean(path.name, names_in(path.parent)[0]) if path.parent.is_dir() else ""
     return MissingFileError(f"{path}: {'nothing matches' if is_pattern else 'no such file'}{near}")
 
 
 def _expand(source: Place, findings: Findings) -> list[Place]:
-    if _is_folder(source):
+    if is_folder(source):
         paths = _records_in(source)
         _note_gaps(paths, findings)
     elif source.exists() or Home(source.parent, source.name).marker.exists():
         return [source]
     elif paths := _counted_names(source):
-        _look_ahead(paths)
+        look_ahead(paths)
         if missing := [shard for shard in paths if not shard.exists()]:
             raise MissingFileError(
                 f"{source}: {len(missing)} of its {len(paths)} files are missing: {listed(missing, 3)}"
@@ -247,7 +193,7 @@ def _pack_named_by(path: Place) -> Home | None:
     for name in (MANIFEST_NAME, MARKER_NAME):
         if path.name == name or path.name.endswith(f".{name}"):
             return Home(path.parent, path.name.removesuffix(name)[:-1] or None)
-    return Home(path) if _is_folder(path) else None
+    return Home(path) if is_folder(path) else None
 
 
 def _copy_in_place_of(path: Place) -> Home | None:

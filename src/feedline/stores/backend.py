@@ -72,7 +72,7 @@ def retries() -> int:
     return int(setting("RETRIES", 8))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _connect(base: str, uploads: bool, settings: object) -> Any:
     """`settings` is only part of the key: a changed environment gets a new client."""
     from obstore import store as stores

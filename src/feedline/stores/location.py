@@ -243,7 +243,10 @@ class Location:
     def _request(self, operation: str, *arguments: Any) -> Any:
         base, key = self.root.replace("://", f"://{self.user}@") if self.user else self.root, self.key
         if self.query:
-            base, key = f"{base}/{quote(key)}?{self.query}", ""
+            # Files share a client, and so its connections, unless the signature rests on how a name is escaped.
+            base, key = (
+                (f"{base}/?{self.query}", key) if quote(key) == key else (f"{base}/{quote(key)}?{self.query}", "")
+            )
         if not self.can_list and operation not in ("get", "peek", "download"):
             raise StoreError(f"{self}: over HTTP, files can be read but neither listed nor written")
         return request(base, operation, (key, *arguments), name=str(self), kind=self._kind)
