@@ -1,8 +1,8 @@
 """Times the first epoch of crop from an S3 server on this machine, with a delay added to every request.
 
 Each epoch is a new process with an empty cache, timed from opening the data to the last batch. The server and the
-delaying link share the cores with the loaders, so their processor time is reported too. It needs SeaweedFS: `weed` on
-the PATH, or FEEDLINE_WEED.
+delaying link share the cores with the loaders, unless --apart gives them one of their own, as if they were on another
+machine. It needs SeaweedFS: `weed` on the PATH, or FEEDLINE_WEED.
 """
 
 import json
@@ -26,6 +26,7 @@ from benchmarks.options import at_least, make_parser, read_photos
 from benchmarks.report import conditions, describe_conditions, table
 from benchmarks.stores_link import SlowLink
 from feedline.data.blocks import Blocks
+from feedline.data.randomness import hash_key
 from feedline.loading.order import ComputedOrder
 from feedline.loading.ranks import Share
 
@@ -41,7 +42,7 @@ _BILLION, _RANKS = 10**9, 1024
 
 def planning(blocks: Blocks | None) -> dict[str, float]:
     """What a rank takes to list all its batches in a shuffled epoch of a billion samples."""
-    shuffled = blocks and (lambda key: blocks.shuffled(_BILLION, key, 64 * _RANKS))
+    shuffled = blocks and (lambda seed, epoch: blocks.shuffled(_BILLION, hash_key(seed, epoch), 64 * _RANKS))
     order = ComputedOrder(_BILLION, 64, True, False, Share(_RANKS - 1, _RANKS), shuffled)
     start = time.perf_counter()
     for _ in order.tickets(0, 0):
@@ -86,12 +87,13 @@ def _serving_seconds() -> float:
     return sum(sum(process.cpu_times()[:2]) for process in (own, *own.children()))
 
 
-def _epoch(name: str, corpus: Corpus, link: SlowLink) -> dict[str, float]:
+def _epoch(name: str, corpus: Corpus, link: SlowLink, cores: Sequence[int]) -> dict[str, float]:
     with tempfile.TemporaryDirectory(dir=corpus.folder) as cache:
         os.sync()
         link.downloaded, serving = 0, _serving_seconds()
         settings = {"FEEDLINE_CACHE": cache} | ({"FEEDLINE_CACHE_LIMIT": "0"} if name == "uncached" else {})
-        command = [sys.executable, "-m", "benchmarks.stores_epoch", name, str(corpus.folder)]
+        pinned = ["taskset", "-c", ",".join(map(str, cores))]
+        command = [*pinned, sys.executable, "-m", "benchmarks.stores_epoch", name, str(corpus.folder)]
         done = subprocess.run(command, env=os.environ | settings, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE)
     done.check_returncode()
     result = json.loads(done.stdout.splitlines()[-1])
@@ -119,7 +121,8 @@ def _markdown(report: dict) -> str:
         [
             table([f"First epoch, {report['delay_ms']:g} ms a request", *heads, "Server's and link's"], rows),
             table([f"A rank's whole epoch of a billion samples on {_RANKS:,} ranks", "Seconds", "Peak MB"], plans),
-            describe_conditions(report),
+            f"Cores for the loaders: {report['loader_cores']}, {'apart from' if report['apart'] else 'shared with'} "
+            f"the server. {describe_conditions(report)}",
         ]
     )
 
@@ -131,7 +134,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--records", type=at_least(64), default=8000, help="pictures in the corpus (default: %(default)s)")
     add("--rounds", type=at_least(1), default=3, help="epochs for each contender (default: %(default)s)")
     add("--delay", type=at_least(0.0), default=30.0, help="milliseconds added to a request (default: %(default)s)")
-    options = parser.parse_args(arguments)
+    add("--apart", action="store_true", help="keep one core for the server and the link, and every loader off it")
+    options, cores = parser.parse_args(arguments), sorted(os.sched_getaffinity(0))
+    if options.apart and len(cores) < 2:
+        parser.error("--apart needs two cores or more")
     if not weed():
         parser.error("SeaweedFS is not installed: `micromamba install -c conda-forge seaweedfs`")
     chosen = [each for each in _CONTENDERS if each.name in options.contenders and find_spec(each.needs[0])]
@@ -140,6 +146,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
         corpus = build(Path(scratch, "photos"), photos, options.records, tfrecords="webdataset" in turns)
         Path(scratch, "server").mkdir()
+        if options.apart:
+            os.sched_setaffinity(0, [cores.pop()])
         with s3_server(Path(scratch, "server")) as port, SlowLink(port, options.delay / 1000) as link:
             for name in [name for name in os.environ if name.startswith("AWS_")]:
                 del os.environ[name]
@@ -147,7 +155,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             used = _upload(corpus, port, list(turns))
             for number in range(options.rounds):
                 for name in list(turns)[:: (-1) ** number]:
-                    epoch = _epoch(name, corpus, link)
+                    epoch = _epoch(name, corpus, link, cores)
                     print(f"{name}: {json.dumps(epoch)}", file=sys.stderr)
                     if epoch["samples"] != options.records:
                         raise SystemExit(f"{name} gave {epoch['samples']} of {options.records} samples")
@@ -158,6 +166,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     }
     plans = {"plain shuffle": planning(None), "block shuffle": planning(Blocks.of_samples(150_000))}
     report = conditions(chosen) | {"delay_ms": options.delay, "epochs": medians, "turns": turns, "planning": plans}
+    report |= {"loader_cores": len(cores), "apart": options.apart}
     print(json.dumps(report, indent=2) if options.json else _markdown(report))
     return 0
 
