@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.stored import PACKS, described, facts_of, loaders, marks_of
 
 import feedline as fl
+from support.stored import PACKS, described, facts_of, loaders, marks_of
 
 
 @pytest.fixture(params=["version_1"])

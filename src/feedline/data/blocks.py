@@ -77,7 +77,8 @@ class BlockShuffle:
         is_last = positions >= self._in_last_window
         places = np.empty_like(positions)
         places[~is_last] = self._in_whole_window(positions[~is_last])
-        places[is_last] = self._in_last_window + self._in_short_window(positions[is_last] - self._in_last_window)
+        if is_last.any():
+            places[is_last] = self._in_last_window + self._in_short_window(positions[is_last] - self._in_last_window)
         blocks, within = np.divmod(places, self._length)
         is_whole = blocks < self._size // self._length
         blocks[is_whole] = self._blocks[blocks[is_whole]]

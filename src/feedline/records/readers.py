@@ -121,25 +121,16 @@ class Encoded:
 
     field: Field
     key: str | None
-    orientation_key: str | None = None
-    """Where a record has this feature, it replaces the EXIF orientation."""
     is_sequence: bool = False
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        pictures = Feature(self.key, "view", single=not self.field.shape, is_sequence=self.is_sequence)
-        return (pictures,) if self.orientation_key is None else (pictures, Feature(self.orientation_key, "int32"))
+        return (Feature(self.key, "view", single=not self.field.shape, is_sequence=self.is_sequence),)
 
     def read(self, parsed: Parsed) -> Column:
         encoded, offsets, _ = parsed[self.features[0]]
         where = where_of_value(parsed.where_with_name, offsets) if self.field.shape else parsed.where_with_name
         pictures = Pictures.from_encoded(encoded.tolist(), where)
-        if self.orientation_key is not None and len((given := parsed[self.features[1]]).flat):
-            counts = np.diff(offsets)
-            rows = np.repeat(np.diff(given.offsets) == counts, counts)
-            if rows.sum() != len(given.flat) or given.flat.min() < 1 or given.flat.max() > 8:
-                raise DataError(f'{parsed.where(0)} or one read with it: "{self.orientation_key}" is not 1 to 8')
-            pictures.headers[rows, 2] = given.flat
         return Ragged(pictures, offsets) if self.field.shape else pictures
 
 
