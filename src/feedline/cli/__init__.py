@@ -5,7 +5,7 @@ import inspect
 import io
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,6 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end the command.
         sys.stdout.reconfigure(errors="backslashreplace")
+    command_line().main(arguments, prog_name="feedline")
+
+
+def command_line() -> Any:
+    """The group of all commands."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -42,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback(help=_help(_root))(_root)
     for command in _COMMANDS:
         app.command(help=_help(command))(with_plain_failures(with_source_options(command)))
-    typer.main.get_command(app).main(arguments, prog_name="feedline")
+    return typer.main.get_command(app)
 
 
 def _help(command: Callable[..., None]) -> str:
