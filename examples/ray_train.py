@@ -1,6 +1,6 @@
 """Train a small classifier on several Ray workers, each of which loads its own part of every epoch.
 
-    pip install torch "feedline[ray]"
+    pip install torch ".[ray]"
     python examples/ray_train.py photos --workers 2
 
 Any source with pictures and a `label` will do, such as a folder for each class or a pack of it. Every machine must
