@@ -65,6 +65,7 @@ def _record_file() -> bytes:
 
 def framing() -> Iterator[bytes]:
     yield b"\0" + _record_file()
+    yield b"\x07\x0f"  # many small records, far apart
     yield from (bytes([step]) + noise for step, noise in zip(itertools.cycle([1, 6]), _noise(30, 200)))
 
 

@@ -25,11 +25,11 @@ void add_frame(Memory& file, const Memory& payload) {
 
 // A fuzzer cannot guess checksums, so its bytes are steps that build a file.
 Memory build_file(Input& input) {
-  enum Step { kRest, kFrame, kNoise, kFlip, kCut, kNest, kLongFrame };
+  enum Step { kRest, kFrame, kNoise, kFlip, kCut, kNest, kLongFrame, kScatter };
   constexpr size_t kLargestFile = 600 << 10;
   Memory file;
   while (input.more() && file.size() < kLargestFile) {
-    const int step = input.between(kRest, kLongFrame);
+    const int step = input.between(kRest, kScatter);
     if (step == kRest || step == kNoise) {
       const Bytes noise = step == kRest ? input.rest() : input.take(input.between(1, 40));
       file.insert(file.end(), noise.data, noise.data + noise.size);
@@ -37,6 +37,11 @@ Memory build_file(Input& input) {
       add_frame(file, copy_of(input.take(input.between(0, 60))));
     } else if (step == kLongFrame) {
       add_frame(file, Memory(input.rarely() && input.rarely() ? 270'000 : input.between(0, 9000), 7));
+    } else if (step == kScatter) {
+      for (int i = input.rarely() ? 40 : 1; i > 0; --i) {
+        add_frame(file, Memory(i, uint8_t(i)));
+        add_frame(file, Memory(2100, 7));
+      }
     } else if (step == kNest) {
       add_frame(file, Memory(file.end() - std::min<size_t>(file.size(), input.between(0, 255)), file.end()));
     } else if (!file.empty()) {
@@ -55,10 +60,11 @@ void check_reads(const File& file, const std::string& path, const Memory& conten
   shards.push_back(
       std::make_unique<Shard>(path, file.size(), file.modified_ns(), sizes.data(), sizes.size()));
 
-  // Backwards, so that the plan has to sort them.
+  // Backwards, so that the plan has to sort them. Small records that lie far apart are read in another way.
+  const uint32_t longest = sizes.size() > 64 ? 2000 : UINT32_MAX;
   std::vector<Place> sound;
   for (int64_t record = sizes.size() - 1; record >= 0; --record) {
-    if (damaged.count(record) == 0) sound.push_back({0, record});
+    if (damaged.count(record) == 0 && scan.sizes[record] <= longest) sound.push_back({0, record});
   }
   const ReadPlan plan(shards, sound);
   Memory buffer(plan.buffer_size());
