@@ -129,6 +129,8 @@ def race(
             for number, work in enumerate(settings):
                 turns.setdefault((name, number), []).append(processes[name.split()[0]].submit(_timed, work).result())
                 shutil.rmtree(out, ignore_errors=True)
+                # Otherwise the next turn would pay for the clearing up.
+                os.sync()
     if len(delivered := {totals for results in turns.values() for *_, totals in results}) != 1:
         raise SystemExit(f"the contenders delivered different data: {delivered}")
     count = delivered.pop()[0]

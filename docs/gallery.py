@@ -1,4 +1,4 @@
-"""Draws docs/images/transforms.jpg from the demo's landscapes."""
+"""Draws the gallery of transforms and the README's picture, in docs/images, from the demo's landscapes."""
 
 from pathlib import Path
 
@@ -56,7 +56,13 @@ def draw_gallery() -> PIL.Image.Image:
     return contact_sheet(tiles)
 
 
+def draw_batch() -> PIL.Image.Image:
+    mosaic = T.Mosaic(300, scale=(0.55, 0.7), center=(0.45, 0.55), min_visibility=0.4)
+    collate = C.Detection(transforms=[mosaic, T.RandomHorizontalFlip()], dtype="uint8", to="numpy")
+    batch = next(iter(fl.DataLoader(list(map(sample_of, range(12))), 12, collate_fn=collate, seed=SEED)))
+    return fl.show(batch, n=3, size=300, classes=CLASSES)
+
+
 if __name__ == "__main__":
-    path = Path(__file__).with_name("images") / "transforms.jpg"
-    path.parent.mkdir(exist_ok=True)
-    draw_gallery().save(path, quality=85, subsampling=0)
+    for name, picture in (("transforms.jpg", draw_gallery()), ("batch.jpg", draw_batch())):
+        picture.save(Path(__file__).with_name("images") / name, quality=85, subsampling=0)

@@ -4,10 +4,10 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -44,6 +44,23 @@ def _hierarchies() -> list[tuple[Path, PurePosixPath, list[str]]]:
         (_CGROUPS, PurePosixPath(groups.get("", "")), ["cpu.max"]),
         (_CGROUPS / "cpu", PurePosixPath(groups.get("cpu", "")), ["cpu.cfs_quota_us", "cpu.cfs_period_us"]),
     ]
+
+
+class ThreadPool(ThreadPoolExecutor):
+    """Python's pools refuse work once the main thread has ended. A user's thread that goes on then does it itself."""
+
+    def submit(self, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
+        try:
+            return super().submit(function, *arguments, **keywords)
+        except RuntimeError as refusal:
+            if "interpreter shutdown" not in str(refusal):
+                raise
+        future: Future[Result] = Future()
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 class _Thread(threading.local):

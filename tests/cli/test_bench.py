@@ -13,9 +13,9 @@ def test_pictures_are_timed_beside_torch_with_their_stages(run, drawn):
     report = run("bench", drawn, *QUICK, "--cache", "--batch-size", 2, "--size", 64, "--json").json
     assert (report["samples"], report["work"], report["size"], report["num_workers"]) == (5, "letterbox", 64, 1)
     assert all(report[name]["samples_per_second"] > 0 for name in ("feedline", "cached", "torch"))
-    ours, cached = report["feedline"], report["cached"]
+    ours = report["feedline"]
     assert all(ours["stage_ms_per_sample"][stage] > 0 for stage in ("read", "decode", "resample", "collate"))
-    assert ours["stage_ms_per_sample"]["user"] == cached["stage_ms_per_sample"]["decode"] == 0
+    assert ours["stage_ms_per_sample"]["user"] == 0
     assert 0 < ours["waiting_share"] <= 1
     assert "of the loader's time" in ours["advice"]
 

@@ -87,3 +87,15 @@ def test_the_interpreter_exits_while_a_daemon_thread_iterates(voc_root):
         began.wait()
     """
     assert output_of(start_python(PROLOGUE + script, voc_root)) == ""
+
+
+def test_a_thread_that_outlives_the_main_one_still_opens_packs_and_loads(voc_root, tmp_path):
+    script = """
+        def train():
+            threading.main_thread().join()
+            packed = fl.pack(fl.open(sys.argv[1], split="val"), sys.argv[2])
+            print(sum(len(batch["image"]) for batch in fl.DataLoader(packed, 4, collate_fn=collate, num_workers=2)))
+
+        threading.Thread(target=train).start()
+    """
+    assert output_of(start_python(PROLOGUE + script, voc_root, tmp_path)).strip() == "50"

@@ -3,7 +3,7 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,7 @@ from feedline.checking.flaws import Flaw
 from feedline.checking.objects import object_flaws
 from feedline.checking.reading import cause_of, readable_batches, samples_per_read
 from feedline.checking.summary import Tally, label_key, picture_key
-from feedline.cores import usable_cores
+from feedline.cores import ThreadPool, usable_cores
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
@@ -43,7 +43,7 @@ def scan(data: Dataset, advance: Callable[[int], None]) -> Scan:
     step = min(samples_per_read(data), _MOST_PICTURES_PER_READ) if has_pictures else samples_per_read(data)
     threads = usable_cores()
     running: deque[Future[_Part]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPool(threads) as pool:
         for start in range(0, len(data), step):
             running.append(pool.submit(_examine, data, np.arange(start, min(start + step, len(data))), result.digests))
             while len(running) > (threads if start + step < len(data) else 0):

@@ -1,10 +1,9 @@
 """Native calls over many small files, on several threads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from feedline.cores import usable_cores
+from feedline.cores import ThreadPool, usable_cores
 
 T = TypeVar("T")
 
@@ -17,5 +16,5 @@ def in_chunks(read: Callable[[Sequence[str]], T], paths: Sequence[str]) -> list[
     if len(paths) <= _FILES_PER_CALL:
         return [read(paths)]
     chunks = [paths[first : first + _FILES_PER_CALL] for first in range(0, len(paths), _FILES_PER_CALL)]
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS), "feedline-open") as threads:
+    with ThreadPool(min(usable_cores(), _MOST_THREADS), "feedline-open") as threads:
         return list(threads.map(read, chunks))

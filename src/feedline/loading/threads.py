@@ -8,12 +8,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from feedline import cores, timing
+from feedline.cores import ThreadPool
 from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
 from feedline.loading.work import Work
@@ -103,11 +104,11 @@ def _grouped(tickets: Iterator[Ticket], most_samples: int) -> Iterator[list[Tick
         yield group
 
 
-def _pool(threads: int, name: str) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, f"{_THREAD_NAME}-{name}", timing.inheritance())
+def _pool(threads: int, name: str) -> ThreadPool:
+    return ThreadPool(threads, f"{_THREAD_NAME}-{name}", timing.inheritance())
 
 
-def _shut_down(pools: list[ThreadPoolExecutor], can_wait: bool) -> None:
+def _shut_down(pools: list[ThreadPool], can_wait: bool) -> None:
     # The garbage collector may get here on one of our own threads, which cannot wait for itself.
     can_wait = can_wait and not threading.current_thread().name.startswith(_THREAD_NAME)
     for pool in pools:

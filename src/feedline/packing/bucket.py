@@ -4,11 +4,12 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from feedline.cores import ThreadPool
 from feedline.errors import MissingFileError
 from feedline.packing.lease import Lease
 from feedline.packing.outputs import FileOutput
@@ -22,7 +23,7 @@ _LARGEST_COPY = 5 << 30
 
 class Bucket:
     def __init__(self) -> None:
-        self._uploader = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "feedline-upload")
+        self._uploader = ThreadPool(_UPLOADS_AT_ONCE, "feedline-upload")
         self._uploads: deque[Future[None]] = deque()
         self._lease: Lease
 
@@ -79,7 +80,7 @@ class Bucket:
             self._lease.check()
             change(path)
 
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "feedline-store") as pool:
+        with ThreadPool(_REQUESTS_AT_ONCE, "feedline-store") as pool:
             list(pool.map(checked, paths))
 
 

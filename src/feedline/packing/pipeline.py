@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sized
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from feedline.cores import usable_cores
+from feedline.cores import ThreadPool, usable_cores
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, UsageError, check_choice, listed, warn
 from feedline.packing.destination import Destination, Staged, claim, home_of
@@ -70,7 +69,7 @@ def pack_with(
     groups = group_by_splits(data._split_rows, len(data)) if isinstance(data, Dataset) else group_by_splits({}, 0)
     with (
         claim(home, overwrite) as destination,
-        ThreadPoolExecutor(count, "feedline-pack") as pool,
+        ThreadPool(count, "feedline-pack") as pool,
         progress_bar("Packing", len(data) if isinstance(data, Sized) else None) as advance,
     ):
         job, threads = Job(destination, encoder, size, compression, advance), Threads(pool, count)

@@ -15,10 +15,10 @@ from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
 from feedline.packing.settling import exact_batch, schema_of
 
-_BYTES_PER_TASK = 4 << 20
+_BYTES_PER_TASK = 16 << 20
 _MOST_SAMPLES_PER_TASK = 4096
 _MOST_DICTS_PER_TASK = 512
-_TASKS_FETCHED_AHEAD = 8
+_TASKS_FETCHED_AHEAD = 4
 _SAMPLES_OF_UNKNOWN_SIZE = 32
 _USUAL_PICTURE_BYTES = 128 << 10
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ class Workers(Protocol):
 
 @dataclass(frozen=True)
 class Threads:
-    pool: ThreadPoolExecutor
+    pool: Executor
     count: int
 
     def encode(self, data: Dataset, encoder: Encoder) -> Iterator[Outcome]:

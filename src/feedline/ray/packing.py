@@ -7,7 +7,6 @@ driver plans the shards exactly as it does alone. Other tasks then each gather o
 import socket
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import ray
 
+from feedline.cores import ThreadPool
 from feedline.data.arrays import Array
 from feedline.data.dataset import Dataset
 from feedline.errors import UsageError
@@ -147,7 +147,7 @@ def _write(path: Place, compression: str | None, parts: Sequence[_Part]) -> int:
             f"{socket.gethostname()} in the Ray cluster cannot see {path.parents[2]}; pack to an object store, or to "
             "a file system that every machine mounts at the same path"
         )
-    with ThreadPoolExecutor(1) as pool, closing(Threads(pool, 1).create(volume_of(path), path, compression)) as output:
+    with ThreadPool(1) as pool, closing(Threads(pool, 1).create(volume_of(path), path, compression)) as output:
         for part in parts:
             output.write(_pieces(part))
         output.finish()
