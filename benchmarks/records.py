@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -61,6 +62,25 @@ def pack_with_tensorflow(voc: Path, out: Path) -> Totals:
     return (len(annotations),)
 
 
+def copy_pictures(voc: Path, out: Path) -> Totals:
+    """A yardstick: no annotation is read, and nothing is checked."""
+    out.mkdir()
+    pictures = sorted((voc / "JPEGImages").iterdir())
+    with (out / "pictures").open("wb") as file:
+        subprocess.run(["cat", *pictures], stdout=file, check=True)
+    return (len(pictures),)
+
+
+def _after_reusing_memory(work: Callable[[], Totals], voc: Path, out: Path) -> tuple[float, float, Totals]:
+    """A virtual machine hands free memory back to its host, and then pays several times over for the next write to it.
+
+    That would be most of a pack's time in some turns and none of it in others, so a copy takes the memory back first.
+    """
+    copy_pictures(voc, out)
+    shutil.rmtree(out)
+    return _timed(work)
+
+
 def read_with_feedline(folder: Path, batch_size: int, *, shuffle: bool = False) -> Totals:
     """As the loader's threads do, up to where it would decode or pad. Opening is part of the time."""
     data = fl.open(folder)
@@ -106,10 +126,14 @@ def reopen(source: Path) -> dict[str, float]:
     return {"seconds": time.perf_counter() - start, "megabytes": (process.memory_info().rss - memory) / 1e6}
 
 
+def _cpu_seconds() -> float:
+    return time.process_time() + os.times().children_user + os.times().children_system
+
+
 def _timed(work: Callable[[], Totals]) -> tuple[float, float, Totals]:
-    start, cpu = time.perf_counter(), time.process_time()
+    start, cpu = time.perf_counter(), _cpu_seconds()
     totals = work()
-    return time.perf_counter() - start, time.process_time() - cpu, totals
+    return time.perf_counter() - start, _cpu_seconds() - cpu, totals
 
 
 def _new_process() -> ProcessPoolExecutor:
@@ -121,13 +145,14 @@ def race(
     processes: Mapping[str, ProcessPoolExecutor],
     rounds: int,
     out: Path,
+    timed: Callable[[Callable[[], Totals]], tuple[float, float, Totals]] = _timed,
 ) -> dict[str, dict[str, float]]:
     """Each entrant's median with its best settings. They take turns, and the first round only warms up."""
     turns: dict[tuple[str, int], list[tuple[float, float, Totals]]] = {}
     for _ in range(rounds + 1):
         for name, settings in entrants.items():
             for number, work in enumerate(settings):
-                turns.setdefault((name, number), []).append(processes[name.split()[0]].submit(_timed, work).result())
+                turns.setdefault((name, number), []).append(processes[name.split()[0]].submit(timed, work).result())
                 shutil.rmtree(out, ignore_errors=True)
                 # Otherwise the next turn would pay for the clearing up.
                 os.sync()
@@ -173,11 +198,13 @@ def _time_races(folder: Path, voc: Path, rounds: int) -> dict[str, Any]:
     packers = {
         "feedline": [partial(pack_with_feedline, voc, out)],
         "TensorFlow": [partial(pack_with_tensorflow, voc, out)],
+        "cat": [partial(copy_pictures, voc, out)],
     }
     with _new_process() as ours, _new_process() as theirs:
-        run = partial(race, processes={"feedline": ours, "TensorFlow": theirs}, rounds=rounds, out=out)
+        run = partial(race, processes={"feedline": ours, "TensorFlow": theirs, "cat": theirs}, rounds=rounds, out=out)
         return {
-            "pack photographs from VOC": run(packers),
+            "pack photographs from VOC": run(packers, timed=partial(_after_reusing_memory, voc=voc, out=out)),
+            "the same, with memory as it comes": run(packers),
             "read photographs": run(readers(folder / "photos", (8, 64))),
             "read small records": run(readers(folder / "small", (256, 2048))),
         }
@@ -230,7 +257,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--records", type=at_least(1), default=2000, help="photographs (default: %(default)s)")
     add("--small", type=at_least(2), default=_SMALL_RECORDS, help="records of tokens (default: %(default)s)")
     add("--millions", type=at_least(0.1), default=10.0, help="of records to reopen (default: %(default)s)")
-    add("--rounds", type=at_least(1), default=3, help="turns for each contender (default: %(default)s)")
+    add("--rounds", type=at_least(1), default=5, help="turns for each contender (default: %(default)s)")
     add("--scratch", type=Path, help="where the files lie during the run (default: the temporary folder)")
     add("--json", action="store_true", help="print JSON instead of Markdown")
     options = parser.parse_args(arguments)
