@@ -81,7 +81,8 @@ def load(data: fl.Dataset, watch: Watch) -> bool:
     """Whether each sample came once, and with its own labels."""
     # Written to now, so that its pages are not taken for a leak.
     unseen, done, is_right = np.ones(len(data), np.int8), 0, True
-    collate = C.Collate({"labels": C.Concat()}, transforms=_TRANSFORMS, to="numpy")
+    # As floats, one batch more or less in the pool would be more than is tolerated.
+    collate = C.Collate({"labels": C.Concat()}, transforms=_TRANSFORMS, dtype="uint8", to="numpy")
     for batch in fl.DataLoader(data, _BATCH_SIZE, shuffle=True, seed=0, collate_fn=collate):
         numbers, labels = batch["image_id"], batch["labels"]
         np.subtract.at(unseen, numbers, 1)
