@@ -87,6 +87,18 @@ def test_worker_processes_fill_one_cache(data, decodes, context):
     assert not decodes
 
 
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_our_own_worker_processes_use_the_cache_and_its_max_side(data, decodes, context):
+    def images(cached, **options):
+        return [images.tobytes() for images, _ in fl.DataLoader(cached, 5, collate_fn=SMALL, **options)]
+
+    expected, cached = images(data.cache(max_side=20)), data.cache(max_side=20).map(dict)
+    assert images(cached, num_workers=1, multiprocessing_context=context) == expected
+    decodes.clear()
+    assert images(cached) == expected
+    assert not decodes
+
+
 def test_a_later_run_reuses_the_directory_but_not_a_changed_picture(voc_root, tmp_path, decodes):
     root = tmp_path / "voc"
     root.mkdir()

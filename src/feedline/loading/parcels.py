@@ -118,7 +118,7 @@ class _Pickler(pickle.Pickler):
         if type(value) is Pictures:
             contents = [item if isinstance(item, np.ndarray) else pickle.PickleBuffer(item) for item in value.contents]
             are_pixels = [isinstance(item, np.ndarray) for item in contents]
-            return _pictures, (contents, are_pixels, value.headers, _spelled_out(value.where, len(value)))
+            return _pictures, (contents, are_pixels, value.headers, _spelled_out(value.where, len(value)), value.slots)
         return NotImplemented
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
@@ -160,9 +160,11 @@ def _tensor(
     return tensor
 
 
-def _pictures(contents: list[Any], are_pixels: list[bool], headers: Array, where: Where) -> Pictures:
+def _pictures(
+    contents: list[Any], are_pixels: list[bool], headers: Array, where: Where, slots: Array | None
+) -> Pictures:
     items = [item if pixels else memoryview(item) for item, pixels in zip(contents, are_pixels, strict=True)]
-    return Pictures(object_array(items), headers, where)
+    return Pictures(object_array(items), headers, where, slots)
 
 
 def _spelled_out(where: Where, rows: int) -> Where:
