@@ -148,3 +148,21 @@ def test_pictures_read_for_many_batches_at_once_give_the_same_batches(batch_size
     threaded = plain(list(fl.DataLoader(data, batch_size, True, collate_fn=collate, seed=0, num_workers=2)))
     assert max(count for count, _ in data.reads) == 64 // batch_size * batch_size
     assert threaded == plain(list(fl.DataLoader(data, batch_size, True, collate_fn=collate, seed=0, num_workers=0)))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_batch_sampler_may_fill_one_tensor_again_and_again(workers, tmp_path):
+    data, keys = fl.pack([{"id": index} for index in range(6)], tmp_path / "ids"), torch.zeros(2, dtype=torch.int64)
+    loader = fl.DataLoader(data, batch_sampler=(keys.fill_(index) for index in range(6)), num_workers=workers)
+    assert [batch["id"].tolist() for batch in loader] == [[index] * 2 for index in range(6)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("value", [7, [7, 8]])
+def test_two_names_for_one_column_share_no_memory(workers, value, tmp_path):
+    fl.pack([{"ids": value}] * 6, tmp_path / "ids")
+    data = fl.open(tmp_path / "ids", columns={"input_ids": "ids", "labels": "ids"})
+    for batch in fl.DataLoader(data, 2, num_workers=workers):
+        assert batch["labels"].tolist() == [value] * 2
+        batch["labels"][:] = -100
+        assert batch["input_ids"].tolist() == [value] * 2

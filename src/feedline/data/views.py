@@ -88,7 +88,13 @@ class Renamed(View):
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
         schema = select_fields(self._schema, fields)
         batch = self._parent._read(indices, [self._sources[name] for name in schema])
-        return Batch(schema, {name: batch[self._sources[name]] for name in schema}, len(batch), batch.where)
+        columns, taken = {}, set()
+        for name in schema:
+            source = self._sources[name]
+            # A second name gets a copy, or masking "labels" in place would change "input_ids" too.
+            columns[name] = (batch.select([source]).take(np.arange(len(batch))) if source in taken else batch)[source]
+            taken.add(source)
+        return Batch(schema, columns, len(batch), batch.where)
 
     def _picture_sizes(self, field: str) -> Indices | None:
         return self._parent._picture_sizes(self._sources[field])

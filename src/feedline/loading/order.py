@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from feedline.data.arrays import Indices
+from feedline.data.arrays import Indices, is_tensor
 from feedline.data.blocks import Shuffle
 from feedline.data.randomness import Permutation, hash_key
 from feedline.loading.ranks import Share
@@ -99,7 +99,8 @@ class SampledOrder:
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
         end, ranks = self.share
         for step, batch in enumerate(self.batches):
-            keys = list(batch)
+            # A tensor's items are views, and the sampler may fill it again before they are read.
+            keys = list(batch.clone() if is_tensor(batch) else batch)
             start, end = end, end + len(keys) * ranks
             if step >= first_step:
                 yield Ticket(seed, epoch, step, np.arange(start, end, ranks), keys)
