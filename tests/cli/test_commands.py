@@ -155,11 +155,15 @@ def test_users_text_is_neither_markup_nor_an_escape(run):
     assert "[/b]\\x1b" in run("info", "[/b]\x1b").err
 
 
-@pytest.mark.parametrize("command", ["", "demo", "pack", "info", "head", "show", "check", "export", "index"])
+@pytest.mark.parametrize("command", ["", "demo", "pack", "info", "head", "show", "check", "export", "index", "bench"])
 def test_help_has_examples(run, command):
     result = run(*command.split(), "--help")
     assert result.status == 0
     assert f"Examples:\n    feedline {command}" in result.out
+
+
+def test_the_list_of_commands_has_whole_summaries(run):
+    assert "..." not in run("--help").out.partition("Commands:")[2]
 
 
 def test_the_demo_needs_no_torch_and_can_be_rerun(run, tmp_path):

@@ -46,7 +46,9 @@ def command_line() -> Any:
     )
     app.callback(help=_help(_root))(_root)
     for command in _COMMANDS:
-        app.command(help=_help(command))(with_plain_failures(with_source_options(command)))
+        # Without `short_help`, the list of commands cuts each summary off at the end of its line.
+        text = _help(command)
+        app.command(help=text, short_help=text.partition("\n")[0])(with_plain_failures(with_source_options(command)))
     return typer.main.get_command(app)
 
 

@@ -30,7 +30,7 @@ def check(
 
     Examples:
       feedline check VOCdevkit/VOC2012 --html report.html
-      feedline check labels --classes classes.txt --json
+      feedline check voc --classes classes.txt --json
     """
     if html is not None and html.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{html}: the report's name must end in .html")

@@ -30,8 +30,8 @@ def pack(
 
     Examples:
       feedline pack VOCdevkit/VOC2012 voc
-      feedline pack VOCdevkit/VOC2012 voc-train --split train --classes person,car,bicycle
-      feedline pack annotations.json shards --images photos --shard-size 64MB --on-error skip
+      feedline pack VOCdevkit/VOC2012 traffic --classes person,car --on-error skip
+      feedline pack labels.json shards --images photos --shard-size 64MB
       feedline pack /mnt/coco s3://bucket/coco --ray auto
     """
     start = time.perf_counter()

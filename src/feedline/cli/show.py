@@ -35,8 +35,8 @@ def show(
 
     Examples:
       feedline show voc -o boxes.png
-      feedline show coco --split val --shuffle -n 9 --size 640
-      feedline show voc --recipe mosaic --seed 3
+      feedline show coco --split val --shuffle --seed 3 -n 9 --size 640
+      feedline show voc --recipe mosaic
     """
     if output.suffix.lower() not in _SUFFIXES:
         raise UsageError(f"{output}: the picture's name must end in one of {', '.join(_SUFFIXES)}")
