@@ -162,6 +162,15 @@ def test_help_has_examples(run, command):
     assert f"Examples:\n    feedline {command}" in result.out
 
 
+@pytest.mark.parametrize(
+    ("command", "flag"), [("export {} out", "--to"), ("show {}", "--recipe"), ("info {}", "--box-format")]
+)
+def test_a_wrong_choice_names_its_flag(run, drawn, command, flag):
+    result = run(*(word.format(drawn) for word in command.split()), flag, "other")
+    assert result.status == 2
+    assert result.err.startswith(f"error: {flag} is one of ")
+
+
 def test_the_list_of_commands_has_whole_summaries(run):
     assert "..." not in run("--help").out.partition("Commands:")[2]
 

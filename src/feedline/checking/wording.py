@@ -8,6 +8,7 @@ _KEYWORDS = (
     "split|format|classes|images|schema|columns|box_format|exif|on_error|shard_size|layout|compression|style|task|out"
 )
 _KEYWORD_MENTION = re.compile(rf'`({_KEYWORDS})`|(?<![\w/])({_KEYWORDS})=(?:"([^"\s]*)"|(?=\.\.\.))')
+_WRONG_CHOICE = re.compile(rf"^(?:{_KEYWORDS}|to|recipe)(?= is one of )")
 
 
 def in_flags(message: str) -> str:
@@ -18,6 +19,7 @@ def in_flags(message: str) -> str:
         return name if mention[1] else f"{name} {mention[3] or ''}"
 
     message = _KEYWORD_MENTION.sub(flag, message.replace("overwrite=True", "--overwrite"))
+    message = _WRONG_CHOICE.sub(lambda name: "--" + name[0].replace("_", "-"), message)
     return re.sub(r"(--[\w-]+(?: \S+)?) to fl\.(?:open|pack)\b", r"\1", message)
 
 
