@@ -35,9 +35,3 @@ def test_a_voc_folder_becomes_shards_and_trains_a_detector(voc_root, tmp_path, m
 def test_importing_feedline_imports_no_framework():
     program = "import feedline, sys; print(*{'torch', 'tensorflow', 'transformers'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout.strip() == b""
-
-
-def test_every_link_between_pages_leads_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

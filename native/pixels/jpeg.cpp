@@ -87,7 +87,7 @@ class Decoder {
     jpeg_start_decompress(&info_);
 
     // Chroma is interpolated from its neighbours, so a crop's outermost columns differ from a whole decode.
-    const int margin = 2 * info_.max_h_samp_factor;
+    const int margin = is_smoothed() ? info_.output_width : 2 * info_.max_h_samp_factor;
     JDIMENSION left = std::max(request.region.left - margin, 0);
     JDIMENSION width = std::min<int>(request.region.right + margin, info_.output_width) - left;
     if (width < info_.output_width) jpeg_crop_scanline(&info_, &left, &width);
@@ -105,6 +105,17 @@ class Decoder {
       for (int i = 0; i < count; ++i) rows[i] = out.at(left, info_.output_scanline + i);
       jpeg_read_scanlines(&info_, rows, count);
     }
+  }
+
+  // Where a progressive file's scans end before all detail has come, libjpeg guesses it from the blocks
+  // around, and takes a crop's edge for the picture's.
+  bool is_smoothed() const {
+    for (int component = 0; info_.coef_bits != nullptr && component < info_.num_components; ++component) {
+      for (const int lacking_bits : info_.coef_bits[component]) {
+        if (lacking_bits != 0) return true;
+      }
+    }
+    return false;
   }
 
   // Puts our scan decoder in place of libjpeg's, if it takes this file. Pixels from `left` on, `width` of

@@ -60,3 +60,30 @@ def test_replacing_a_pack_does_not_write_through_its_links(tmp_path):
         theirs[moved] = moved.read_bytes()
     assert fl.pack([{"number": 2}], pack, overwrite=True)[0]["number"] == 2
     assert {path: path.read_bytes() for path in theirs} == theirs
+
+
+@pytest.mark.parametrize("name", ["\ud800", "x" * 300, "a\0"], ids=ascii)
+def test_a_name_that_no_file_can_have_is_refused(tmp_path, name):
+    fl.pack([{"number": 1}], tmp_path)
+    manifest = json.loads((tmp_path / "feedline.json").read_text())
+    manifest["shards"][0]["file"] = name
+    (tmp_path / "feedline.json").write_text(json.dumps(manifest))
+    with pytest.raises(fl.DataError, match="not a file in its folder"):
+        fl.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"classes": []},
+        {"keypoints": 0},
+        {"fields": [{"name": "number", "type": "object", "key": "number"}]},
+        {"fields": [{"name": "number", "type": "int64[99999999999,99999999999]", "key": "number"}]},
+        {"fields": [{"name": "number", "type": "int64", "key": "\ud800"}]},
+    ],
+)
+def test_a_schema_that_no_pack_can_have_is_refused(tmp_path, change):
+    fl.pack([{"number": 1}], tmp_path)
+    (tmp_path / "feedline.json").write_text(json.dumps(json.loads((tmp_path / "feedline.json").read_text()) | change))
+    with pytest.raises(fl.DataError, match=r"feedline\.json"):
+        fl.open(tmp_path)

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import PIL.Image
+import pytest
 from hypothesis import assume, given, settings, strategies as st
 
 import feedline as fl
@@ -57,3 +58,13 @@ def test_a_changed_scan_is_refused_or_decoded_as_libjpeg_decodes_it(jpeg, place,
         assert "damaged" in str(error) or "cut short" in str(error)
     else:
         np.testing.assert_array_equal(pixels, PIL.Image.open(io.BytesIO(changed)).convert("RGB"))
+
+
+@pytest.mark.parametrize("scans", [1, 3, 6])
+def test_a_region_of_a_progressive_file_that_lacks_its_later_scans_has_the_pixels_of_the_whole(scans):
+    jpeg = encode(noise(6, 10, 1).repeat(8, 0).repeat(8, 1), progressive=True)
+    jpeg = b"\xff\xda".join(jpeg.split(b"\xff\xda")[: scans + 1]) + b"\xff\xd9"
+    whole = np.asarray(fl.Image(jpeg))
+    for top, left in [(0, 21), (9, 24), (25, 39)]:
+        plan = plan_of(jpeg).moved(affine.scaling(1, shift_x=-left, shift_y=-top), np.array([[8, 11]]))
+        np.testing.assert_array_equal(rendered(plan), whole[top : top + 8, left : left + 11])

@@ -1,6 +1,8 @@
 """A pack's manifest, and the names of the files around it."""
 
 import json
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,6 +23,7 @@ MANIFEST_NAME = "feedline.json"
 MARKER_NAME = "feedline.incomplete"
 
 _SHARD_NUMBERS = ("records", "bytes", "inflated_bytes", "index_checksum")
+_LONGEST_FILE_NAME = 255
 
 
 @dataclass(frozen=True)
@@ -130,15 +133,20 @@ def whole_copy(home: Home) -> Home | None:
 
 def is_plain_name(name: object) -> bool:
     """Whether it names a file in the pack's own folder."""
-    return isinstance(name, str) and name not in ("", ".", "..") and "/" not in name and "\0" not in name
+    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name or "\0" in name:
+        return False
+    try:
+        return len(os.fsencode(name)) <= _LONGEST_FILE_NAME
+    except UnicodeEncodeError:
+        return False
 
 
 def _manifest_of(content: Mapping[str, Any]) -> Manifest:
-    classes = content["classes"] and Classes(
-        tuple(map(str, content["classes"]["names"])), tuple(map(int, content["classes"]["ids"]))
-    )
-    if keypoints := content["keypoints"]:
-        keypoints = Keypoints(tuple(map(str, keypoints["names"])), keypoints["flip"] and tuple(keypoints["flip"]))
+    if (classes := content["classes"]) is not None:
+        classes = Classes(tuple(map(str, classes["names"])), tuple(map(int, classes["ids"])))
+    if (keypoints := content["keypoints"]) is not None:
+        flip = None if keypoints["flip"] is None else tuple(map(int, keypoints["flip"]))
+        keypoints = Keypoints(tuple(map(str, keypoints["names"])), flip)
     return Manifest(
         Schema({str(field["name"]): Field.parse(field["type"]) for field in content["fields"]}, classes, keypoints),
         {str(field["name"]): str(field["key"]) for field in content["fields"]},
@@ -162,6 +170,11 @@ def _checked(manifest: Manifest) -> Manifest:
     for name in [*(shard.file for shard in manifest.shards), *manifest.extra_files]:
         if not is_plain_name(name):
             raise ValueError(f"{name!r} is not a file in its folder")
+    for name, field in manifest.schema.items():
+        if any("\ud800" <= letter <= "\udfff" for letter in manifest.keys[name]):
+            raise ValueError(f"the key {manifest.keys[name]!r} is not text")
+        if field.dtype == "object" or math.prod(filter(None, field.shape)) >= 1 << 32:
+            raise ValueError(f'no record can hold "{name}" as {field}')
     counts = [shard.records for shard in manifest.shards]
     if not all(0 <= count < 1 << 48 for count in counts):
         raise ValueError("a shard's number of records is impossible")
