@@ -1,6 +1,6 @@
 """Timing loaders one after the other, on the same data."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from time import perf_counter
 from typing import Any
@@ -49,14 +49,14 @@ def _time_ours(loader: DataLoader, seconds: float) -> dict[str, Any]:
 
     batch_size = loader.batch_size or 1
     timed = _time(sizes(), seconds)
-    stages: Counter[str] = Counter()
-    for stats in passes:
-        stages.update(stats["stage_seconds"])
-    total = {name: sum(stats[name] for stats in passes) for name in ("samples", "seconds")}
+    # One pass's, so that the figures and the advice agree.
+    stats = max(reversed(passes), key=lambda stats: stats["batches"])
     return timed | {
-        "stage_ms_per_sample": {name: 1000 * spent / total["samples"] for name, spent in stages.items()},
-        "waiting_share": sum(stats["waiting_share"] * stats["seconds"] for stats in passes) / total["seconds"],
-        "advice": max(reversed(passes), key=lambda stats: stats["batches"])["advice"],
+        "stage_ms_per_sample": {
+            name: 1000 * spent / stats["samples"] for name, spent in stats["stage_seconds"].items()
+        },
+        "waiting_share": stats["waiting_share"],
+        "advice": stats["advice"],
     }
 
 
