@@ -99,7 +99,8 @@ CONTENDERS = {
             "SPDL, simplejpeg and OpenCV",
             "spdl_opencv",
             needs=["spdl", "simplejpeg", "cv2"],
-            candidates=[{"threads": threads} for threads in (CORES + 1, CORES, 2 * CORES)],
+            candidates=[{"threads": threads} for threads in (CORES, CORES + 1, 2 * CORES)],
+            best={"ragged": {"threads": CORES + 1}},
         ),
         Contender(
             "webdataset",
@@ -139,7 +140,7 @@ _ON_TEXT: dict[str, dict[str, Any]] = {
     "tf.data": {"module": "text.tf_data"},
     "dali": {
         "module": "text.dali_cpu",
-        "candidates": [{"threads": count, "dynamic": dynamic} for dynamic in (False, True) for count in (1, CORES)],
+        "candidates": [{"threads": count, "dynamic": dynamic} for dynamic in (False, True) for count in (CORES, 1)],
     },
     "tfrecord": {"module": "text.tfrecord_package", "candidates": _WORKERS_OR_NONE[::-1]},
 }
