@@ -71,11 +71,8 @@ def copy_pictures(voc: Path, out: Path) -> Totals:
     return (len(pictures),)
 
 
-def _after_reusing_memory(work: Callable[[], Totals], voc: Path, out: Path) -> tuple[float, float, Totals]:
-    """A virtual machine hands free memory back to its host, and then pays several times over for the next write to it.
-
-    That would be most of a pack's time in some turns and none of it in others, so a copy takes the memory back first.
-    """
+def _after_deleting(work: Callable[[], Totals], voc: Path, out: Path) -> tuple[float, float, Totals]:
+    """While the system is still clearing up after a file of the same size."""
     copy_pictures(voc, out)
     shutil.rmtree(out)
     return _timed(work)
@@ -203,8 +200,8 @@ def _time_races(folder: Path, voc: Path, rounds: int) -> dict[str, Any]:
     with _new_process() as ours, _new_process() as theirs:
         run = partial(race, processes={"feedline": ours, "TensorFlow": theirs, "cat": theirs}, rounds=rounds, out=out)
         return {
-            "pack photographs from VOC": run(packers, timed=partial(_after_reusing_memory, voc=voc, out=out)),
-            "the same, with memory as it comes": run(packers),
+            "pack photographs from VOC": run(packers),
+            "the same, straight after a deletion": run(packers, timed=partial(_after_deleting, voc=voc, out=out)),
             "read photographs": run(readers(folder / "photos", (8, 64))),
             "read small records": run(readers(folder / "small", (256, 2048))),
         }
