@@ -4,18 +4,14 @@ The file repeats real photographs' annotations under new ids, and each picture i
 also finds every picture and reads its header; pycocotools reads the JSON alone. It needs Linux and 4 GB of memory.
 """
 
-import argparse
 import gc
 import json
-import multiprocessing
 import os
 import resource
 import shutil
 import statistics
 import sys
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from itertools import cycle, islice
 from pathlib import Path
@@ -25,8 +21,8 @@ import psutil
 from pycocotools.coco import COCO
 
 import feedline as fl
-from benchmarks.machine import hardware, versions
-from benchmarks.options import at_least
+from benchmarks.machine import hardware, in_new_process, versions
+from benchmarks.options import add_turns, at_least, make_parser, scratch_folder
 
 _PICTURES, _OBJECTS = 118_000, 860_000
 _CONTENDERS = ("feedline", "pycocotools")
@@ -76,22 +72,14 @@ def measure(contender: str, file: Path) -> dict[str, float]:
     }
 
 
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.coco_open", description=__doc__)
-    default_source = Path(__file__).resolve().parents[2] / "shared" / "data" / "coco2017"
-    parser.add_argument("--photos", type=Path, default=default_source, help="a COCO folder with train2017")
+    parser = make_parser("coco_open", __doc__)
     parser.add_argument("--scale", type=at_least(0.01), default=1.0, help="the share of train2017's size")
-    parser.add_argument("--rounds", type=at_least(1), default=3)
-    parser.add_argument("--json", action="store_true", help="print JSON instead of Markdown")
+    add_turns(parser, rounds=3)
     options = parser.parse_args()
     pictures, objects = round(_PICTURES * options.scale), round(_OBJECTS * options.scale)
-    with tempfile.TemporaryDirectory() as folder:
-        file = in_new_process(build, options.photos, Path(folder), pictures, objects)
+    with scratch_folder(options.scratch) as folder:
+        file = in_new_process(build, options.photos, folder, pictures, objects)
         megabytes = file.stat().st_size / 1e6
         rounds = [{name: in_new_process(measure, name, file) for name in _CONTENDERS} for _ in range(options.rounds)]
     if len({run["sum"] for runs in rounds for run in runs.values()}) != 1:

@@ -126,6 +126,12 @@ def build(folder: Path, photos: Sequence[Photo], records: int, *, tfrecords: boo
                 writer.write({"image": photo.encoded, "boxes": photo.boxes.ravel(), "labels": photo.labels})
         write_index(path)
         _write_tar(path.with_suffix(".tar"), repeated[shard::_SHARDS])
+    return flushed(corpus)
+
+
+def flushed(corpus: Corpus) -> Corpus:
+    """Otherwise the kernel would write it to disk during somebody's turn."""
+    os.sync()
     return corpus
 
 

@@ -2,23 +2,25 @@
 
 import argparse
 import json
-import os
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from benchmarks import card
-from benchmarks.contenders import Contender
+from benchmarks.contenders import REFERENCE, Contender
 from benchmarks.corpus import build, card_photo
 from benchmarks.machine import CORES
-from benchmarks.options import at_least, make_parser, read_photos
+from benchmarks.options import (
+    add_records,
+    add_turns,
+    at_least,
+    make_parser,
+    read_photos,
+    scratch_folder,
+)
 from benchmarks.race import Result, race
 from benchmarks.report import conditions, describe_conditions, table
 from benchmarks.workloads import WORKLOADS
-
-_REFERENCE = "torch"
 
 
 def _contender(name: str, title: str, **settings: str) -> Contender:
@@ -26,7 +28,7 @@ def _contender(name: str, title: str, **settings: str) -> Contender:
 
 
 _CONTENDERS = [
-    _contender(_REFERENCE, "torch's loader, Pillow and transforms v2", loader="torch", pictures="pillow"),
+    _contender(REFERENCE, "torch's loader, Pillow and transforms v2", loader="torch", pictures="pillow"),
     _contender("unchanged", "fl.DataLoader, the same Dataset", loader="feedline", pictures="pillow"),
     _contender("image", "fl.DataLoader, fl.Image and our transforms", loader="feedline", pictures="fl.Image"),
     _contender("image-threads", "the same on threads", loader="feedline", pictures="fl.Image", worker_type="thread"),
@@ -41,10 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     photos = read_photos(parser, options.photos, options.records)
     chosen = [each for each in _CONTENDERS if each.name in options.contenders]
     entrants = [(each, {**each.candidates[0], "num_workers": options.workers}) for each in chosen]
-    with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
-        corpus = build(Path(scratch, "photos"), photos, options.records, tfrecords=False)
-        cards = build(Path(scratch, "cards"), [card_photo()], card.RECORDS, tfrecords=False)
-        os.sync()
+    with scratch_folder(options.scratch) as scratch:
+        corpus = build(scratch / "photos", photos, options.records, tfrecords=False)
+        cards = build(scratch / "cards", [card_photo()], card.RECORDS, tfrecords=False)
         results = race(entrants, "crop", corpus, cards, options.rounds, options.seconds)
 
     report = conditions(chosen) | {name: getattr(options, name) for name in ("records", "rounds", "seconds", "workers")}
@@ -54,21 +55,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = make_parser("dropin", __doc__, ())
+    parser = make_parser("dropin", __doc__)
     names = [each.name for each in _CONTENDERS]
-    # These contenders take the place of the peers that the shared flag offers.
-    parser = argparse.ArgumentParser(parser.prog, None, __doc__, parents=[parser], conflict_handler="resolve")
     add = parser.add_argument
     add("--contenders", nargs="+", choices=names, default=names, help="default: all")
     add("--workers", type=at_least(1), default=CORES, help="num_workers (default: %(default)s)")
-    add("--rounds", type=at_least(1), default=5, help="turns for each contender (default: %(default)s)")
-    add("--seconds", type=at_least(0.1), default=5.0, help="timed length of a turn (default: %(default)s)")
-    add("--records", type=at_least(WORKLOADS["crop"].batch_size), default=2000, help="default: %(default)s")
+    add_turns(parser, rounds=5, seconds=5.0)
+    add_records(parser, least=WORKLOADS["crop"].batch_size)
     return parser
 
 
 def _summarise(results: Sequence[Result]) -> dict[str, Any]:
-    reference = next((result.rate for result in results if result.contender == _REFERENCE), 0.0)
+    reference = next((result.rate for result in results if result.contender == REFERENCE), 0.0)
     return {
         result.contender: {
             "median": result.rate,

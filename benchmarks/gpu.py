@@ -5,7 +5,6 @@ import io
 import json
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -24,7 +23,13 @@ from benchmarks import machine
 from benchmarks.augment_workloads import MOSAIC_SIDE
 from benchmarks.contenders import torch_pillow
 from benchmarks.corpus import Corpus, Photo, build
-from benchmarks.options import at_least
+from benchmarks.options import (
+    add_json,
+    add_records,
+    add_turns,
+    bare_parser,
+    scratch_folder,
+)
 from benchmarks.workloads import CROP_SIDE, LETTERBOX_SIDE, MEAN, STD
 from feedline import collate as C, transforms as T
 
@@ -196,15 +201,14 @@ def markdown(results: dict[str, dict[str, float]]) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
+    parser = bare_parser("gpu", __doc__)
     add = parser.add_argument
     add("photos", type=Path, help="a folder with JPEG photographs, at any depth")
     add("--device", type=torch.device, default="cuda", help='"cpu" only tries the script (default: %(default)s)')
     add("--workloads", nargs="+", choices=[*_WORKLOADS, _TRAINING], default=[*_WORKLOADS, _TRAINING])
-    add("--records", type=at_least(16), default=2048, help="the photographs are repeated to this many")
-    add("--rounds", type=at_least(1), default=3, help="turns for each way (default: %(default)s)")
-    add("--seconds", type=at_least(0.1), default=1.0, help="timed length of a turn (default: %(default)s)")
-    add("--json", action="store_true", help="print JSON instead of Markdown")
+    add_records(parser, 2048, least=16, meaning="the photographs are repeated to this many")
+    add_turns(parser, rounds=3, seconds=1.0)
+    add_json(parser)
     return parser
 
 
@@ -216,8 +220,8 @@ def main(arguments: list[str] | None = None) -> None:
     if not (photos := read_photos(options.photos, options.records)):
         parser.error(f"{options.photos} holds no .jpg file")
     results = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        race = Race(build(Path(scratch), photos, len(photos), tfrecords=False), options.device)
+    with scratch_folder() as scratch:
+        race = Race(build(scratch, photos, len(photos), tfrecords=False), options.device)
         for name in options.workloads:
             if name == _TRAINING:
                 results[name] = training_rates(race.entrants("crop, batch 256"), options)

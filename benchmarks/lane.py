@@ -91,10 +91,7 @@ def main(module: str, workload: str, corpus: str, settings: str) -> None:
     def answer(**fields: Any) -> None:
         print(json.dumps(fields), file=answers)
 
-    load = getattr(importlib.import_module(f"benchmarks.contenders.{module}"), workload, None)
-    if load is None:
-        answer(absent=True)
-        return
+    load = getattr(importlib.import_module(f"benchmarks.contenders.{module}"), workload)
     lane = Lane(_WORKLOADS[workload], partial(load, **json.loads(settings)), Corpus(Path(corpus)))
     for line in sys.stdin:
         method, *arguments = json.loads(line)

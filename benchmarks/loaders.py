@@ -2,10 +2,8 @@
 
 import argparse
 import json
-import os
 import statistics
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +11,13 @@ from benchmarks import card, tokens
 from benchmarks.augment_workloads import MOSAIC
 from benchmarks.contenders import CONTENDERS, Contender, Settings, contenders_of
 from benchmarks.corpus import Corpus, Photo, build, card_photo
-from benchmarks.options import at_least, make_parser, read_photos
+from benchmarks.options import (
+    add_records,
+    add_turns,
+    make_parser,
+    read_photos,
+    scratch_folder,
+)
 from benchmarks.race import race
 from benchmarks.report import conditions, describe_settings, markdown, summarise
 from benchmarks.workloads import WORKLOADS
@@ -31,7 +35,7 @@ def tune(contender: Contender, workload: str, corpus: Corpus, cards: Corpus, sec
     for result in results:
         outcome = result.fault or f"{result.rate:,.0f} a second, {statistics.median(result.cpu_ms):.3g} CPU ms each"
         print(f"{workload}, {contender.name}, {describe_settings(result.settings)}: {outcome}", file=sys.stderr)
-    return max(results, key=lambda result: result.rate).settings if results else contender.settings(workload)
+    return max(results, key=lambda result: result.rate).settings
 
 
 def _corpora(scratch: Path, options: argparse.Namespace, photos: Sequence[Photo]) -> dict[str, tuple[Corpus, Corpus]]:
@@ -43,8 +47,6 @@ def _corpora(scratch: Path, options: argparse.Namespace, photos: Sequence[Photo]
     if others := set(options.workloads) - set(corpora):
         cards = build(scratch / "cards", [card_photo()], card.RECORDS)
         corpora |= dict.fromkeys(others, (build(scratch / "photos", photos, options.records), cards))
-    # Otherwise the kernel would write them to disk during somebody's turn.
-    os.sync()
     return corpora
 
 
@@ -53,13 +55,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     works = ". ".join(f"{workload.name}: {workload.work}" for workload in _COMPARED.values())
     add("--workloads", nargs="+", choices=_COMPARED, default=list(_COMPARED), help=f"default: all. {works}")
-    add("--rounds", type=at_least(1), default=3, help="turns for each contender (default: %(default)s)")
-    add("--seconds", type=at_least(0.1), default=2.0, help="timed length of a turn (default: %(default)s)")
-    add(
-        "--records",
-        type=at_least(max(workload.batch_size for workload in _COMPARED.values())),
-        default=2000,
-        help=f"pictures in the corpus; text has {tokens.RECORDS_PER_PICTURE} times as many (default: %(default)s)",
+    add_turns(parser, rounds=3, seconds=2.0)
+    add_records(
+        parser,
+        least=max(workload.batch_size for workload in _COMPARED.values()),
+        meaning=f"pictures in the corpus; text has {tokens.RECORDS_PER_PICTURE} times as many",
     )
     add("--tune", action="store_true", help="first choose each peer's settings by a short trial on this machine")
     add("--chart", type=Path, metavar="FILE", help="also draw the rates, as SVG or PNG")
@@ -79,8 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     photos = read_photos(parser, options.photos, options.records) if needs_photos else []
 
     workloads = {}
-    with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
-        corpora = _corpora(Path(scratch), options, photos)
+    with scratch_folder(options.scratch) as scratch:
+        corpora = _corpora(scratch, options, photos)
         for workload in dict.fromkeys(options.workloads):
             course = workload, *corpora[workload]
             entrants = [

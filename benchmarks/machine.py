@@ -1,11 +1,14 @@
 """What a figure was measured on."""
 
+import multiprocessing
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -38,3 +41,12 @@ def versions(modules: Iterable[str]) -> dict[str, str]:
 
 def family(process: psutil.Process) -> list[psutil.Process]:
     return [process, *process.children(recursive=True)]
+
+
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with new_process() as process:
+        return process.submit(function, *arguments).result()

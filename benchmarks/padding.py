@@ -1,6 +1,5 @@
 """Times padding lists of token ids beside pad_sequence."""
 
-import argparse
 import statistics
 import time
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks import tokens
-from benchmarks.options import at_least
+from benchmarks.options import add_turns, bare_parser
 from benchmarks.report import table
 from benchmarks.tokens import TEXT
 from feedline import collate as C
@@ -37,8 +36,8 @@ def time_padding(rounds: int) -> dict[str, float]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.padding", description=__doc__)
-    parser.add_argument("--rounds", type=at_least(1), default=9, help="turns for each (default: %(default)s)")
+    parser = bare_parser("padding", __doc__)
+    add_turns(parser, rounds=9)
     torch.set_num_threads(1)
     times = time_padding(parser.parse_args(arguments).rounds)
     rows = [[name, f"{each:,.0f}", f"{times['pad_sequence'] / each:.1f}x"] for name, each in times.items()]

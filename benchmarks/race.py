@@ -25,10 +25,6 @@ class LaneError(Exception):
     """A contender crashed, hung or delivered a wrong batch."""
 
 
-class NoPipelineError(Exception):
-    """A contender has no function for the workload."""
-
-
 class LaneProcess:
     """A `Lane` in another process. Leaving the context ends it and all its workers."""
 
@@ -72,8 +68,6 @@ class LaneProcess:
             print(*lines[-40:], sep="\n", file=sys.stderr)
             raise LaneError(f"its process ended: {lines[-1]}")
         answer = json.loads(line)
-        if "absent" in answer:
-            raise NoPipelineError
         if "fault" in answer:
             raise LaneError(answer["fault"])
         return answer["result"]
@@ -105,7 +99,7 @@ def race(
     rounds: int,
     seconds: float,
 ) -> list[Result]:
-    """The result of each entrant that has a pipeline for the workload. One that fails its check is not timed."""
+    """The result of each entrant. One that fails its check is not timed."""
     with ThreadPoolExecutor(len(entrants)) as pool, ExitStack() as stack:
         # Nothing is timed yet, so all may start and be checked at once.
         lanes = [stack.enter_context(LaneProcess(*entrant, workload, corpus)) for entrant in entrants]
@@ -118,8 +112,6 @@ def race(
             result = Result(contender.name, workload, settings)
             try:
                 result.antialiased = check.result()
-            except NoPipelineError:
-                continue
             except LaneError as error:
                 result.fault = str(error)
             running.append((lane, result))

@@ -4,19 +4,15 @@ Every measure is of a new process with an empty cache: its processor time, and t
 after the imports. The status is 1 if either grows by more than twice as much as the input.
 """
 
-import argparse
 import gzip
 import io
 import json
-import multiprocessing
 import os
 import resource
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +20,8 @@ import numpy as np
 import PIL.Image
 
 import feedline as fl
-from benchmarks.machine import hardware
-from benchmarks.options import at_least
+from benchmarks.machine import hardware, in_new_process
+from benchmarks.options import at_least, bare_parser, scratch_folder
 from benchmarks.report import table
 
 _GROWTH = 10
@@ -156,14 +152,13 @@ def open_and_read(root: Path, cache: str) -> tuple[float, float]:
 
 
 def measure(kind: Kind, size: int) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as cache:
-        kind.write(Path(root), size)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(open_and_read, Path(root), cache).result()
+    with scratch_folder() as root, scratch_folder() as cache:
+        kind.write(root, size)
+        return in_new_process(open_and_read, root, str(cache))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.scaling", description=__doc__)
+    parser = bare_parser("scaling", __doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND")
     parser.add_argument("--scale", type=at_least(0.001), default=1.0, help="multiplies the usual sizes")
     options = parser.parse_args()

@@ -5,15 +5,12 @@ less the page cache, which the kernel takes back at will. The status is 1 if a s
 its own labels, or if any of the three grows from the second fifth of the loading to the last.
 """
 
-import argparse
 import io
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +18,7 @@ import psutil
 
 import feedline as fl
 from benchmarks.machine import hardware
-from benchmarks.options import at_least
+from benchmarks.options import add_scratch, at_least, bare_parser, scratch_folder
 from benchmarks.report import table
 from feedline import collate as C, transforms as T
 from feedline.cli.landscapes import draw_landscape
@@ -92,14 +89,14 @@ def load(data: fl.Dataset, watch: Watch) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.soak", description=__doc__)
+    parser = bare_parser("soak", __doc__)
     parser.add_argument("--samples", type=at_least(_PARTS * _BATCH_SIZE), default=1_000_000)
-    parser.add_argument("--scratch", type=Path, help="where the pack lies (default: the temporary folder)")
+    add_scratch(parser)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+    with scratch_folder(options.scratch) as folder:
         packing = Watch("pack", options.samples)
-        data = fl.pack(samples(options.samples, packing), Path(folder, "pack"), shard_size="16MB")
-        sizes = [shard.stat().st_size for shard in Path(folder).rglob("*.tfrecord")]
+        data = fl.pack(samples(options.samples, packing), folder / "pack", shard_size="16MB")
+        sizes = [shard.stat().st_size for shard in folder.rglob("*.tfrecord")]
         loading = Watch("load", options.samples)
         is_right = len(data) == options.samples and load(data, loading)
     print(table(["Step", "Samples", "Seconds", "MB", "Descriptors", "Threads"], [*packing.rows(), *loading.rows()]))

@@ -8,7 +8,7 @@ import numpy as np
 
 import feedline as fl
 from benchmarks.checks import WrongBatchError
-from benchmarks.corpus import Corpus, write_index
+from benchmarks.corpus import Corpus, flushed, write_index
 from benchmarks.workloads import Batches, Workload
 
 RECORDS_PER_PICTURE = 100
@@ -37,7 +37,7 @@ def build(folder: Path, records: int) -> Corpus:
     corpus = Corpus(folder)
     for shard in corpus.tfrecords:
         write_index(Path(shard))
-    return corpus
+    return flushed(corpus)
 
 
 def _check(batches: Batches, _: Batches, batch_size: int) -> bool:

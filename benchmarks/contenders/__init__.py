@@ -1,6 +1,6 @@
 """The table of contenders.
 
-A contender is a module here with one function for each workload it can run, named after the workload:
+A contender is a module here with one function for each of its `workloads`, named after the workload:
 
     def crop(corpus: Corpus, batch_size: int, **settings) -> Batches
 
@@ -16,6 +16,9 @@ from benchmarks.machine import CORES
 
 Settings: TypeAlias = Mapping[str, Any]
 
+_ON_PICTURES = ("ragged", "letterbox", "crop")
+_WITH_MOSAIC = (*_ON_PICTURES, "mosaic")
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -27,6 +30,7 @@ class Contender:
     needs: Sequence[str]
     candidates: Sequence[Settings] = ({},)
     best: Mapping[str, Settings] = field(default_factory=dict)
+    workloads: Sequence[str] = _ON_PICTURES
     is_loader: bool = True
     """What is not is timed as a yardstick, and its batches are not checked."""
 
@@ -47,8 +51,15 @@ _IN_TORCH_WORKERS = [
 CONTENDERS = {
     contender.name: contender
     for contender in (
-        Contender(OURS, "feedline", "ours", needs=["feedline"]),
-        Contender(CACHED, "feedline, cached", "ours", needs=["feedline"], candidates=[{"cached": True}]),
+        Contender(OURS, "feedline", "ours", needs=["feedline"], workloads=_WITH_MOSAIC),
+        Contender(
+            CACHED,
+            "feedline, cached",
+            "ours",
+            needs=["feedline"],
+            workloads=_WITH_MOSAIC,
+            candidates=[{"cached": True}],
+        ),
         Contender(
             REFERENCE,
             "torch DataLoader",
@@ -123,13 +134,21 @@ CONTENDERS = {
                 "ultralytics_yolo",
                 ["ultralytics", "torch", "cv2"],
                 candidates=[{"workers": CORES, "ram_cache": ram}],
+                workloads=["mosaic"],
             )
             for name, title, ram in (
                 ("ultralytics", "Ultralytics", False),
                 ("ultralytics-ram", "Ultralytics, from its RAM cache", True),
             )
         ),
-        Contender(DECODER, "libjpeg-turbo, decoding alone", "decoder_alone", needs=["simplejpeg"], is_loader=False),
+        Contender(
+            DECODER,
+            "libjpeg-turbo, decoding alone",
+            "decoder_alone",
+            needs=["simplejpeg"],
+            workloads=["ragged"],
+            is_loader=False,
+        ),
     )
 }
 
@@ -147,12 +166,6 @@ _ON_TEXT: dict[str, dict[str, Any]] = {
 
 
 def contenders_of(workload: str) -> list[Contender]:
-    """Those that have a pipeline for it, so that the others need not be started."""
     if workload == "text":
-        return [replace(CONTENDERS[name], **changes) for name, changes in _ON_TEXT.items()]
-    only = {"ultralytics": "mosaic", "ultralytics-ram": "mosaic", DECODER: "ragged"}
-    return [
-        contender
-        for name, contender in CONTENDERS.items()
-        if name in (OURS, CACHED) or (only[name] == workload if name in only else workload != "mosaic")
-    ]
+        return [replace(CONTENDERS[name], workloads=[workload], **changes) for name, changes in _ON_TEXT.items()]
+    return [contender for contender in CONTENDERS.values() if workload in contender.workloads]
