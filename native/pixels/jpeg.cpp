@@ -87,7 +87,8 @@ class Decoder {
     jpeg_start_decompress(&info_);
 
     // Chroma is interpolated from its neighbours, so a crop's outermost columns differ from a whole decode.
-    const int margin = is_smoothed() ? info_.output_width : 2 * info_.max_h_samp_factor;
+    const int margin =
+        is_smoothed() || is_cropped_wrongly() ? info_.output_width : 2 * info_.max_h_samp_factor;
     JDIMENSION left = std::max(request.region.left - margin, 0);
     JDIMENSION width = std::min<int>(request.region.right + margin, info_.output_width) - left;
     if (width < info_.output_width) jpeg_crop_scanline(&info_, &left, &width);
@@ -116,6 +117,12 @@ class Decoder {
       }
     }
     return false;
+  }
+
+  // At a reduced scale libjpeg enlarges chroma in the transform. Where that leaves some interpolation to do,
+  // as with 4:1:0, some versions work out a crop's chroma width as if the transform had done nothing.
+  bool is_cropped_wrongly() const {
+    return info_.scale_denom > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) > 2;
   }
 
   // Puts our scan decoder in place of libjpeg's, if it takes this file. Pixels from `left` on, `width` of

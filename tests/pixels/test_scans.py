@@ -1,6 +1,7 @@
 """Our Huffman decoder against libjpeg-turbo's, which Pillow uses."""
 
 import io
+import struct
 
 import numpy as np
 import PIL.Image
@@ -9,6 +10,7 @@ from hypothesis import assume, given, settings, strategies as st
 
 import feedline as fl
 from feedline.data import affine
+from feedline.data.layers import Resampling
 from support.pictures import encode, noise, plan_of, rendered, upright_by_pillow
 
 
@@ -68,3 +70,24 @@ def test_a_region_of_a_progressive_file_that_lacks_its_later_scans_has_the_pixel
     for top, left in [(0, 21), (9, 24), (25, 39)]:
         plan = plan_of(jpeg).moved(affine.scaling(1, shift_x=-left, shift_y=-top), np.array([[8, 11]]))
         np.testing.assert_array_equal(rendered(plan), whole[top : top + 8, left : left + 11])
+
+
+def with_sampling(across, down, units=8):
+    """No encoder at hand writes these, but any run of blocks is a sound scan, so a grey file's serve."""
+    jpeg = encode(noise(8 * units, 8 * units * (across * down + 2), 2)[..., 0], quality=90)
+    frame, scan = jpeg.index(b"\xff\xc0"), jpeg.index(b"\xff\xda")
+    size = struct.pack(">HH", 8 * down * units, 8 * across * units)
+    components = bytes([3, 1, across << 4 | down, 0, 2, 0x11, 0, 3, 0x11, 0])
+    head = jpeg[:frame] + b"\xff\xc0\x00\x11\x08" + size + components + jpeg[frame + 13 : scan]
+    return head + b"\xff\xda\x00\x0c" + bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0]) + jpeg[scan + 10 :]
+
+
+@pytest.mark.parametrize("sampling", [(1, 2), (4, 1), (1, 4), (3, 2), (4, 2), (2, 4)])
+@pytest.mark.parametrize("reduction", [1, 4, 8])
+def test_a_region_of_a_file_with_rare_chroma_sampling_has_the_pixels_of_the_whole(sampling, reduction):
+    plan = plan_of(with_sampling(*sampling))
+    plan = plan.moved(affine.scaling(1, 1 / reduction, 1 / reduction), plan.sizes // reduction, Resampling())
+    whole = rendered(plan)
+    for top, left in [(0, 0), (2, 1), (3, 5)]:
+        part = plan.moved(affine.scaling(1, shift_x=-left, shift_y=-top), np.array([[4, whole.shape[1] // 2 - 1]]))
+        np.testing.assert_array_equal(rendered(part), whole[top : top + 4, left : left + part.sizes[0, 1]])
