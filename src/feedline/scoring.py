@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from feedline.checking.reading import samples_per_read
+from feedline.checking.reading import chunks
 from feedline.collate.presets.gathering import flattened
 from feedline.collate.presets.own_pictures import stand_in
 from feedline.collate.presets.own_samples import understood
@@ -82,11 +82,7 @@ def _image_ids(data: Dataset, predictions: Sequence[Mapping[str, Any]]) -> list[
 
 
 def _known_ids(data: Dataset) -> set[int]:
-    known: set[int] = set()
-    for start in range(0, len(data), step := samples_per_read(data)):
-        ids = data._read(np.arange(start, min(start + step, len(data))), ["image_id"])["image_id"]
-        known.update(int(each.item()) for each in ids)
-    return known
+    return {int(each.item()) for rows in chunks(data) for each in data._read(rows, ["image_id"])["image_id"]}
 
 
 def _results(prediction: Mapping[str, Any], image_id: int, class_ids: list[int] | None) -> list[dict[str, Any]]:

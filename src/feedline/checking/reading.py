@@ -18,6 +18,12 @@ def samples_per_read(data: Dataset) -> int:
     return int(np.clip(_BYTES_PER_READ // (data._bytes_per_sample or _USUAL_SAMPLE_BYTES), 1, _MOST_SAMPLES_PER_READ))
 
 
+def chunks(data: Dataset, rows: Indices | None = None) -> Iterator[Indices]:
+    """The rows, or all, in runs that are read at once."""
+    rows, step = np.arange(len(data)) if rows is None else rows, samples_per_read(data)
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
 def readable_batches(
     data: Dataset,
     indices: Indices,

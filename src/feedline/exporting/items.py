@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.checking.objects import object_flaws
-from feedline.checking.reading import cause_of, readable_batches, samples_per_read
+from feedline.checking.reading import cause_of, chunks, readable_batches
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
@@ -48,7 +48,7 @@ def categories_of(data: Dataset) -> Categories:
     if schema.classes is not None:
         return dict(enumerate(zip(schema.classes.ids, schema.classes.names, strict=True)))
     used: set[int] = set()
-    for indices in _chunks(data, np.arange(len(data))):
+    for indices in chunks(data):
         # A sample that cannot be read is reported when its turn comes.
         for _, batch in readable_batches(data, indices, lambda *_: None, ["labels"]):
             used.update(batch["labels"].values.tolist())
@@ -72,7 +72,7 @@ def read_items(data: Dataset, rows: Indices, fields: Sequence[str], findings: Fi
             raise error
         findings.fault(LEFT_OUT, data._where(index), "", cause_of(error, data._where(index)))
 
-    for indices in _chunks(data, rows):
+    for indices in chunks(data, rows):
         for read, batch in readable_batches(data, indices, leave_out, wanted, verify):
             has_ids = "image_id" in batch and "int" in batch.schema["image_id"].dtype
             ids = batch["image_id"] if has_ids else read
@@ -86,11 +86,6 @@ def read_items(data: Dataset, rows: Indices, fields: Sequence[str], findings: Fi
                     *(index, sample.origin, name or f"{index:08}", int(image_id.item()), height, width),
                     *(sample.get("image"), sample["boxes"], sample["labels"].tolist(), sample),
                 )
-
-
-def _chunks(data: Dataset, rows: Indices) -> Iterator[Indices]:
-    step = samples_per_read(data)
-    return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 def short_decimals(values: Array, narrow: Callable[[Array], Array] = lambda wide: wide.astype(np.float32)) -> Array:

@@ -1,9 +1,8 @@
 """File names made from users' text: inside their folder, visible, valid on any system, and all different."""
 
 import re
-import unicodedata
 
-from feedline.formats.tree import PICTURE_SUFFIXES, picture_stem
+from feedline.formats.tree import PICTURE_SUFFIXES, name_key, picture_stem
 
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*\u2028\u2029\ud800-\udfff\ufffe\uffff]|^[.~\s]+|[.\s]+$')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -45,4 +44,4 @@ class Names:
 
 
 def _key(stem: str) -> str:
-    return unicodedata.normalize("NFC", picture_stem(stem)).casefold()
+    return name_key(picture_stem(stem))

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import PIL.Image
 
+from feedline.data.affine import box_areas
 from feedline.data.arrays import Array, Indices
 from feedline.data.findings import Findings
 from feedline.data.schema import Schema
@@ -72,7 +73,7 @@ class VocWriter:
                 f'{item.origin}: a VOC mask holds {_VOID - 1} objects, not {len(masks)}; pass task="detect"'
             )
         numbers = np.zeros((item.height, item.width), np.uint8)
-        areas = (item.boxes[:, 2:] - item.boxes[:, :2]).prod(axis=1)
+        areas = box_areas(item.boxes)
         overlap = 0
         for row in np.argsort(-areas, kind="stable").tolist():
             inside = np.asarray(masks[row]) != 0

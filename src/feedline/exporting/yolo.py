@@ -13,6 +13,7 @@ from feedline.errors import UsageError
 from feedline.exporting.coco import keypoint_names
 from feedline.exporting.items import Categories, Item
 from feedline.exporting.outlines import single_outline
+from feedline.formats.drawn_shapes import rectangle
 from feedline.formats.tree import usual_split_name
 
 _MOST_CLASSES = 1 << 20
@@ -82,8 +83,7 @@ class YoloWriter:
         outline, place = single_outline(item.others["masks"][row]), f"object {row + 1}"
         if outline is None:
             self._findings.note("empty mask", item.origin, place, "its box is written as its outline")
-            (left, top), (right, bottom) = corners
-            return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+            return rectangle(corners.ravel().tolist())
         if (shift := np.abs([outline.min(axis=0), outline.max(axis=0)] - corners).max()) > _BOX_TOLERANCE:
             message = (
                 f'a row with an outline has no box, and this one moves by {shift:.1f} pixels; task="detect" keeps it'

@@ -9,6 +9,8 @@ from feedline.data.findings import Findings, locate
 from feedline.errors import DataError
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yxyx")
+LARGEST_FRACTION = 1.5
+"""Boxes in fractions of the picture may reach past its edge, but not this far."""
 
 _TELLING_SHARE = 0.2
 _TOLERATED_OVERHANG = 0.02

@@ -9,6 +9,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from feedline import storage
+from feedline.data.affine import map_points
 from feedline.data.arrays import Array, Indices, object_array, offsets_of
 from feedline.data.masks import Mask, narrow_points
 from feedline.errors import DataError
@@ -86,13 +87,13 @@ class Shapes:
         return present
 
     def mapped(self, items: Indices, maps: Array) -> Self:
-        """With those shapes' points moved, each by its map [2,3], and all points as float32."""
+        """With those shapes' points moved, each by its map [3,3], and all points as float32."""
         if not len(items):
             return self if self.points.dtype == np.float32 else replace(self, points=narrow_points(self.points))
         points = self.points.copy()
         starts = self.polygon_starts[self.shape_starts]
         for start, end, move in zip(starts[items].tolist(), starts[items + 1].tolist(), maps, strict=True):
-            points[start:end] = points[start:end] @ move[:, :2].T + move[:, 2]
+            points[start:end] = map_points(move, points[start:end])
         return replace(self, points=points if points.dtype == np.float32 else narrow_points(points))
 
 

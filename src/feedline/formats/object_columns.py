@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from feedline.data.affine import box_areas
 from feedline.data.arrays import Array, Indices, object_array, offsets_of
 from feedline.data.batch import Column
 from feedline.data.ragged import Ragged
@@ -12,9 +13,10 @@ from feedline.data.schema import DETECTION_FIELDS, MASKS, Field, keypoints_field
 from feedline.formats.annotations import Annotations, Entry, Objects, Request
 from feedline.formats.box_formats import check_convention, to_corners
 from feedline.formats.dataset import Origins
-from feedline.formats.frames import Frames, map_boxes, map_keypoints
+from feedline.formats.frames import Frames
 from feedline.formats.labelling import to_labels
 from feedline.formats.mask_columns import MaskColumn, Shapes
+from feedline.formats.turning import turn_boxes, turn_keypoints
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -57,7 +59,7 @@ def object_columns(
     moved = np.flatnonzero(frames.on_stored[chosen.owners] | annotations.normalized)
     maps = frames.maps_to_upright(normalized=annotations.normalized)[chosen.owners[moved]]
     boxes = _corners(chosen, annotations, frames, request)
-    boxes[moved] = map_boxes(boxes[moved], maps)
+    boxes[moved] = turn_boxes(boxes[moved], maps)
     values: dict[str, tuple[Field, Column]] = {
         name: (DETECTION_FIELDS[name], chosen.column(name)) for name in objects.columns if name in DETECTION_FIELDS
     }
@@ -65,7 +67,7 @@ def object_columns(
     values["labels"] = DETECTION_FIELDS["labels"], labels
     if "area" in values:
         unstated = np.isnan(values["area"][1])
-        values["area"][1][unstated] = (boxes[unstated, 2:] - boxes[unstated, :2]).prod(axis=1)
+        values["area"][1][unstated] = box_areas(boxes[unstated])
     if objects.shapes is not None:
         _report_absent_masks(objects.shapes, chosen, request)
         shapes = objects.shapes.mapped(chosen.items[moved], maps)
@@ -74,7 +76,7 @@ def object_columns(
         keypoints = chosen.column("keypoints")
         if not len(keypoints) and annotations.keypoints:
             keypoints = keypoints.reshape(0, len(annotations.keypoints.names), 3)
-        keypoints[moved] = map_keypoints(keypoints[moved], maps, annotations.keypoints)
+        keypoints[moved] = turn_keypoints(keypoints[moved], maps, annotations.keypoints)
         values["keypoints"] = keypoints_field(keypoints.shape[1]), keypoints.astype(np.float32)
     offsets = offsets_of(np.bincount(chosen.owners, minlength=len(frames.entries)))
     numbers = Ragged(objects.numbers[chosen.items].astype(np.int32), offsets)

@@ -12,6 +12,7 @@ import numpy as np
 from feedline.data.findings import locate
 from feedline.errors import DataError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.box_formats import LARGEST_FRACTION
 from feedline.formats.class_folders import class_names
 from feedline.formats.csv_layouts import Layout, layout_of
 from feedline.formats.delimited import find_header, read_rows
@@ -84,7 +85,7 @@ def read(files: list[str], request: Request) -> Annotations:
             raise DataError(f"{locate(file, error.place)}: {error}") from None
         found = _read_rows(file, split, layout, rows, request)
         if values := [value for picture in found for item in picture.objects for value in item.box]:
-            kinds[layout.box_format, max(values) < 1.5 and any(value % 1 for value in values)] = file
+            kinds[layout.box_format, max(values) < LARGEST_FRACTION and any(value % 1 for value in values)] = file
         if len(layout.box) == 1 and request.box_format is None:
             _note_possible_corners(file, found, request)
         pictures += found

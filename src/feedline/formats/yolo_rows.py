@@ -6,12 +6,11 @@ from feedline.data.arrays import Array
 from feedline.data.findings import locate
 from feedline.errors import DataError
 from feedline.formats.annotations import Annotations, Object, Request
+from feedline.formats.box_formats import LARGEST_FRACTION
 from feedline.formats.drawn_shapes import box_around
 from feedline.formats.parsing import Malformed, parse_number
 from feedline.formats.yolo_layout import Description
 
-# Boxes may reach past the picture's edge, but not this far.
-_LARGEST_FRACTION = 1.5
 _VISIBILITIES = (0, 1, 2)
 _FARTHEST_VALUE = 1 << 20
 # In sizes of the box, from its centre. Keypoints often lie a little outside it.
@@ -74,7 +73,7 @@ def _read_row(number: int, values: list[float], description: Description) -> Obj
 
 
 def _check_fractions(values: list[float]) -> None:
-    if (largest := max(values, key=abs)) > _LARGEST_FRACTION or largest < -_LARGEST_FRACTION:
+    if abs(largest := max(values, key=abs)) > LARGEST_FRACTION:
         raise Malformed(f"it has the coordinate {largest:g}, where YOLO has fractions of the picture's size")
 
 

@@ -47,7 +47,7 @@ def folder_reading(tree: Tree, findings: Findings) -> Reading | None:
     """Pictures alone, unless something suggests annotations that were not understood."""
     if not (pictures := class_folders.find(tree)):
         return None
-    unread = [file for file in tree.files(*_DATA_SUFFIXES) if not _NOTICE.match(Path(file).name)]
+    unread = _data_files(tree)
     classes = class_folders.class_names(tree)
     if any(PICTURE_FOLDER.fullmatch(name) for name in classes):
         doubt = f"its folders ({listed(classes)}) do not look like classes"
@@ -66,6 +66,10 @@ def folder_reading(tree: Tree, findings: Findings) -> Reading | None:
     raise DataError(f'{tree}: it has pictures, but {doubt}; pass format="folders" to open the pictures alone')
 
 
+def _data_files(tree: Tree) -> list[str]:
+    return [file for file in tree.files(*_DATA_SUFFIXES) if not _NOTICE.match(Path(file).name)]
+
+
 def _annotate(files: list[str], pictures: list[str]) -> bool:
     """Whether any of the files is named after one of the pictures, or mentions one."""
     if not files:
@@ -80,7 +84,7 @@ def _annotate(files: list[str], pictures: list[str]) -> bool:
 
 def refuse_image_sets(tree: Tree) -> None:
     """VOC's lists of picture names would pass for text."""
-    files = [file for file in tree.files(*_DATA_SUFFIXES) if not _NOTICE.match(Path(file).name)]
+    files = _data_files(tree)
     lists = [match for file in files if (match := _IMAGE_SET.fullmatch(file))]
     if lists and 2 * len(lists) > len(files):
         home = lists[0][1]

@@ -136,12 +136,9 @@ def _texts_of(files: list[str], tree: Tree, classes: object) -> Texts:
     is_file = isinstance(classes, str | os.PathLike)
 
     def all_files() -> list[str]:
-        lists = [file for file in tree.files(".txt", ".names") if _LIST_FILE.search(file)]
-        return list(
-            dict.fromkeys(
-                [*(files if not files[0].lower().endswith(PICTURE_SUFFIXES) else ()), *lists, *[str(classes)] * is_file]
-            )
-        )
+        found = [] if files[0].lower().endswith(PICTURE_SUFFIXES) else list(files)
+        found += filter(_LIST_FILE.search, tree.files(".txt", ".names"))
+        return list(dict.fromkeys([*found, str(classes)] if is_file else found))
 
     def names() -> list[str]:
         given = [] if classes is None or is_file else parse_classes(classes).names

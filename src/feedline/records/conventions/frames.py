@@ -13,8 +13,9 @@ from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints, keypoints_field
 from feedline.errors import DataError
 from feedline.formats.box_formats import to_corners
+from feedline.formats.turning import shown_frames, stored_to_upright, turn_boxes, turn_keypoints
 from feedline.pixels.headers import Headers
-from feedline.pixels.orientation import turn_upright, upright_sizes, upright_to_stored
+from feedline.pixels.orientation import turn_upright, upright_sizes
 from feedline.records.conventions import keys
 from feedline.records.conventions.picture_files import PictureFiles
 from feedline.records.features import Feature, Parsed
@@ -36,12 +37,13 @@ class Frames:
         """[B,2] the height and width that the labeller saw."""
         return upright_sizes(self.headers[:, :2], np.where(self.orientations > 1, 1, self.headers[:, 2]))
 
-    def turn(self, points: Array, rows: Indices) -> Array:
-        """`points` is [M,K,2], each in the frame of one of `rows`."""
-        if not (self.orientations > 1).any():
-            return points
-        maps = np.rint(np.linalg.inv(upright_to_stored(self.headers[:, :2], self.orientations)))[rows]
-        return np.asarray(np.einsum("mij,mkj->mki", maps[:, :2, :2], points) + maps[:, None, :2, 2])
+    @property
+    def has_turns(self) -> bool:
+        return bool((self.orientations > 1).any())
+
+    @property
+    def maps_to_upright(self) -> Array:
+        return stored_to_upright(self.headers[:, :2], self.orientations)
 
 
 @dataclass(frozen=True)
@@ -76,16 +78,9 @@ class FrameReader:
             headers = self.pictures.read(parsed).headers
         on_stored = np.full(len(parsed), self.assumes_stored if self.exif == "auto" else self.exif == "stored")
         if self.exif == "auto":
-            shows_stored, shows_upright = shown_frames(headers, declared)
+            shows_stored, shows_upright, _ = shown_frames(headers, declared)
             on_stored = (on_stored | shows_stored) & ~shows_upright
         return Frames(headers, declared, np.where(on_stored, headers[:, 2], 1))
-
-
-def shown_frames(headers: Headers, declared: Indices) -> tuple[Array, Array]:
-    """Whether a declared size fits only the stored pixels, and whether only the upright picture."""
-    stored = (declared == headers[:, :2]).all(axis=1)
-    upright = (declared == upright_sizes(headers[:, :2], headers[:, 2])).all(axis=1)
-    return stored & ~upright, upright & ~stored
 
 
 def to_pixels(fractions: Array, sizes: Array) -> Array:
@@ -123,15 +118,10 @@ class Boxes:
             boxes = to_corners(boxes.astype(np.float64), self.box_format)
         if self.frames is not None:
             frames, rows = self.frames.read(parsed), owners(offsets)
-            corners = boxes.reshape(-1, 2, 2)
             if self.normalized:
-                corners = to_pixels(corners, frames.sizes[rows, None, ::-1])
-            if (frames.orientations > 1).any():
-                # Where a turn mirrors an axis, the two corners change places along it.
-                ends = frames.turn(np.broadcast_to([[0.0, 0], [1, 1]], corners.shape), rows)
-                corners = frames.turn(corners, rows)
-                corners = np.where(ends[:, 1:] < ends[:, :1], corners[:, ::-1], corners)
-            boxes = corners.reshape(-1, 4)
+                boxes = to_pixels(boxes.reshape(-1, 2, 2), frames.sizes[rows, None, ::-1]).reshape(-1, 4)
+            if frames.has_turns:
+                boxes = turn_boxes(boxes, frames.maps_to_upright[rows])
         return Ragged(np.ascontiguousarray(boxes, np.float32), offsets)
 
 
@@ -167,13 +157,11 @@ class ObjectKeypoints:
                 )
             keypoints[np.repeat(given > 0, counts), :, axis] = flat.reshape(-1, self.count)
         frames, rows = self.frames.read(parsed), owners(objects.offsets)
-        points = keypoints[..., :2]
-        points = frames.turn(to_pixels(points, frames.sizes[rows, None, ::-1]) if self.normalized else points, rows)
-        labelled = (keypoints[..., 2:] > 0) & ~np.isnan(points).any(axis=2, keepdims=True)
-        keypoints = np.where(labelled, np.concatenate([points, keypoints[..., 2:]], axis=2), 0)
-        if self.skeleton and self.skeleton.flip:
-            mirrored = np.isin(frames.orientations, (2, 4, 5, 7))[rows]
-            keypoints[mirrored] = keypoints[mirrored][:, self.skeleton.flip]
+        if self.normalized:
+            keypoints[..., :2] = to_pixels(keypoints[..., :2], frames.sizes[rows, None, ::-1])
+        keypoints[(keypoints[..., 2] <= 0) | np.isnan(keypoints).any(axis=2)] = 0
+        if frames.has_turns:
+            keypoints = turn_keypoints(keypoints, frames.maps_to_upright[rows], self.skeleton)
         return Ragged(keypoints.astype(np.float32), objects.offsets)
 
 

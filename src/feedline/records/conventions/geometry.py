@@ -9,7 +9,8 @@ from feedline.data.arrays import Array, Indices
 from feedline.data.masks import Mask
 from feedline.data.ragged import owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints
-from feedline.formats.box_formats import check_convention
+from feedline.formats.box_formats import LARGEST_FRACTION, check_convention
+from feedline.formats.turning import shown_frames
 from feedline.pixels.orientation import upright_sizes
 from feedline.records.conventions import keys
 from feedline.records.conventions.draft import Draft
@@ -20,7 +21,6 @@ from feedline.records.conventions.frames import (
     ObjectKeypoints,
     TurnedMasks,
     object_mask,
-    shown_frames,
 )
 from feedline.records.conventions.keys import Convention
 from feedline.records.features import Kind
@@ -28,7 +28,6 @@ from feedline.records.inference import reader_for
 from feedline.records.readers import Masks, Plain
 from feedline.records.survey import Facts
 
-_LARGEST_FRACTION = 1.5
 _OVERHANG = 1.02
 
 
@@ -40,13 +39,12 @@ def settle_frames(draft: Draft, reader: FrameReader, tensorflow_made: bool) -> F
     positions = np.concatenate([read for read, _ in seen])
     headers, declared = (np.concatenate([getattr(f, part) for _, f in seen]) for part in ("headers", "declared"))
     upright = upright_sizes(headers[:, :2], headers[:, 2])
-    wrong = (declared >= 0).all(axis=1) & (declared != upright).any(axis=1) & (declared != headers[:, :2]).any(axis=1)
-    for row in np.flatnonzero(wrong).tolist():
+    shows_stored, shows_upright, is_wrong = shown_frames(headers, declared)
+    for row in np.flatnonzero(is_wrong & (declared >= 0).all(axis=1)).tolist():
         stated, real = (f"{size[row, 1]}x{size[row, 0]}" for size in (declared, upright))
         draft.note("wrong size", positions[row], f"it declares {stated} but its picture is {real}, which is used")
     if reader.exif != "auto":
         return reader
-    shows_stored, shows_upright = shown_frames(headers, declared)
     # TensorFlow decodes the stored pixels, so records that were made for it are likely to be labelled so.
     assumes_stored = bool(shows_stored.any() if shows_stored.any() != shows_upright.any() else tensorflow_made)
     for row in np.flatnonzero((headers[:, 2] > 1) & ~shows_upright).tolist():
@@ -84,7 +82,7 @@ def claim_boxes(draft: Draft, convention: Convention, frames: FrameReader) -> Bo
 
 def _are_fractions(draft: Draft, boxes: Array, limits: Array, expected: bool, position: int) -> bool:
     largest = np.nan_to_num(boxes).max(axis=1)
-    if expected and np.median(largest) > _LARGEST_FRACTION:
+    if expected and np.median(largest) > LARGEST_FRACTION:
         draft.note(
             "box units", position, "the boxes should be fractions of the picture, but are read as the pixels they are"
         )

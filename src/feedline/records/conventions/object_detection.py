@@ -11,6 +11,7 @@ from feedline.data.masks import Mask
 from feedline.data.ragged import owners
 from feedline.data.schema import BOXES, CAPTIONS, DETECTION_FIELDS, IMAGE, MASKS, SEGMENTATION, Classes, Field, Schema
 from feedline.errors import DataError, UsageError
+from feedline.formats.turning import turn_boxes, turn_keypoints
 from feedline.pixels import pillow
 from feedline.pixels.orientation import turn_upright, upright_to_stored
 from feedline.records.conventions import keys
@@ -52,9 +53,9 @@ def store_extra(batch: Batch, positions: Indices, encoded: Sequence[bytes | memo
     yield from store_values(headers[:, 0], each, "int64", keys.HEIGHT)
     yield from store_values(headers[:, 1], each, "int64", keys.WIDTH)
 
-    corners = _stored_fractions(batch["boxes"].values.reshape(-1, 2, 2), headers[rows])
-    turned = headers[rows, 2] > 1
-    corners[turned] = np.sort(corners[turned], axis=1)
+    maps = upright_to_stored(headers[:, :2], headers[:, 2])[rows]
+    stored_sizes = headers[rows, None, 1::-1]
+    corners = turn_boxes(batch["boxes"].values, maps).reshape(-1, 2, 2) / stored_sizes
     for key, side in zip(keys.CORNERS, corners.reshape(-1, 4).T, strict=True):
         yield from store_values(side, offsets, "float32", key)
     yield from _store_classes(batch, offsets)
@@ -68,14 +69,7 @@ def store_extra(batch: Batch, positions: Indices, encoded: Sequence[bytes | memo
     if batch.schema.get("captions") == CAPTIONS:
         yield Stored("image/caption", Kind.BYTES, batch["captions"].values.tolist(), batch["captions"].offsets)
     if (field := batch.schema.get("keypoints")) and field.per_object and field.is_ragged and field.shape[2:] == (3,):
-        yield from _store_keypoints(batch, headers[rows], offsets)
-
-
-def _stored_fractions(points: Array, headers: Array) -> Array:
-    """`points` is [M,K,2] in upright pixels, with a header each."""
-    maps = upright_to_stored(headers[:, :2], headers[:, 2])
-    stored = np.einsum("mij,mkj->mki", maps[:, :2, :2], points) + maps[:, None, :2, 2]
-    return np.asarray(stored / headers[:, None, 1::-1])
+        yield from _store_keypoints(batch, maps, stored_sizes, offsets)
 
 
 def _store_classes(batch: Batch, offsets: Indices) -> Iterator[Stored]:
@@ -93,12 +87,10 @@ def _stored_png(mask: Mask, orientation: int) -> bytes:
     return pillow.encode_png(turn_upright(np.asarray(mask), _UNDOING[orientation])[..., None])
 
 
-def _store_keypoints(batch: Batch, headers: Array, offsets: Indices) -> Iterator[Stored]:
-    keypoints, skeleton = batch["keypoints"].values.copy(), batch.schema.keypoints
-    if skeleton and skeleton.flip:
-        mirrored = np.isin(headers[:, 2], (2, 4, 5, 7))
-        keypoints[mirrored] = keypoints[mirrored][:, skeleton.flip]
-    points = np.where(keypoints[..., 2:] > 0, _stored_fractions(keypoints[..., :2], headers), 0)
+def _store_keypoints(batch: Batch, maps: Array, stored_sizes: Array, offsets: Indices) -> Iterator[Stored]:
+    skeleton = batch.schema.keypoints
+    keypoints = turn_keypoints(batch["keypoints"].values, maps, skeleton)
+    points = keypoints[..., :2] / stored_sizes
     offsets = offsets * keypoints.shape[1]
     for key, values in zip(keys.KEYPOINTS, points.reshape(-1, 2).T, strict=False):
         yield from store_values(values, offsets, "float32", key)
