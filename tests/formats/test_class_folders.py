@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 import feedline as fl
@@ -56,3 +58,41 @@ def test_a_file_that_is_no_picture_is_named_or_skipped(tmp_path):
         fl.open(tmp_path)
     with pytest.warns(fl.DataWarning, match=r"van\.jpg"):
         assert labelled(fl.open(tmp_path, on_error="skip")) == [("car.jpg", "car")]
+
+
+@pytest.mark.parametrize(
+    "names", [("Training Data", "Testing Data"), ("pets_train", "pets_test"), ("train set", "test")]
+)
+def test_splits_are_not_classes_however_they_are_named(tmp_path, names):
+    for path in (f"{names[0]}/cat/cat.jpg", f"{names[0]}/dog/dog.jpg", f"{names[1]}/dog/dog.jpg"):
+        write_picture(tmp_path / path)
+    assert fl.open(tmp_path).classes == ["cat", "dog"]
+    assert [sample["label"] for sample in fl.open(tmp_path, split="test")] == [1]
+    with pytest.warns(fl.DataWarning, match="it lacks cat"):
+        fl.open(tmp_path / names[1])
+
+
+def test_classes_may_mention_a_split(tmp_path):
+    for name in ("bullet_train", "freight_train"):
+        write_picture(tmp_path / name / "images" / "a.jpg")
+    assert fl.open(tmp_path).classes == ["bullet_train", "freight_train"]
+
+
+@pytest.mark.parametrize("outer", [("fold1", "fold2"), ("", "copy")])
+def test_folders_that_hold_the_same_folders_are_doubtful_classes(tmp_path, outer):
+    for folder, name in product(outer, ("cat", "dog")):
+        write_picture(tmp_path / folder / name / "a.jpg")
+    with pytest.warns(fl.DataWarning, match=r"not the folders in them \(cat, dog\)"):
+        classes = fl.open(tmp_path).classes
+    assert len(fl.open(tmp_path, classes=classes)) == 4
+
+
+@pytest.mark.parametrize(
+    ("kept", "left_out"),
+    [("{}/images/{}.png", ["cat/masks/cat.png", "dog/masks/dog.png"]), ("train/{}/{}.png", ["x/1.png", "y/1.png"])],
+)
+def test_masks_and_stray_folders_are_no_samples(tmp_path, kept, left_out):
+    for path in (kept.format("cat", "cat"), kept.format("dog", "dog"), *left_out):
+        write_picture(tmp_path / path)
+    with pytest.warns(fl.DataWarning, match="left out"):
+        assert labelled(fl.open(tmp_path)) == [("cat.png", "cat"), ("dog.png", "dog")]

@@ -119,7 +119,7 @@ def test_another_videos_frame_never_stands_in(tmp_path, files):
         ("x/a.jpg y/b.jpg", {"via.json": '{"filename": "a.jpg"}'}, "", "via.json is not read"),
         ("x/a.jpg y/b.jpg", {"x/c.HEIC": "?"}, "", "convert it"),
         ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "", '"unknown", is taken for a class'),
-        ("train/a/1.jpg train/b/1.jpg val/b/1.jpg", {}, "val", 'it lacks a.*split="val"'),
+        ("train/a/1.jpg train/b/1.jpg val/b/1.jpg", {}, "val", "it lacks a.*with `split`"),
         ("images/train/a.jpg images/test/b.jpg", {"labels/train/a.txt": ROW}, "", "test: none here has a label"),
         (
             "a.jpg b.jpg",

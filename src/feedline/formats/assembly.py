@@ -10,7 +10,7 @@ from feedline.data.batch import Column
 from feedline.data.dataset import Dataset
 from feedline.data.ragged import Ragged, gather
 from feedline.data.schema import CAPTIONS, IMAGE, SEGMENTATION, Field, Schema
-from feedline.formats.annotations import Annotations, Entry, Request
+from feedline.formats.annotations import Annotations, Entry, Objects, Request
 from feedline.formats.claims import settle_claims
 from feedline.formats.dataset import AnnotatedPictures
 from feedline.formats.exported import refuse_unfinished
@@ -21,6 +21,8 @@ from feedline.formats.object_columns import fitting_masks, object_columns
 from feedline.formats.picture_files import PictureFiles, inspect_pictures
 from feedline.formats.picture_search import find_pictures
 from feedline.formats.tree import match_split
+
+_FEWEST_WITHOUT_OBJECTS = 10
 
 
 def assemble(annotations: Annotations, request: Request) -> Dataset:
@@ -55,6 +57,7 @@ def assemble(annotations: Annotations, request: Request) -> Dataset:
         columns["label"] = Field("int64"), labels[keep]
     origins = None
     if annotations.objects is not None:
+        _report_no_objects(annotations.objects, len(rows), request)
         per_object, origins = object_columns(annotations, annotations.objects, positions, frames, request)
         columns |= per_object
     positions[list(twins)] = positions[list(twins.values())]
@@ -84,6 +87,13 @@ def _within_limit(rows: Indices, annotations: Annotations, request: Request) -> 
         message = limits.OBJECTS.refusal(f"it has {count:,} objects", count)
         request.findings.fault("too many objects", entry.file, entry.place, message)
     return rows[~too_many]
+
+
+def _report_no_objects(objects: Objects, pictures: int, request: Request) -> None:
+    """A tool's own dialect of a format may keep its objects where no reader looks."""
+    if pictures >= _FEWEST_WITHOUT_OBJECTS and not len(objects.owners) and not request.findings.found:
+        message = f"none of its {pictures:,} pictures has an object that could be read, so all are taken as background"
+        request.findings.note("unannotated split", str(request.tree), "", message)
 
 
 def _kept(members: Sequence[int], positions: Indices) -> Indices:

@@ -13,6 +13,9 @@ LARGEST_FRACTION = 1.5
 """Boxes in fractions of the picture may reach past its edge, but not this far."""
 
 _TELLING_SHARE = 0.2
+# Another format explains them if it leaves at most this share as many unsound: every large dataset has a few.
+_LEFT_UNEXPLAINED = 0.1
+_FEWEST_UNEXPLAINED = 10
 _TOLERATED_OVERHANG = 0.02
 
 
@@ -32,25 +35,29 @@ def to_corners(boxes: Array, box_format: str) -> Array:
 def check_convention(
     boxes: Array, sizes: Array, box_format: str, place: Callable[[int], tuple[str, str]], findings: Findings
 ) -> None:
-    """Speaks up when many boxes are impossible as read, and all are sound in another format.
+    """Speaks up when many boxes are impossible as read, and names the format in which they are sound.
 
     `sizes` is [M,2]: the height and width of each box's picture, in the boxes' unit.
     """
     inverted, outside = _faults(to_corners(boxes, box_format), sizes)
     if (count := np.count_nonzero(inverted | outside)) <= _TELLING_SHARE * len(boxes):
         return
-    for other in BOX_FORMATS:
-        if not np.any(_faults(to_corners(boxes, other), sizes)):
-            item = int(np.argmax(inverted if inverted.any() else outside))
-            message = (
-                f"read as {box_format}, the box {', '.join(f'{value:g}' for value in boxes[item])} "
-                f"{'is inverted' if inverted.any() else 'leaves its picture'}; {count} of {len(boxes)} boxes are "
-                f'unsound that way and none as {other}: pass box_format="{other}", or "{box_format}" to keep them'
-            )
-            if inverted.any() and findings.on_error == "raise":
-                raise DataError(f"{locate(*place(item))}: {message}")
-            findings.note("doubtful box format", *place(item), message)
-            return
+    unsound = {other: np.count_nonzero(np.any(_faults(to_corners(boxes, other), sizes), 0)) for other in BOX_FORMATS}
+    other = min(unsound, key=unsound.__getitem__)
+    item = int(np.argmax(inverted if inverted.any() else outside))
+    message = (
+        f"read as {box_format}, the box {', '.join(f'{value:g}' for value in boxes[item])} "
+        f"{'is inverted' if inverted.any() else 'leaves its picture'}; {count} of {len(boxes)} boxes are unsound "
+    )
+    if unsound[other] <= _LEFT_UNEXPLAINED * count:
+        message += f'that way and {unsound[other] or "none"} as {other}: pass box_format="{other}", or '
+        if inverted.any() and findings.on_error == "raise":
+            raise DataError(f'{locate(*place(item))}: {message}"{box_format}" to keep them')
+    elif count >= _FEWEST_UNEXPLAINED:
+        message += "that way, and no other format fits: were the pictures resized after labelling? Pass box_format="
+    else:
+        return
+    findings.note("doubtful box format", *place(item), f'{message}"{box_format}" to keep them')
 
 
 def _faults(corners: Array, sizes: Array) -> tuple[Array, Array]:

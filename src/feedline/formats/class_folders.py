@@ -1,6 +1,6 @@
 """Pictures in a folder for each class, perhaps within a folder for each split; or pictures with no classes at all."""
 
-import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
@@ -8,13 +8,23 @@ import numpy as np
 
 from feedline.errors import listed
 from feedline.formats.annotations import Annotations, Entry, Request
-from feedline.formats.tree import PICTURE_FOLDER, PICTURE_SUFFIXES, Tree, by_folder, list_folder, split_in_path
+from feedline.formats.tree import (
+    DERIVED_FOLDER,
+    PICTURE_FOLDER,
+    PICTURE_SUFFIXES,
+    Tree,
+    by_folder,
+    split_in_name,
+    split_in_path,
+)
 
 NAME = "folders"
 
 _UNREAD_PICTURES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".psd", ".svg")
 _Folders: TypeAlias = Mapping[str, "_Folders"]
 """Subfolders that have pictures somewhere below."""
+_Roles: TypeAlias = Mapping[str, tuple[str | None, str | None]]
+"""The split and the class of each folder, where it has them."""
 
 
 def find(tree: Tree) -> list[str]:
@@ -39,20 +49,22 @@ def read(files: list[str], request: Request) -> Annotations:
         split, label = roles[folder]
         if label is None and codes:
             if request.wants(split):
-                message = f"{len(pictures)} pictures lie in no class's folder and are left out"
+                message = f"{len(pictures)} pictures lie in no class's folder, or are masks, and are left out"
                 request.findings.note("unannotated picture", folder, "", message)
             continue
         if split is not None:
             splits.setdefault(split, []).extend(range(len(entries), len(entries) + len(pictures)))
         entries += [Entry(picture, picture, image_id) for image_id, picture in enumerate(pictures, len(entries))]
         labels += [codes.get(label or "", 0)] * len(pictures)
-    _report_odd_classes(roles, list(codes), request)
+    _report_lone_classes(roles, request)
+    if request.classes is None:
+        _report_inner_classes(roles, request)
     if not codes:
         return Annotations(entries, splits=splits)
     return Annotations(entries, names=dict(enumerate(codes)), splits=splits, labels=np.array(labels, np.int64))
 
 
-def _report_odd_classes(roles: Mapping[str, tuple[str | None, str | None]], names: list[str], request: Request) -> None:
+def _report_lone_classes(roles: _Roles, request: Request) -> None:
     by_split: dict[str | None, set[str]] = {}
     for split, label in roles.values():
         by_split.setdefault(split, set()).update(filter(None, [label]))
@@ -61,19 +73,27 @@ def _report_odd_classes(roles: Mapping[str, tuple[str | None, str | None]], name
         if split and len(own) == 1 < len(others) and own.isdisjoint(others):
             message = f'its only folder, "{min(own)}", is taken for a class, though no other split has it'
             request.findings.note("doubtful class", request.tree.root, split, message)
-    root = request.tree.root
-    if names and request.classes is None and split_in_path(root.name) and os.access(root.parent, os.R_OK):
-        beside = [list_folder(root.parent / name)[1] for name in list_folder(root.parent)[1] if split_in_path(name)]
-        if lacking := sorted({name for found in beside if set(found) & set(names) for name in found} - set(names)):
-            message = (
-                f"it lacks {listed(lacking)}, so its labels are numbered unlike the other splits'; "
-                f'open {root.parent} with split="{split_in_path(root.name)}"'
-            )
-            request.findings.note("classes of one split", root, "", message)
 
 
-def _roles(tree: Tree) -> dict[str, tuple[str | None, str | None]]:
-    """The split and the class of each folder, where it has them."""
+def _report_inner_classes(roles: _Roles, request: Request) -> None:
+    """As in fold1/cat and fold2/cat, or in an archive that holds a second copy of its classes."""
+    classes, inner = {label for _, label in roles.values()}, set()
+    for folder, (_, label) in roles.items():
+        *_, parent, name = ["", *folder.split("/")]
+        if parent == label != name and not (split_in_path(name) or PICTURE_FOLDER.fullmatch(name) or name.isdigit()):
+            inner.add((label, name))
+    counts = Counter(name for _, name in inner)
+    shared = {name for name, count in counts.items() if count > 1 or name in classes}
+    if len(shared) > 1:
+        outer = sorted({label for label, name in inner if name in shared})
+        message = (
+            f"{listed(outer)} are taken for classes, not the folders in them ({listed(sorted(shared))}); "
+            "if those are the classes, open one of the outer folders, or else pass `classes`"
+        )
+        request.findings.note("doubtful class", request.tree.root, "", message)
+
+
+def _roles(tree: Tree) -> _Roles:
     root = str(tree.root)
     nested: dict[str, _Folders] = {}
     for folder in by_folder(find(tree)):
@@ -85,26 +105,40 @@ def _roles(tree: Tree) -> dict[str, tuple[str | None, str | None]]:
 
 def _descend(path: str, folders: _Folders, split: str | None) -> Iterator[tuple[str, str | None, str | None]]:
     yield path, split, None
-    if split is None and _are_splits(folders):
+    if split is None and (splits := _as_splits(folders)):
         for name, inner in folders.items():
-            yield from _descend(f"{path}/{name}", inner, split_in_path(name) or name)
+            yield from _descend(f"{path}/{name}", inner, splits[name])
         return
     for name, inner in folders.items():
         if len(folders) == 1 and (inner or PICTURE_FOLDER.fullmatch(name) or path.endswith(f"/{name}")):
             # A lone folder is a wrapper, as archives make them.
             yield from _descend(f"{path}/{name}", inner, split)
         else:
-            for folder in _all_below(f"{path}/{name}", inner):
-                yield folder, split or split_in_path(folder.removeprefix(f"{path}/{name}")), name
+            for folder, is_derived in _all_below(f"{path}/{name}", inner, is_derived=False):
+                own_split = split or split_in_path(folder.removeprefix(f"{path}/{name}"))
+                yield folder, own_split, None if is_derived else name
 
 
-def _are_splits(folders: _Folders) -> bool:
-    """A class may be called "train", but its neighbours are then not named for splits."""
-    named = [name for name in folders if split_in_path(name)]
-    return len(named) == len(folders) or (2 * len(named) >= len(folders) and any(folders[name] for name in named))
+def _as_splits(folders: _Folders) -> dict[str, str]:
+    """Each folder's split, or nothing. A class may be called "train", but its neighbours are then not for splits."""
+    splits = {name: split for name in folders if (split := split_in_path(name))}
+    # As in pets_train and pets_test, but not bullet_train and freight_train.
+    mentioned = {name: split for name, inner in folders.items() if inner and (split := split_in_name(name))}
+    if len(set(mentioned.values())) > 1:
+        splits = mentioned | splits
+    nested = {name for name, inner in folders.items() if inner}
+    are_splits = (
+        len(splits) == len(folders)
+        or (2 * len(splits) >= len(folders) and not nested.isdisjoint(splits))
+        or (nested <= splits.keys() and any(len(folders[name]) > 1 for name in nested))
+    )
+    return {name: splits.get(name, name) for name in folders} if are_splits else {}
 
 
-def _all_below(path: str, folders: _Folders) -> Iterator[str]:
-    yield path
+def _all_below(path: str, folders: _Folders, *, is_derived: bool) -> Iterator[tuple[str, bool]]:
+    """Each folder, and whether it holds masks or thumbnails of the pictures in a folder beside it."""
+    yield path, is_derived
+    has_originals = any(map(PICTURE_FOLDER.fullmatch, folders))
     for name, inner in folders.items():
-        yield from _all_below(f"{path}/{name}", inner)
+        holds_derived = is_derived or (has_originals and bool(DERIVED_FOLDER.fullmatch(name)))
+        yield from _all_below(f"{path}/{name}", inner, is_derived=holds_derived)

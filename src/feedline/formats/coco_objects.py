@@ -14,7 +14,7 @@ from feedline.data.masks import FARTHEST_POINT, Mask, narrow_points
 from feedline.data.run_lengths import parse_runs
 from feedline.errors import DataError
 from feedline.formats.annotations import MOST_KEYPOINTS, Objects, Request
-from feedline.formats.drawn_shapes import box_around, box_around_runs
+from feedline.formats.drawn_shapes import box_around, box_around_runs, note_rotation
 from feedline.formats.json_files import in_plain_words
 from feedline.formats.mask_columns import Raster, Shapes
 from feedline.formats.parsing import Malformed
@@ -42,6 +42,7 @@ class _Annotation(msgspec.Struct, gc=False):
     segmentation: list[list[float]] | _Runs | None = None
     keypoints: list[float] | None = None
     caption: str | None = None
+    attributes: Any = None
 
 
 _decode_chunk = msgspec.json.Decoder(list[_Annotation], strict=False).decode
@@ -76,6 +77,8 @@ class ObjectColumns:
                 except DataError as error:
                     place = f"annotation {number}" + ("" if item.id is None else f" (id {item.id})")
                     self._request.findings.fault("bad annotation", file, place, str(error), loses="the object")
+                if type(item.attributes) is dict and (degrees := item.attributes.get("rotation")):
+                    note_rotation(degrees, file, f"annotation {number}", self._request.findings)
             coordinates = np.fromiter(chain.from_iterable(polygons), np.float64, sum(map(len, polygons)))
             self._points.frombytes(narrow_points(self._tamed(coordinates, file)).tobytes())
 

@@ -13,7 +13,7 @@ _ROLES = {
         "idcode patientid"
     ),
     "folder": "folder directory dir",
-    "label": "class classname labelname label categoryname category name classid categoryid labelid",
+    "label": "class classname labelname label categoryname category classid categoryid labelid",
     "height": "imageheight imgheight height",
     "width": "imagewidth imgwidth width",
     "split": "split subset set",
@@ -35,7 +35,8 @@ _BOXES = {
     ),
 }
 _WHOLE_BOXES = ("bbox", "box", "boundingbox", "bndbox")
-_TARGET = re.compile(r"target|species|breed|diagnosis")
+# Competitions name the label for what it tells. A "name" may as well be a picture's or an animal's, so it comes last.
+_OTHER_LABELS = ("target", "species", "breed", "diagnosis", "name")
 _ROW_NUMBERS = ("", "id", "index", "unnamed0")
 
 
@@ -82,9 +83,8 @@ def layout_of(cells: list[str]) -> Layout | None:
         columns = [names.index(name) for name in spellings.split() if name in names]
         if columns := [column for column in columns if column not in box]:
             roles[role] = columns[0]
-    # Competitions name the label for what it tells.
-    if "label" not in roles and (targets := [column for column, name in enumerate(names) if _TARGET.fullmatch(name)]):
-        roles["label"] = targets[0]
+    if "label" not in roles and (labels := [names.index(name) for name in _OTHER_LABELS if name in names]):
+        roles["label"] = labels[0]
     if "picture" not in roles or not (box or "label" in roles):
         return None
     others = [

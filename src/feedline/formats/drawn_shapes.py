@@ -1,13 +1,15 @@
 """The shapes that labelling tools draw, as boxes and masks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from feedline import limits
 from feedline.data.arrays import Array
+from feedline.data.findings import Findings
 from feedline.data.masks import FARTHEST_POINT, Mask, fill_polygons
-from feedline.formats.parsing import Malformed
+from feedline.formats.parsing import Malformed, parse_number
 
 # A multiple of four, so that an upright ellipse touches its box.
 _ELLIPSE_POINTS = 64
@@ -58,6 +60,16 @@ def rotated(points: Array, degrees: float) -> Array:
         return points
     cos, sin, centre = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), points.mean(axis=0)
     return np.asarray((points - centre) @ [[cos, sin], [-sin, cos]] + centre)
+
+
+def note_rotation(degrees: object, file: str, place: str, findings: Findings) -> None:
+    """CVAT exports a rotated box to COCO and VOC as it was before the turn, with the angle among its attributes."""
+    with suppress(Malformed):
+        if (angle := parse_number(str(degrees), "")) % 180:
+            message = (
+                f'its box is read without its rotation of {angle:g} degrees; export as "CVAT for images" to keep it'
+            )
+            findings.note("rotated box", file, place, message)
 
 
 def painted(

@@ -1,16 +1,15 @@
 """CSV with a row for each box, as the Object Detection API and Open Images have it, or a label for each picture."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from feedline.data.findings import locate
 from feedline.errors import DataError, listed
+from feedline.formats import csv_labels
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
 from feedline.formats.box_formats import LARGEST_FRACTION
 from feedline.formats.class_folders import class_names
@@ -18,8 +17,8 @@ from feedline.formats.csv_layouts import Layout, layout_of
 from feedline.formats.delimited import find_header, read_rows
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size
 from feedline.formats.text.sheet import TEXT_NAMES
-from feedline.formats.text_files import read_start, read_text
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, picture_stem, splits_of_files
+from feedline.formats.text_files import read_start
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree, picture_stem, splits_of_files
 
 NAME = "csv"
 
@@ -97,7 +96,8 @@ def read(files: list[str], request: Request) -> Annotations:
             'x and y are read as the corner; pass box_format="cxcywh" if they are the centre, as in YOLO, or "xywh"'
         )
         request.findings.note("assumed box format", files[0], "", message)
-    annotations = _collect([picture for picture in pictures if picture.is_sound], files, has_boxes=bool(layout.box))
+    sound = [picture for picture in pictures if picture.is_sound]
+    annotations = _collect(sound, files, request, has_boxes=bool(layout.box))
     return replace(annotations, box_format=box_format, normalized=normalized)
 
 
@@ -185,6 +185,8 @@ def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[
         return
     if not label:
         raise Malformed("it has no class")
+    if "\n" in label:
+        raise Malformed(f"its class {label!r:.40} runs over several lines; is a quote not closed?")
     if not box:
         if picture.label not in ("", label):
             raise Malformed(f'the picture is both "{picture.label}" and "{label}"')
@@ -201,12 +203,11 @@ def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[
     picture.objects.append(Object(line, label, [parse_number(cell, "a coordinate") for cell in box], flags))
 
 
-def _collect(pictures: list[_Picture], files: list[str], *, has_boxes: bool) -> Annotations:
+def _collect(pictures: list[_Picture], files: list[str], request: Request, *, has_boxes: bool) -> Annotations:
     objects = [item for picture in pictures for item in picture.objects]
     texts = {str(item.label) for item in objects} if has_boxes else {picture.label for picture in pictures}
-    numeric = bool(texts) and all(re.fullmatch(r"[0-9]{1,18}(\.0)?", text) for text in texts)
-    described = _descriptions(files) if any(text.startswith("/") for text in texts) else {}
-    labels = {text: int(text.partition(".")[0]) if numeric else described.get(text, text) for text in texts}
+    numbers = csv_labels.numbers_of(texts)
+    labels: Mapping[str, int | str] = numbers or csv_labels.names_of(texts, files, request)
     collector = Collector([flag for flag in _FLAGS if any(flag in item.extras for item in objects)], "line")
     for image_id, picture in enumerate(pictures):
         renamed = [item._replace(label=labels[str(item.label)]) for item in picture.objects]
@@ -214,22 +215,7 @@ def _collect(pictures: list[_Picture], files: list[str], *, has_boxes: bool) -> 
     annotations = collector.finish()
     if not has_boxes:
         codes = {label: code for code, label in enumerate(set(labels.values()))}
-        stored = [labels[picture.label] if numeric else codes[labels[picture.label]] for picture in pictures]
+        stored = [labels[picture.label] if numbers else codes[labels[picture.label]] for picture in pictures]
         names = {code: str(label) for label, code in codes.items()}
         annotations = replace(annotations, objects=None, names=names, labels=np.array(stored, np.int64))
-    return replace(annotations, names=None) if numeric else annotations
-
-
-def _descriptions(files: Iterable[str]) -> dict[str, str]:
-    """Open Images names its classes, such as /m/01g317, in a file of its own."""
-    names: dict[str, str] = {}
-    for folder in {Path(file).parent for file in files}:
-        for place in (folder, folder.parent / "metadata"):
-            for name in list_folder(place)[0] if place.is_dir() else ():
-                if re.fullmatch(r".*class(es|.*descriptions?.*)\.csv", name.lower()):
-                    text = read_text(place / name)
-                    if header := find_header(text, lambda cells: cells[:1] if cells[0].startswith("/") else None):
-                        names |= {row[0]: row[1] for _, row in read_rows(text, *header[1:]) if len(row) > 1}
-    # Two classes that share a readable name stay apart.
-    counts = Counter(names.values())
-    return {code: name if counts[name] == 1 else f"{name} ({code})" for code, name in names.items()}
+    return replace(annotations, names=None) if numbers else annotations

@@ -1,16 +1,20 @@
 """The pictures of some folders, indexed by name."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, name_key, split_in_path, usual_split_name
-
-# These hold files named like the pictures, which must never stand in for a missing one.
-_DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks?|.*_masks|.*visuali[sz]ations?|thumb(nail)?s", re.I)
+from feedline.formats.tree import (
+    DERIVED_FOLDER,
+    PICTURE_SUFFIXES,
+    Tree,
+    list_folder,
+    name_key,
+    split_in_path,
+    usual_split_name,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ class Scope:
         return {
             folder: names
             for folder, names in self.tree.names(*PICTURE_SUFFIXES).items()
-            if not any(map(_DERIVED_FOLDER.fullmatch, folder.removeprefix(root).split("/")))
+            if not any(map(DERIVED_FOLDER.fullmatch, folder.removeprefix(root).split("/")))
         }
 
     @cached_property

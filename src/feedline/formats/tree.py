@@ -14,10 +14,13 @@ PICTURE_SUFFIXES = (
     *(".tif", ".tiff", ".ppm", ".pgm", ".jp2", ".avif"),
 )
 PICTURE_FOLDER = re.compile(r"(jpe?g|png)?_?(images?|imgs?|pictures?|photos?)|jpe?gs?", re.IGNORECASE)
+DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks?|.*_masks|.*visuali[sz]ations?|thumb(nail)?s", re.I)
+"""These hold files that are named like the pictures, and must never be taken for them."""
 
 _HIDDEN = re.compile(r"/(?:\.|~\$|(?:__macosx|__pycache__|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini)/)")
 _SPLIT = re.compile(r"(?<![a-z])(trainval|train(?:ing)?|val(?:id(?:ation)?)?|eval|test(?:-dev|ing)?)(?![a-z])")
-_SPLIT_FOLDER = re.compile(rf"(?:(?:seg|obj|images?|labels?)[_-])?{_SPLIT.pattern}(?:[_-]?(?:\d+|set|data|images?))?")
+_CONTENTS = r"set|data(?:set)?|images?|imgs?|labels?|annot(?:ation)?s?|anns?|xmls?"
+_SPLIT_FOLDER = re.compile(rf"(?:(?:seg|obj|{_CONTENTS})[ _-])?{_SPLIT.pattern}(?:[ _-]?(?:\d+|{_CONTENTS}))?")
 _SPLIT_SYNONYMS = {"training": "train", "valid": "val", "validation": "val", "eval": "val", "testing": "test"}
 
 

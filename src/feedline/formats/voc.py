@@ -14,8 +14,9 @@ import numpy as np
 
 from feedline.errors import DataError, UsageError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.drawn_shapes import note_rotation
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size, parse_xml
-from feedline.formats.text_files import Texts, read_start
+from feedline.formats.text_files import read_start
 from feedline.formats.tree import Tree, by_folder, child, list_folder, name_key, picture_stem
 from feedline.formats.voc_columns import CORNERS, FLAGS, read_ordinary
 
@@ -73,7 +74,7 @@ def read(files: list[str], request: Request) -> Annotations:
 def _add_file(file: str, image_id: int, split: str | None, collector: Collector, request: Request) -> int | None:
     """Its row, or None if it is left out."""
     with request.reading(file):
-        return collector.add(*read_file(file, image_id, request.texts), split)
+        return collector.add(*read_file(file, image_id, request), split)
     return None
 
 
@@ -86,8 +87,8 @@ def id_of(file: str) -> str:
     return picture_stem(file.rpartition(".")[0])
 
 
-def read_file(file: str, image_id: int, texts: Texts) -> tuple[Entry, list[Object]]:
-    root = parse_xml(texts.read(file))
+def read_file(file: str, image_id: int, request: Request) -> tuple[Entry, list[Object]]:
+    root = parse_xml(request.texts.read(file))
     if root.tag != "annotation":
         raise Malformed(f"not a VOC annotation (it holds <{root.tag}>, not <annotation>)")
     size = root.find("size")
@@ -98,6 +99,8 @@ def read_file(file: str, image_id: int, texts: Texts) -> tuple[Entry, list[Objec
             objects.append(_read_object(element, number, declared))
         except Malformed as error:
             raise Malformed(str(error), f"object {number}") from None
+        for attribute in element.iterfind("attributes/attribute[name='rotation']"):
+            note_rotation(attribute.findtext("value"), file, f"object {number}", request.findings)
     return Entry(file, (root.findtext("filename") or "").strip(), image_id, declared, named_alike=True), objects
 
 

@@ -18,7 +18,8 @@ from feedline.formats.text_files import is_surely_utf8
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 FLAGS = ("difficult", "truncated")
 
-_TEXTS = ("filename", "size/height", "size/width", "object/name", *(f"object/{flag}" for flag in FLAGS))
+_OBJECT_TEXTS = ("name", "attributes/attribute/value", *FLAGS)
+_TEXTS = ("filename", "size/height", "size/width", *(f"object/{path}" for path in _OBJECT_TEXTS))
 _NUMBERS = tuple(f"object/bndbox/{corner}" for corner in CORNERS)
 _UNUSUAL, _UTF8 = 0, 2
 
@@ -57,7 +58,7 @@ def read_ordinary(files: Sequence[str]) -> OrdinaryFiles:
     )
     all_verdicts, all_counts, all_texts, all_numbers = zip(*chunks, strict=True)
     verdicts, counts = np.concatenate(all_verdicts), np.concatenate(all_counts)
-    pictures, heights, widths, names, *flags = map(_TextColumn.joined, zip(*all_texts, strict=True))
+    pictures, heights, widths, names, attributes, *flags = map(_TextColumn.joined, zip(*all_texts, strict=True))
     owners = np.repeat(np.arange(len(files)), counts)
 
     codes = {"": -1}
@@ -70,6 +71,8 @@ def read_ordinary(files: Sequence[str]) -> OrdinaryFiles:
     is_read[owners[np.flatnonzero(~np.isfinite(columns["boxes"])) // len(CORNERS)]] = False
     for name in ("labels", *FLAGS):
         is_read[owners[columns[name] < 0]] = False
+    # An attribute that is a number may be a rotation.
+    is_read[owners[attributes.parsed(lambda text: any(digit in text for digit in "123456789"))]] = False
     for position in np.flatnonzero(is_read & (verdicts == _UTF8)).tolist():
         is_read[position] = is_surely_utf8(files[position])
 

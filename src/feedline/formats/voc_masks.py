@@ -50,9 +50,7 @@ class VocMasks:
                     png = Mask.from_png(storage.read_bytes(Path(file), 64))
                     mask = MaskFile(file, png.height, png.width, colours)
                     entry = Entry(file, "", len(label_maps), (mask.height, mask.width), named_alike=True)
-                    objects = (
-                        _objects(mask, folder / f"{voc.id_of(file)}.xml", request.texts) if self.per_object else []
-                    )
+                    objects = _objects(mask, folder / f"{voc.id_of(file)}.xml", request) if self.per_object else []
                     rows[voc.id_of(file)] = collector.add(entry, objects, request.tree.split_of(str(home)))
                     label_maps.append(mask)
             lists = voc.read_splits(home, ("Segmentation", "."), rows, request)
@@ -72,10 +70,10 @@ CLASSES = VocMasks("voc-segmentation", "segmentationclass", per_object=False)
 OBJECTS = VocMasks("voc-instances", "segmentationobject", per_object=True)
 
 
-def _objects(mask: MaskFile, xml: Path, texts: Texts) -> list[Object]:
+def _objects(mask: MaskFile, xml: Path, request: Request) -> list[Object]:
     """The label map numbers the objects from 1, in the XML file's order."""
     try:
-        objects = voc.read_file(str(xml), 0, texts)[1]
+        objects = voc.read_file(str(xml), 0, request)[1]
     except Malformed as error:
         raise Malformed(f"in {xml}, {error.place}: {error}") from None
     return [item._replace(shape=replace(mask, value=item.number)) for item in objects]

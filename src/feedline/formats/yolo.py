@@ -1,5 +1,6 @@
 """YOLO, as Ultralytics and Darknet lay it out: a text file of boxes, segments or poses for each picture."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,6 +19,7 @@ from feedline.formats.yolo_rows import check_segments, read_rows
 NAME = "yolo"
 
 _COMMENT = re.compile(r"#.*")
+_BACKGROUND = re.compile(r"background|negative|empty|/(bg|neg)(/|$)", re.IGNORECASE)
 _FILES_SNIFFED = 200
 
 
@@ -61,6 +63,8 @@ def read(files: list[str], request: Request) -> Annotations:
     else:
         description, own_names = _description_of_folders(files, request)
         samples = _undescribed(files, request)
+    if not own_names:
+        layout.report_other_orders(by_folder(labels for _, labels in samples if labels), description, request)
     collector = Collector(["keypoints"] if description.keypoints else [], "line")
     collector.splits |= {name: [] for splits in samples.values() for name in splits}
     collector.declare(name for names in own_names.values() for name in names.values())
@@ -119,14 +123,19 @@ _Samples = dict[tuple[str, str], list[str]]
 def _described(description: Description, request: Request) -> _Samples:
     samples: _Samples = {}
     label_files = LabelFiles()
+    taken: dict[frozenset[tuple[str, str]], tuple[str, set[str]]] = {}
     for split in description.splits:
         pictures, folders = layout.pictures_of_split(split, description, request)
         pairs = _paired(pictures, folders, label_files)
         for pair in pairs:
             samples.setdefault(pair, []).append(split)
-        if pairs and request.wants(split) and not any(labels for _, labels in pairs):
-            message = 'no picture has a label file, beside it or under "labels", so all are taken as background'
-            request.findings.note("unannotated split", description.file, split, message)
+        if request.wants(split):
+            _report_unlabelled(pairs, split, description, request)
+        stated = {os.path.normpath(path) for path in description.splits[split]}
+        twin, its_paths = taken.setdefault(frozenset(pairs), (split, stated))
+        if pairs and stated != its_paths:
+            message = f'it has the very pictures of "{twin}", though their paths differ; correct those'
+            request.findings.note("splits alike", description.file, split, message)
     # One split may reach a label file through its picture, and another directly.
     for picture, labels in list(samples):
         if picture and labels:
@@ -144,6 +153,17 @@ def _described(description: Description, request: Request) -> _Samples:
         if name and usual_split_name(name) not in described and not is_output and files and used.isdisjoint(files):
             samples |= {pair: [name] for pair in _paired(pictures, [folder], label_files)}
     return samples
+
+
+def _report_unlabelled(pairs: list[tuple[str, str]], split: str, description: Description, request: Request) -> None:
+    cause = 'no picture has a label file, beside it or under "labels", so all are taken as background'
+    if pairs and not any(labels for _, labels in pairs):
+        request.findings.note("unannotated split", description.file, split, cause)
+        return
+    labelled = by_folder(picture for picture, labels in pairs if labels)
+    for folder in by_folder(picture for picture, labels in pairs if not labels):
+        if folder not in labelled and not _BACKGROUND.search(folder.removeprefix(str(request.tree.root))):
+            request.findings.note("unannotated folder", folder, "", cause)
 
 
 def _undescribed(files: list[str], request: Request) -> _Samples:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
@@ -130,6 +131,17 @@ def _description_in(folder: Path, texts: Texts) -> Description | None:
     # One that names the classes and no split.
     file = next((file for file in settings if _NAMES_KEY.search(read_start(file, 64 << 10))), None)
     return None if file is None else read_description(file, texts)
+
+
+def report_other_orders(folders: Iterable[str], description: Description, request: Request) -> None:
+    """LabelImg leaves its own list among the labels, and data.yaml is then typed by hand."""
+    numbers = {name: number for number, name in (description.names or {}).items()}
+    for file in (Path(folder, CLASS_FILES[0]) for folder in folders):
+        with suppress(DataError):
+            own = read_classes(file, request.texts).by_id() if file != description.file and file.is_file() else {}
+            for number, name in [pair for pair in own.items() if numbers.get(pair[1], pair[0]) != pair[0]][:1]:
+                message = f'"{name}" is class {number} here and {numbers[name]} in {description.file}, which is used'
+                request.findings.note("class lists differ", file, "", message)
 
 
 def locate(stated: str, folder: Path, base: str = "") -> Path | None:

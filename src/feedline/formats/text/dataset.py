@@ -17,7 +17,7 @@ from feedline.data.schema import Classes, Field, Schema
 from feedline.data.views import LABEL_FIELDS
 from feedline.errors import DataError, UsageError, check_choice, did_you_mean, listed
 from feedline.formats.class_lists import ClassList, parse_classes
-from feedline.formats.other_splits import files_beside
+from feedline.formats.other_splits import other_splits_of
 from feedline.formats.text import labels, values
 from feedline.formats.text.columns import ColumnChoice, choose_columns
 from feedline.formats.text.files import FORMATS, find_files, read_sheet, split_of
@@ -172,6 +172,7 @@ def _numbered(
         for group in labels.spelled_alike(classes.names):
             quoted = " and ".join(f'"{name}"' for name in group)
             findings.note("classes spelled alike", sheets[0].file, "", f"{quoted} are different classes")
+        labels.note_gaps(names, sheets[0].file, findings)
     else:
         return cells, None
     return labels.to_indices(cells, classes, faults), classes
@@ -181,7 +182,7 @@ def _names_in_other_splits(sheets: Sequence[Sheet], source: str, format: str | N
     """So that train.csv and test.csv, opened one by one, number their classes alike even if one lacks a class."""
     names: set[str] = set()
     opened = {sheet.file.resolve() for sheet in sheets}
-    for file in {other.resolve() for sheet in sheets for other in files_beside(sheet.file)} - opened:
+    for file in {other.resolve() for sheet in sheets for other in other_splits_of(sheet.file)} - opened:
         with suppress(DataError):
             cells = read_sheet(file, format, Findings("skip")).columns.get(source, [])
             faults: Faults = {}
