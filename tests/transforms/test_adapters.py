@@ -6,7 +6,7 @@ import torch
 import torchvision.transforms
 from torchvision.transforms import v2
 
-from feedline import DataError, UsageError, transforms as T
+from feedline import DataError, DataWarning, UsageError, collate as C, transforms as T
 from feedline.render.masks import render_label_maps, render_masks
 from support.scenes import core, flat, grown, pixels, run, scene, scenes
 
@@ -94,6 +94,39 @@ def test_pipelines_that_would_leave_objects_behind_are_refused(A):
             run([adapter], scenes(1))
 
 
+@pytest.mark.parametrize("other", [{"mask": np.eye(20, 40, dtype=np.uint8)}, {"bboxes": np.ones((1, 4))}])
+def test_a_move_that_keeps_the_size_leaves_no_unknown_field_behind(A, other):
+    samples = [{"image": np.zeros((20, 40, 3), np.uint8), **other}]
+    for adapter in (T.Albumentations(A.Compose([A.HorizontalFlip()])), T.TorchvisionV2(v2.RandomHorizontalFlip())):
+        with pytest.raises(UsageError, match="would stay behind"):
+            C.Collate(transforms=[adapter])(samples)
+    for adapter in (T.Albumentations(A.Compose([A.Blur()])), T.TorchvisionV2(v2.Compose([v2.ColorJitter(0.1)]))):
+        assert C.Collate(transforms=[adapter])(samples).keys() == samples[0].keys()
+
+
+def test_a_flipped_picture_without_objects_has_no_way_back():
+    collate = C.Detection(transforms=[T.TorchvisionV2(v2.RandomHorizontalFlip(1))])
+    _, targets = collate([(np.zeros((20, 40, 3), np.uint8), {"boxes": [], "labels": []})])
+    with pytest.raises(UsageError, match="no one original"):
+        collate.restore([{"boxes": torch.tensor([[1.0, 2, 3, 4]]), "labels": torch.tensor([0])}], targets)
+
+
+def test_each_copy_in_a_mirrored_border_has_its_own_mask_and_keypoints(A):
+    pipeline = A.Compose([A.PadIfNeeded(216, 288, border_mode=2)], A.BboxParams("coco"), A.KeypointParams("xy"))
+    batch = run([T.Albumentations(pipeline)], [scene(0)])
+    assert len(batch["boxes"][0]) == 27
+    for mask, box, points in zip(render_masks(batch)[0], batch["boxes"][0], batch["keypoints"][0], strict=True):
+        rows, columns = mask.nonzero()
+        np.testing.assert_allclose([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], box, atol=1.01)
+        visible = points[points[:, 2] > 0, :2]
+        assert ((visible >= box[:2] - 1) & (visible <= box[2:] + 1)).all()
+    assert batch["keypoints"].values[..., 2].sum() == scene(0)["keypoints"][..., 2].sum()
+
+
+def test_an_expanding_rotation_keeps_every_object():
+    assert len(run([T.TorchvisionV2(v2.RandomRotation(40, expand=True))], scenes(8))["boxes"].values) == 24
+
+
 def test_pictures_without_objects_take_any_pipeline(A):
     for adapter in (
         T.TorchvisionV2(torchvision.transforms.CenterCrop(8)),
@@ -123,6 +156,11 @@ def test_other_libraries_draw_from_the_samples_seed(A):
         first, again = pixels(run([adapter], samples)), pixels(run([adapter], samples, 2))
         np.testing.assert_array_equal(first[:2], again)
         assert not np.array_equal(first[0], first[1])
+
+
+def test_shrinking_a_picture_without_its_boxes_warns():
+    with pytest.warns(DataWarning, match="left its boxes as they were"):
+        run([T.Apply(lambda sample: {**sample, "image": np.asarray(sample["image"])[::4, ::4]})], scenes(1))
 
 
 def test_apply_sees_the_earlier_steps_and_later_ones_go_on():

@@ -15,6 +15,7 @@ from feedline.transforms.adapters.apply import Adapter
 from feedline.transforms.adapters.objects import (
     check_known_masks,
     has_geometry,
+    holds_normalize,
     moved_keypoints,
     pixels_of,
     points_with_probes,
@@ -46,7 +47,7 @@ class Albumentations(Adapter):
     def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
         self.pipeline.set_random_seed(seed)
         inputs = {"image": pixels_of(sample), "bboxes": np.zeros((0, 5)), "keypoints": np.zeros((0, 3))}
-        moves = has_geometry(sample) and self._moves_pixels()
+        moves = has_geometry(sample) and self._may_move_pixels
         if moves:
             inputs |= self._geometry_of(sample)
         outputs = self.pipeline(**self._with_label_fields(inputs))
@@ -66,7 +67,12 @@ class Albumentations(Adapter):
         boxes = _to_corners(rows[:, :4], self._format("bboxes"), changed["image"])
         return with_objects(sample, changed, rows[:, 4].astype(np.int64), boxes)
 
-    def _moves_pixels(self) -> bool:
+    @property
+    def _normalizes(self) -> bool:
+        return holds_normalize(self.pipeline)
+
+    @property
+    def _may_move_pixels(self) -> bool:
         albumentations = import_module("albumentations")
         harmless = albumentations.ImageOnlyTransform, albumentations.BaseCompose
         return any(

@@ -18,7 +18,7 @@ from feedline.data.plan import Plan
 from feedline.data.regions import PART, mask_fields, parts_of
 from feedline.data.samples import Sample, from_samples, to_samples
 from feedline.data.schema import IMAGE, Schema
-from feedline.errors import UsageError
+from feedline.errors import UsageError, warn
 from feedline.render.flattening import render_pictures
 from feedline.render.masks import render_label_maps, render_masks
 from feedline.transforms.adapters.seeding import borrowed_generators, seed_generators
@@ -30,6 +30,11 @@ class Adapter(Transform):
 
     @abstractmethod
     def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]: ...
+
+    @property
+    def _may_move_pixels(self) -> bool:
+        """Whether a picture counts as moved when neither its size nor a box can tell."""
+        return False
 
     def apply(self, batch: Batch, context: Context) -> Batch:
         if batch["image"].normalization is not None:
@@ -44,7 +49,10 @@ class Adapter(Transform):
         schema = _schema_of(results, samples[0].schema)
         if schema["image"] != IMAGE:
             raise UsageError(f'T.{type(self).__name__} returned {schema["image"]} as "image", which is no picture')
-        return _replanned(from_samples(results, schema, batch.where), batch)
+        after = from_samples(results, schema, batch.where)
+        after = after.with_column("image", Plan.of(after["image"]))
+        _warn_of_forgotten_boxes(after, batch)
+        return _with_way_back(after, batch, self._may_move_pixels)
 
     def _checked_edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
         try:
@@ -99,22 +107,36 @@ def _schema_of(results: Sequence[Mapping[str, Any]], known: Schema) -> Schema:
     return replace(schema, fields={**schema.fields, **untyped})
 
 
-def _replanned(batch: Batch, before: Batch) -> Batch:
+def _warn_of_forgotten_boxes(batch: Batch, before: Batch) -> None:
+    """It is no error, since a crop from the top left corner that does not clip its boxes looks the same."""
+    if "boxes" not in batch or "boxes" not in before:
+        return
+    sizes, old_sizes = batch["image"].sizes[:, ::-1], before["image"].sizes[:, ::-1]
+    for row in np.flatnonzero((sizes < old_sizes).any(axis=1)).tolist():
+        boxes = batch["boxes"][row]
+        is_cut_off = (boxes[:, 2:] > sizes[row]) & (boxes[:, 2:] <= old_sizes[row])
+        if is_cut_off.any() and np.array_equal(boxes, before["boxes"][row]):
+            warn(
+                "your code made a picture smaller and left its boxes as they were, so they now reach beyond it; "
+                "move them too, or resize and crop with feedline's transforms"
+            )
+
+
+def _with_way_back(batch: Batch, before: Batch, may_move: bool) -> Batch:
     """The way back survives where the size and the boxes that are left are as they were."""
     old: Plan = before["image"]
-    plan = Plan.of(batch["image"])
+    plan: Plan = batch["image"]
     resized = (plan.sizes != old.sizes).any(axis=1)
-    moved = resized.copy()
+    moved = np.full(len(batch), may_move)
     if "boxes" in batch and "boxes" in before:
-        moved |= [
-            not (new[:, None] == given).all(axis=2).any(axis=1).all()
-            for new, given in zip(batch["boxes"], before["boxes"], strict=True)
-        ]
+        for row, (new, given) in enumerate(zip(batch["boxes"], before["boxes"], strict=True)):
+            if len(new):
+                moved[row] = not (new[:, None] == given).all(axis=2).any(axis=1).all()
     plan = replace(
         plan,
         from_original=old.from_original,
         original_sizes=old.original_sizes,
-        mixed=old.mixed | moved,
+        mixed=old.mixed | resized | moved,
         size_is_fixed=old.size_is_fixed and not resized.any(),
     )
     return batch.with_column("image", plan)

@@ -23,6 +23,10 @@ def steps_of(transform: Any) -> Iterator[Any]:
         yield from steps_of(inner)
 
 
+def holds_normalize(transform: Any) -> bool:
+    return any(type(step).__name__ == "Normalize" for step in steps_of(transform))
+
+
 def pixels_of(sample: Sample) -> Array:
     """[H,W,C] as they were rendered: floats stay floats, and one channel stays one."""
     return np.asarray(sample["image"]._load())
@@ -80,4 +84,18 @@ def with_objects(sample: Sample, changed: dict[str, Any], survivors: Indices, bo
     if has_areas(sample.schema):
         growth = np.divide(affine.box_areas(result["boxes"]), before, out=np.ones_like(before), where=before > 0)
         result["area"] = (result["area"] * growth).astype(np.float32)
+    _part_copies(result, survivors)
     return result
+
+
+def _part_copies(result: dict[str, Any], survivors: Indices) -> None:
+    """A mirrored border repeats an object. Each copy keeps only the mask and the keypoints within its own box."""
+    for row in np.flatnonzero(np.bincount(survivors)[survivors] > 1).tolist():
+        start, end = np.floor(result["boxes"][row, :2]).astype(int), np.ceil(result["boxes"][row, 2:]).astype(int)
+        if "masks" in result:
+            own, window = np.zeros_like(result["masks"][row]), np.s_[start[1] : end[1], start[0] : end[0]]
+            own[window] = result["masks"][row][window]
+            result["masks"][row] = own
+        if "keypoints" in result:
+            points = result["keypoints"][row : row + 1]
+            points[:] = without_points(points, ((points[..., :2] < start) | (points[..., :2] > end)).any(axis=2))

@@ -15,11 +15,18 @@ from feedline.transforms.adapters.apply import Adapter
 from feedline.transforms.adapters.objects import (
     check_known_masks,
     has_geometry,
+    holds_normalize,
     moved_keypoints,
     pixels_of,
     points_with_probes,
     steps_of,
     with_objects,
+)
+
+# Where torchvision defines the transforms that leave every pixel in its place.
+_STILL_MODULES = frozenset(
+    f"torchvision.transforms.v2._{name}"
+    for name in ("augment", "color", "container", "deprecated", "meta", "misc", "type_conversion")
 )
 
 
@@ -37,6 +44,14 @@ class TorchvisionV2(Adapter):
     def __post_init__(self) -> None:
         if not callable(self.transform):
             raise UsageError(f"T.TorchvisionV2 takes one transform, such as v2.Compose([...]), not {self.transform!r}")
+
+    @property
+    def _normalizes(self) -> bool:
+        return holds_normalize(self.transform)
+
+    @property
+    def _may_move_pixels(self) -> bool:
+        return any(type(step).__module__ not in _STILL_MODULES for step in steps_of(self.transform))
 
     def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
         tv_tensors = import_module("torchvision.tv_tensors")
@@ -80,7 +95,8 @@ def _target_of(sample: Sample) -> dict[str, Any]:
 
 def _survivors(target: Mapping[str, Any], image: Image, count: int) -> Indices:
     size, numbers = (image.height, image.width), as_array(target["labels"])
-    if tuple(getattr(target["boxes"], "canvas_size", size)) != size:
+    # An expanding rotation rounds the two sizes differently.
+    if np.abs(np.subtract(getattr(target["boxes"], "canvas_size", size), size)).max() > 2:
         raise UsageError("the transform changed the picture's size but not its boxes; build it from v2 transforms")
     if len(numbers) != len(target["boxes"]) or not np.array_equal(numbers, np.intersect1d(numbers, np.arange(count))):
         raise UsageError(
