@@ -38,6 +38,7 @@ def dataset_of(tmp_path):
     "samples",
     [
         [{"input_ids": [5, 6], "label": 1, "name": "a"}, {"input_ids": [7], "label": 0, "name": "b"}],
+        [({"input_ids": [5, 6]}, 1), ({"input_ids": [7]}, 0)],
         [(torch.tensor([5, 6], dtype=torch.int32), torch.tensor(1)), (torch.tensor([7]), torch.tensor(0))],
         [
             {"input_ids": np.array([5, 6, 0]), "attention_mask": [1, 1, 0], "labels": True},
@@ -87,6 +88,27 @@ def test_labels_of_tokens_sequences_and_scores():
     assert C.Text(multiple_of=4)([{"input_ids": [5, 6], "labels": [0.0, 1.0]}])["labels"].tolist() == [[0, 1]]
 
 
+@pytest.mark.parametrize("padding", [-100, 0])
+def test_padded_tags_lose_their_padding_but_a_padded_translation_stays_whole(padding):
+    source = {"input_ids": [5, 6, 0, 0], "attention_mask": [1, 1, 0, 0]}
+    assert C.Text()([{**source, "labels": [1, 2, padding, padding]}])["labels"].tolist() == [[1, 2]]
+    assert C.Text()([{**source, "labels": [1, 2, 3, padding]}])["labels"].tolist() == [[1, 2, 3, padding]]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_ids_are_cut_on_the_side_that_text_is(side):
+    tokenizer = pretrained("AutoTokenizer", "distilgpt2", truncation_side=side)
+    collate = C.CausalLM(tokenizer, max_length=4)
+    assert as_lists(collate(tokenizer(TEXTS)["input_ids"])) == as_lists(collate(TEXTS))
+
+
+def test_leaving_out_a_key_that_is_meant_for_the_model_warns(dataset_of):
+    rows = [{"input_ids": [5, 6], "completion_mask": [0, 1]}]
+    for data in (rows, dataset_of(rows)):
+        with pytest.warns(fl.DataWarning, match="leave out completion_mask"):
+            next(iter(fl.DataLoader(data, collate_fn=C.CausalLM())))
+
+
 @pytest.mark.parametrize("make", [C.Text, C.CausalLM, lambda tokenizer: C.CausalLM(tokenizer, pack=True)])
 @pytest.mark.parametrize("raw", [True, False])
 def test_a_datasets_columns_give_what_its_samples_give(dataset_of, make, raw):
@@ -102,6 +124,14 @@ def test_a_datasets_columns_give_what_its_samples_give(dataset_of, make, raw):
         (C.Text(), TEXTS, "needs a tokenizer"),
         (C.Text(), [{"label": 1}], "remove_unused_columns=False"),
         (C.Text(), [{"a": [1], "b": [2]}], "any of a, b"),
+        (C.Text(), [{"tokens": ["EU", "rejects"], "ner_tags": [3, 0]}], '"tokens" is neither one text nor token ids'),
+        (C.Text(lambda texts: {}), [{"source": "web", "messages": [{"content": "Hi"}]}], '"messages" is neither'),
+        (C.Text(lambda texts: {}), [{"doc_id": "a1", "sentences": ["Hi"]}], 'a sample needs "input_ids"'),
+        (C.Text(), [(1, "Help")], "a pair of either and a label"),
+        (C.Text(), [([5, 6], [1, 0]), ([7], [1])], 'under the key "labels"'),
+        (C.Text(), [{"text": "Help", "topics": [3, 0]}], "needs a tokenizer"),
+        (C.Text(), [{"input_ids": torch.ones(1, 3, dtype=torch.int64)}], "without return_tensors"),
+        (C.CausalLM(), [([1, 2], [-100, 2])], "second part of each pair"),
         (C.Text(), [([1], "spam")], "a model takes numbers"),
         (C.Text(), [[1, 2], [1.5]], "not integers"),
         (C.Text(), [{"input_ids": [1]}, {"input_ids": [1], "label": 1}], 'sample 0 of the batch has no "label"'),

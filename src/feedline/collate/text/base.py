@@ -10,7 +10,8 @@ import numpy as np
 
 from feedline.collate.base import StagedCollate
 from feedline.collate.cutting import Padding
-from feedline.collate.text.gathering import BESIDE_TOKENS, gather_text, token_field
+from feedline.collate.text.fields import BESIDE_TOKENS, token_field, warn_of_unread
+from feedline.collate.text.gathering import gather_text
 from feedline.collate.text.tokenizing import Tokenizing
 from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.batch import Batch
@@ -41,6 +42,11 @@ class Tokens:
         columns = {name: values[keep] for name, values in self.columns.items()}
         return Tokens(columns, offsets_of(keep)[self.offsets], self.truncated, self.is_truncated)
 
+    def cut_to(self, length: int, *, at_start: bool) -> "Tokens":
+        lengths, positions = np.diff(self.offsets), self.positions()
+        kept = self.keeping(positions >= np.repeat(lengths - length, lengths) if at_start else positions < length)
+        return replace(kept, truncated=int(np.count_nonzero(lengths > length)), is_truncated=lengths > length)
+
     def positions(self) -> Indices:
         """Each token's position in its sample."""
         return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
@@ -69,6 +75,7 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
             raise UsageError(f"max_length={max_length} is not a multiple of multiple_of={multiple_of}")
         self._tokenizing = None if tokenizer is None else Tokenizing(tokenizer, self._max_length)
         self._left = getattr(tokenizer, "padding_side", "right") == "left"
+        self._cuts_start = getattr(tokenizer, "truncation_side", "right") == "left"
         if pad_id is None and (pad_id := getattr(tokenizer, "pad_token_id", 0)) is None:
             raise UsageError("this tokenizer has no padding token; pass one, as in pad_id=tokenizer.eos_token_id")
         self._fills = {"input_ids": whole_number("pad_id", pad_id, 0), "token_type_ids": 0, "labels": IGNORED}
@@ -80,6 +87,7 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         return gather_text(samples, self._tokenizing is not None, self._beside)
 
     def _fields(self, schema: Schema) -> list[str]:
+        warn_of_unread(schema)
         return [token_field(schema, self._tokenizing is not None), *(name for name in self._beside if name in schema)]
 
     def _plan(self, batch: Batch, context: Context) -> tuple[Batch, Context]:
@@ -113,19 +121,17 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         ids = as_rows(columns[main])
         tokens = Tokens({"input_ids": _integers(ids.values, main, batch)}, ids.offsets, 0)
         for name in ("token_type_ids", "attention_mask", "labels"):
-            if name in columns and name in self._beside and self._is_per_token(name, columns[name], ids):
+            if name in columns and name in self._beside and self._is_per_token(name, columns, ids):
                 tokens.columns[name] = _integers(_matched(as_rows(columns[name]), ids, name, batch), name, batch)
         # Samples that were padded beforehand lose that padding.
         if (mask := tokens.columns.pop("attention_mask", None)) is not None and not mask.all():
             tokens = tokens.keeping(mask != 0)
         if self._max_length is not None and length_range(tokens.offsets)[1] > self._max_length:
-            tokens.is_truncated = np.diff(tokens.offsets) > self._max_length
-            tokens.truncated = int(np.count_nonzero(tokens.is_truncated))
-            tokens = tokens.keeping(tokens.positions() < self._max_length)
+            tokens = tokens.cut_to(self._max_length, at_start=self._cuts_start)
         return tokens
 
-    def _is_per_token(self, name: str, column: Any, ids: Ragged) -> bool:
-        return isinstance(column, Ragged) or column.ndim == 2
+    def _is_per_token(self, name: str, columns: Mapping[str, Any], ids: Ragged) -> bool:
+        return isinstance(columns[name], Ragged) or columns[name].ndim == 2
 
     def _padded(self, tokens: Tokens) -> Inputs:
         offsets, left = tokens.offsets, self._left

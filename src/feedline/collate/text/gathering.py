@@ -1,4 +1,4 @@
-"""Finding the text or the token ids, and the labels, among a sample's fields."""
+"""Users' own samples of text as columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,49 +6,15 @@ from typing import Any
 import numpy as np
 
 from feedline.collate.numbers import NUMBER, Place, holds_numbers, to_numbers
+from feedline.collate.text.fields import TEXT, token_field, warn_of_unread
 from feedline.data.arrays import object_array
 from feedline.data.batch import Batch
 from feedline.data.pictures import Where
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field, Schema
-from feedline.errors import DataError, UsageError, listed
-from feedline.formats.text.sheet import LABEL_NAMES
+from feedline.errors import DataError, UsageError
 
-TEXT = Field("text")
-BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "label", "text_pair")
-
-_NOT_TOKENS = frozenset({*BESIDE_TOKENS, "special_tokens_mask", "position_ids"})
-_TOKEN_NAMES = ("input_ids", "token_ids", "tokens", "ids")
 _TOKENS = Field("int64", (None,))
-
-
-def token_field(fields: Mapping[str, Field], has_tokenizer: bool) -> str:
-    """The field of token ids; else, with a tokenizer, the field of text."""
-    for name in _TOKEN_NAMES:
-        if name in fields and _holds_ids(fields[name]):
-            return name
-    own = {name: field for name, field in fields.items() if name not in _NOT_TOKENS}
-    texts = [name for name, field in own.items() if field == TEXT and name.lower() not in LABEL_NAMES]
-    found = [name for name, field in own.items() if _holds_ids(field)]
-    if has_tokenizer and texts:
-        found = [name for name in texts if name.lower() == "text"] or texts + found
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise UsageError(
-            f'any of {listed(found)} could be the text; call it "text", or "input_ids" if it is token ids, '
-            f'as fl.open does with columns={{"text": "{found[0]}", ...}}. A second text is "text_pair"'
-        )
-    if texts:
-        raise UsageError(f'"{texts[0]}" is raw text, which needs a tokenizer: pass one to the collate')
-    raise UsageError(
-        f'a sample needs "input_ids", a list of integers, or "text", but has {Schema(fields)}. A Hugging Face '
-        "Trainer removes the columns that its model does not name, unless given remove_unused_columns=False"
-    )
-
-
-def _holds_ids(field: Field) -> bool:
-    return len(field.shape) == 1 and field.dtype.startswith(("int", "uint"))
 
 
 def gather_text(samples: Sequence[Any], has_tokenizer: bool, beside: Sequence[str]) -> Batch:
@@ -60,6 +26,12 @@ def gather_text(samples: Sequence[Any], has_tokenizer: bool, beside: Sequence[st
     values = _by_key(samples, where)
     fields = {name: _field_of(column) for name, column in values.items()}
     main = token_field(fields, has_tokenizer)
+    warn_of_unread(fields)
+    if "label" not in beside and not isinstance(samples[0], Mapping) and fields.get("label", TEXT).shape:
+        raise UsageError(
+            "a language model's collate makes its own labels, and would leave out the second part of each pair; "
+            'give the ids alone, or {"input_ids": ..., "labels": ...} with labels that are not shifted'
+        )
     columns = {}
     for name in (main, *(name for name in beside if name in values)):
         place = Place(f'field "{name}"', where)
@@ -85,12 +57,18 @@ def _by_key(samples: Sequence[Any], where: Where) -> dict[str, list[Any]]:
                 raise DataError(f'{where(lacking)} has no "{key}", which {where(having)} has')
         return {name: [sample[name] for sample in samples] for name in first}
     parts = [samples]
-    if isinstance(first, tuple | list) and first and not isinstance(first[0], NUMBER):
-        if any(not isinstance(sample, tuple | list) or len(sample) != 2 for sample in samples):
+    if isinstance(first, tuple | list) and not all(isinstance(part, NUMBER) for part in first[:2]):
+        if any(not _is_pair(sample) for sample in samples):
             raise UsageError('a sample is a text, token ids, a pair of either and a label, or a dict with "text"')
         parts = list(zip(*samples, strict=True))
+        if isinstance(first[0], Mapping):
+            return {**_by_key(parts[0], where), "label": list(parts[1])}
     name = "text" if any(isinstance(value, str) for value in parts[0]) else "input_ids"
     return {key: list(part) for key, part in zip((name, "label"), parts, strict=False)}
+
+
+def _is_pair(sample: Any) -> bool:
+    return isinstance(sample, tuple | list) and len(sample) == 2 and not isinstance(sample[0], NUMBER)
 
 
 def _field_of(values: Sequence[Any]) -> Field:

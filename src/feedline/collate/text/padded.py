@@ -1,20 +1,17 @@
 """Padded text with labels: for classifying, tagging and translating."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from feedline.collate.cutting import Cutter, is_plain
-from feedline.collate.numbers import Place
-from feedline.collate.rules import Stack
 from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens, as_rows
 from feedline.data.arrays import Array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.ragged import Ragged
-from feedline.errors import UsageError
+from feedline.errors import DataError, UsageError
 from feedline.transforms.base import Transform
 
 
@@ -41,11 +38,10 @@ class Text(TokenCollate):
     ) -> None:
         super().__init__(tokenizer, pad_id, max_length, multiple_of, transforms, dtype, to)
 
-    def _is_per_token(self, name: str, column: Any, ids: Ragged) -> bool:
-        if not super()._is_per_token(name, column, ids):
+    def _is_per_token(self, name: str, columns: Mapping[str, Any], ids: Ragged) -> bool:
+        if not super()._is_per_token(name, columns, ids):
             return False
-        rows = as_rows(column)
-        return name != "labels" or (rows.values.dtype.kind in "iu" and rows.offsets.tobytes() == ids.offsets.tobytes())
+        return name != "labels" or _are_tags(as_rows(columns[name]), ids, columns.get("attention_mask"))
 
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
         inputs = self._padded(tokens)
@@ -65,6 +61,16 @@ class Text(TokenCollate):
         return Cutter(fields, self._deliver, tokens.is_truncated)
 
 
+def _are_tags(labels: Ragged, ids: Ragged, mask: Any) -> bool:
+    """A translation may be as long as its source too, once both are padded, but it goes on under the padding."""
+    if labels.values.dtype.kind not in "iu" or labels.offsets.tobytes() != ids.offsets.tobytes():
+        return False
+    if mask is None or (real := as_rows(mask).values).shape != labels.values.shape:
+        return True
+    hidden = labels.values[real == 0]
+    return bool((hidden == hidden[:1]).all())
+
+
 def _labels(batch: Batch, name: str) -> Array:
     """Classes as int64, scores as float32, and a target sequence padded with what a loss ignores."""
     column = batch.columns[name]
@@ -81,4 +87,9 @@ def _labels(batch: Batch, name: str) -> Array:
     rows = Ragged(values, column.offsets)
     if name == "labels" and values.dtype.kind == "i":
         return np.asarray(rows.to_padded(IGNORED))
-    return np.asarray(Stack()._join(rows, Place(f'field "{name}"', batch.where), Counter()))
+    for row in np.flatnonzero(rows.lengths != rows.lengths[0])[:1].tolist():
+        raise DataError(
+            f'{batch.where(row)}: "{name}" has {rows.lengths[row]} numbers, but {rows.lengths[0]} in {batch.where(0)}; '
+            'tags or a translation are padded if they are integers under the key "labels"'
+        )
+    return np.asarray(values).reshape(len(rows), -1)

@@ -70,7 +70,7 @@ def balance(
         group_weights, groups = np.unique(checked_weights(weights, len(data), "sample"), return_inverse=True)
         return weighted(data, Repeats(data, groups, group_weights), epoch_size)
     if not isinstance(power, Real) or not 0 <= power <= 16:
-        raise UsageError(f"power is a number from 0 up, most often 0.5 or 1, not {power!r}")
+        raise UsageError(f"power is a number from 0 to 16, most often 0.5 or 1, not {power!r}")
     if threshold is not None and (not isinstance(threshold, Real) or not 0 < threshold <= 1):
         raise UsageError(f"threshold is a share of the samples, above 0 and at most 1, not {threshold!r}")
     return weighted(data, Repeats(data, *_by_rarest_class(classes_by(data, by), float(power), threshold)), epoch_size)
