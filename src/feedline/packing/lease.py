@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from feedline.errors import DestinationExistsError, MissingFileError
-from feedline.stores import ConflictError, Entry, Location, StoreError
+from feedline.stores import ConflictError, DeniedError, Entry, Location, UnsupportedError
 
 RENEWAL_SECONDS = 2.0
 LAPSE_SECONDS = 20.0
@@ -22,7 +22,10 @@ class Lease:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        self._take()
+        try:
+            self._take()
+        except DeniedError as error:
+            raise DeniedError(f"packing needs the rights to list, read, write and delete: {error}") from None
         ending = threading.Event()
         keeper = threading.Thread(target=self._keep, args=(ending,), name="feedline-lease", daemon=True)
         keeper.start()
@@ -79,9 +82,7 @@ class Lease:
             self._lock.write_bytes(content, if_absent=seen is None, if_still=seen)
         except ConflictError:
             return False
-        except StoreError as error:
-            if "answered 501" not in str(error):
-                raise
+        except UnsupportedError:
             # The store has no conditional writes. Of two that start at once, one finds out at its next renewal.
             self._lock.write_bytes(content)
         self._renewed_at = start

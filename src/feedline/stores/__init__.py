@@ -1,8 +1,9 @@
 """Object stores and web servers: S3, GCS, Azure and HTTP."""
 
-from feedline.stores.failures import ConflictError, DeniedError, StoreError
-from feedline.stores.location import Entry, Location, Place, place_of
+from feedline.stores.failures import ConflictError, DeniedError, StoreError, UnsupportedError
+from feedline.stores.location import Entry, Location
 from feedline.stores.parallel import in_parallel
+from feedline.stores.places import Place, place_of
 from feedline.stores.reading import download, parts_of, read_part
 from feedline.stores.urls import is_url, shown
 
@@ -13,6 +14,7 @@ __all__ = [
     "Location",
     "Place",
     "StoreError",
+    "UnsupportedError",
     "download",
     "in_parallel",
     "is_url",

@@ -1,28 +1,53 @@
-"""S3's keys, region and endpoint, from wherever the AWS command line would find them.
+"""The keys, endpoints and certificates that obstore does not find by itself.
 
-obstore finds those of GCS and Azure by itself, but of AWS's it knows no file, profile or single sign-on.
+It finds GCS's and Azure's, but of AWS's it knows no file, profile or single sign-on, and it drops a URL's password.
 """
 
+import base64
 import importlib.util
 import os
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from feedline.errors import UsageError
 
 # botocore renews keys at least ten minutes before they end.
 _KEYS_KEPT = timedelta(minutes=8)
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+def client_options(base: str) -> dict[str, Any]:
+    """For obstore's client of that URL."""
+    if base.startswith("http") and (user := urlsplit(base).netloc.rpartition("@")[0]):
+        pair = unquote_to_bytes(user if ":" in user else f"{user}:")
+        return {"default_headers": {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}}
+    if base.startswith("s3") and (bundle := os.environ.get("AWS_CA_BUNDLE")):
+        try:
+            return {"root_certificate": Path(bundle).expanduser().read_bytes()}
+        except OSError as error:
+            raise UsageError(f"AWS_CA_BUNDLE names {bundle}, which cannot be read ({error.strerror})") from None
+    return {}
 
 
 def s3_options() -> dict[str, Any]:
     """Arguments for obstore's S3Store, beside what it reads from the environment."""
+    _check_environment()
     options: dict[str, Any] = {}
     if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3"):
         options["endpoint"] = endpoint
     if importlib.util.find_spec("botocore") is None:
         return options
+    import botocore.exceptions  # type: ignore[import-untyped]
     import botocore.session  # type: ignore[import-untyped]
 
     session = botocore.session.get_session()
-    profile = session.get_scoped_config()
+    try:
+        profile = session.get_scoped_config()
+    except botocore.exceptions.ProfileNotFound:
+        raise UsageError(f'AWS_PROFILE is "{session.profile}", but the AWS settings have no such profile') from None
     if "endpoint_url" in profile and not {"AWS_ENDPOINT_URL", "AWS_ENDPOINT"} & os.environ.keys():
         options.setdefault("endpoint", profile["endpoint_url"])
     if "region" in profile and not {"AWS_REGION", "AWS_DEFAULT_REGION"} & os.environ.keys():
@@ -42,3 +67,13 @@ def s3_options() -> dict[str, Any]:
         }
 
     return options | {"credential_provider": current_keys}
+
+
+def _check_environment() -> None:
+    """On these, obstore would panic, or the server would only say that access is denied."""
+    for name in _ENDPOINTS:
+        if (endpoint := os.environ.get(name)) and not endpoint.lower().startswith(("http://", "https://")):
+            raise UsageError(f"{name} must start with https:// or http://")
+    for name in _KEYS:
+        if not os.environ.get(name, "").isprintable():
+            raise UsageError(f"{name} holds a line break or another control character; set it without")

@@ -19,6 +19,7 @@ _STATUS_OF_TYPE = {
 _CAUSES = {
     "non-partial response": "no ranges",
     "redirect without": "other region",
+    "too many redirects": "too many redirects",
     "token request": "no credentials",
     "credential": "no credentials",
     "certificate": "bad certificate",
@@ -35,7 +36,7 @@ _CREDENTIALS = {
     "s3": "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; AWS_SKIP_SIGNATURE=true reads without",
     "gs": "check GOOGLE_APPLICATION_CREDENTIALS; GOOGLE_SKIP_SIGNATURE=true reads a public bucket",
     "az": "check AZURE_STORAGE_ACCOUNT_NAME, and AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN",
-    "http": "if the URL is signed, it may have expired",
+    "http": "check the URL's user and password, or whether its signature has expired",
 }
 
 
@@ -55,6 +56,10 @@ class NoRangesError(StoreError):
     """The server gives a file only whole."""
 
 
+class UnsupportedError(StoreError):
+    """The store lacks the feature."""
+
+
 class Failure(NamedTuple):
     status: int = 0
     """HTTP's, or 0 where no answer came."""
@@ -67,7 +72,7 @@ class Failure(NamedTuple):
         return self.cause in _PASSING_CAUSES
 
 
-def failure_of(error: Exception) -> Failure:
+def failure_of(error: BaseException) -> Failure:
     # A URL is the user's text, and must not be taken for a cause.
     text = re.sub(r"\w+://\S+", "", str(error))
     stated, code = _STATUS.search(text), _SERVER_CODE.search(text)
@@ -92,12 +97,21 @@ def error_for(failure: Failure, url: str, kind: str, tries: int) -> Exception:
         cause = f"the server answered {status} {cause or phrase}".rstrip()
     if status == 404:
         return MissingFileError(f"{url}: no such {'bucket' if 'NoSuchBucket' in cause else 'file'}")
-    if status in (401, 403) or cause == "no credentials":
+    # Some web servers answer a signature that has expired, or is another file's, with 400.
+    if status in (401, 403) or (status, kind) == (400, "http") or cause == "no credentials":
         return DeniedError(f"{url}: access is denied ({cause}); {_CREDENTIALS[kind]}")
     if status in (409, 412):
         return ConflictError(f"{url}: another writer was first ({cause})")
     if status == 301 or cause == "other region":
         return StoreError(f"{url}: the bucket is in another region; set AWS_REGION to that one")
+    if status == 501:
+        return UnsupportedError(f"{url}: the store cannot do this ({cause})")
+    if cause == "bad certificate":
+        variable = "AWS_CA_BUNDLE" if kind == "s3" else "SSL_CERT_FILE"
+        return StoreError(
+            f"{url}: the server's certificate has expired, is another host's or has an unknown issuer; to trust a "
+            f"private issuer, set {variable} to its PEM file"
+        )
     if cause == "no ranges":
         return NoRangesError(f"{url}: the server does not answer range requests")
     if cause == "no length":

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self, TypeAlias
-from urllib.parse import quote, unquote
 
 from feedline.errors import MissingFileError
 from feedline.stores.backend import Meta
 from feedline.stores.client import request
 from feedline.stores.failures import ConflictError, DeniedError, NoRangesError, StoreError
-from feedline.stores.urls import KINDS, is_url, split_url, without_signature
+from feedline.stores.urls import KINDS, Parts, normal_key, split_url, web_address, without_signature
 
 
 class Entry(NamedTuple):
@@ -54,12 +53,13 @@ class Location:
     key: str = ""
     user: str = field(default="", compare=False)
     query: str = ""
+    spelling: str = field(default="", compare=False)
+    """The path of the web address that this derives from, escaped as it was given."""
     _seen: _Seen | None = field(default=None, compare=False)
 
     @classmethod
     def parse(cls, url: str) -> Self:
-        root, key, user, query = split_url(url)
-        return cls(root, "", user, query) / key
+        return cls(*split_url(url))
 
     def __str__(self) -> str:
         return f"{self.root}/{self.key}" if self.key else self.root
@@ -67,13 +67,10 @@ class Location:
     __repr__ = __str__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Location, (self.root, self.key, self.user, self.query)
+        return Location, (self.root, self.key, self.user, self.query, self.spelling)
 
     def __truediv__(self, name: str | PurePosixPath) -> Self:
-        parts: list[str] = []
-        for part in f"{self.key}/{name}".split("/"):
-            parts = parts[:-1] if part == ".." else [*parts, part] if part not in ("", ".") else parts
-        return replace(self, key="/".join(parts))
+        return replace(self, key=normal_key(f"{self.key}/{name}"))
 
     @property
     def name(self) -> str:
@@ -144,7 +141,10 @@ class Location:
 
     def walk(self) -> "Entries":
         """Every file at any depth below, sorted."""
-        return self._entries(self._request("walk"))
+        entries = self._entries(self._request("walk"))
+        # The markers of the folders below come without their slash, and so look like empty files.
+        folders = {str(folder) for entry in entries for folder in PurePosixPath(entry.location.key).parents}
+        return [entry for entry in entries if entry.size or entry.location.key not in folders]
 
     def glob(self, pattern: str) -> "Locations":
         """The files and folders that match, as a shell has it. None are found where nothing may be listed."""
@@ -241,26 +241,14 @@ class Location:
         return [replace(self, key=key)._entry(files[key]) for key in sorted(files)]
 
     def _request(self, operation: str, *arguments: Any) -> Any:
-        base, key = self.root.replace("://", f"://{self.user}@") if self.user else self.root, self.key
-        if self.query:
-            # Files share a client, and so its connections, unless the signature rests on how a name is escaped.
-            base, key = (
-                (f"{base}/?{self.query}", key) if quote(key) == key else (f"{base}/{quote(key)}?{self.query}", "")
-            )
-        if not self.can_list and operation not in ("get", "peek", "download"):
-            raise StoreError(f"{self}: over HTTP, files can be read but neither listed nor written")
+        base, key = self.root, self.key
+        if not self.can_list:
+            if operation not in ("get", "peek", "download"):
+                raise StoreError(f"{self}: over HTTP, files can be read but neither listed nor written")
+            base, key = web_address(Parts(self.root, self.key, self.user, self.query, self.spelling))
         return request(base, operation, (key, *arguments), name=str(self), kind=self._kind)
 
 
 Entries: TypeAlias = list[Entry]
 Locations: TypeAlias = list[Location]
 Names: TypeAlias = list[str]
-Place: TypeAlias = Path | Location
-
-
-def place_of(source: str | os.PathLike[str] | Location) -> Place:
-    if isinstance(source, Location):
-        return source
-    if not is_url(text := os.fspath(source)):
-        return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
-    return Path(unquote(text[7:].removeprefix("localhost"))) if text.startswith("file://") else Location.parse(text)

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from feedline.errors import UsageError
 from feedline.stores import backend
-from feedline.stores.failures import Failure
+from feedline.stores.failures import Failure, failure_of
 
 _REQUESTS_AT_ONCE = 64
 _ENDED = Failure(cause="the connection was cut")
@@ -80,6 +80,8 @@ def serve() -> None:
             result = backend.perform(*request)
         except UsageError as error:
             result = error
+        except BaseException as error:  # whoever asked would wait for ever
+            result = failure_of(error)
         if type(result) is tuple:
             result = tuple(bytes(part) if isinstance(part, memoryview) else part for part in result)
         with lock:

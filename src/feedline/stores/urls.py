@@ -2,13 +2,15 @@
 
 import re
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from feedline.errors import UsageError, listed
 
 KINDS = {"s3": "s3", "s3a": "s3", "gs": "gs", "az": "az", "abfs": "az", "abfss": "az", "http": "http", "https": "http"}
 
 _URL = re.compile(r"([a-z][a-z0-9+]+)://(?:([^/?#]*)@)?([^/?#]*)(.*)", re.I | re.S)
+_HOST = re.compile(r"(\[.*\]|[^:]*)(:\d+)?")
+_LONE_PERCENT = re.compile(r"%(?![0-9a-f]{2})", re.I)
 _SIGNING = re.compile(
     r"(x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id|(access_)?token"
     r"|s(ig|e|t|p|pr|v|r|rt|s|ip|k[a-z]+))=",
@@ -21,6 +23,7 @@ class Parts(NamedTuple):
     key: str
     user: str
     query: str
+    spelling: str
 
 
 def is_url(source: object) -> bool:
@@ -35,11 +38,38 @@ def split_url(url: str) -> Parts:
     if scheme not in KINDS:
         raise UsageError(f"{shown(url)}: {scheme}:// is unknown; feedline has {listed(f'{s}://' for s in KINDS)}")
     if KINDS[scheme] == "http":
+        if not _HOST.fullmatch(host):
+            raise UsageError(f"{shown(url)}: its port is no number; in a password, write / ? and # as %2F %3F and %23")
         path, _, query = rest.partition("#")[0].partition("?")
-        return Parts(f"{scheme}://{host}", unquote(path), user, query)
+        return Parts(f"{scheme}://{host}", normal_key(unquote(path)), user, query, _LONE_PERCENT.sub("%25", path))
     if shown(url) != url:
         raise UsageError(f"{shown(url)}: credentials go in the environment, not in the URL")
-    return Parts(f"{scheme}://{user}@{host}" if user else f"{scheme}://{host}", rest, "", "")
+    return Parts(f"{scheme}://{user}@{host}" if user else f"{scheme}://{host}", normal_key(rest), "", "", "")
+
+
+def normal_key(path: str) -> str:
+    names: list[str] = []
+    for name in path.split("/"):
+        names = names[:-1] if name == ".." else [*names, name] if name not in ("", ".") else names
+    return "/".join(names)
+
+
+def web_address(parts: Parts) -> tuple[str, str]:
+    """The URL for a client, and the name to ask it for. A folder's files share one, and so its connections.
+
+    As far as the path is the user's, it is sent as it was spelt: to a server or a signature, %2F is not a slash.
+    """
+    given = parts.spelling
+    while given and not f"{parts.key}/".startswith(f"{normal_key(unquote(given))}/"):
+        given = given.rpartition("/")[0]
+    given = given.rstrip("/")
+    added = parts.key.removeprefix(normal_key(unquote(given))).lstrip("/")
+    path = f"{given}/{quote(added)}" if added else given
+    folder, _, name = path.rpartition("/")
+    if quote(name) != name or name in (".", ".."):
+        folder, name = path, ""
+    root = parts.root.replace("://", f"://{parts.user}@") if parts.user else parts.root
+    return root + (folder or "/") + (parts.query and f"?{parts.query}"), name
 
 
 def shown(source: object) -> str:
@@ -51,7 +81,7 @@ def shown(source: object) -> str:
     is_web = scheme.lower().startswith("http")
     if user and scheme.lower().startswith("abfs") and ":" not in user:
         host = f"{user}@{host}"  # a container and its account
-    elif "@" in rest and not re.fullmatch(r"(\[.*\]|[^:]*)(:\d+)?", host):
+    elif "@" in rest and not _HOST.fullmatch(host):
         host, rest = "", rest.partition("@")[2]  # a secret key may hold a slash
     # Elsewhere than on the web, a question mark is a glob's.
     query = r"[?#].*" if is_web else r"\?[\w-]+=.*"
