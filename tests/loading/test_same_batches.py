@@ -146,7 +146,7 @@ def test_pictures_read_for_many_batches_at_once_give_the_same_batches(batch_size
     data = Sized([sample([(1, 1, 5 + n % 9, 9)] * (n % 3), picture=encoded(n, (16, 12))) for n in range(100)])
     collate = C.Detection(transforms=[T.Mosaic(16), T.RandomHorizontalFlip()])
     threaded = plain(list(fl.DataLoader(data, batch_size, True, collate_fn=collate, seed=0, num_workers=2)))
-    assert max(count for count, _ in data.reads) == 64 // batch_size * batch_size
+    assert max(count for count, _ in data.reads) == 100 - 8 // batch_size * batch_size
     assert threaded == plain(list(fl.DataLoader(data, batch_size, True, collate_fn=collate, seed=0, num_workers=0)))
 
 

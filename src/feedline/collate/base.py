@@ -3,8 +3,8 @@
 import copy
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from feedline.transforms.base import Transform, apply_all, checked_transforms
 
 Planned = TypeVar("Planned")
 Rendered = TypeVar("Rendered")
+Stretches: TypeAlias = Sequence[tuple[int, int]]
+"""Each is the first row of a batch, and the row after its last."""
 
 
 class StagedCollate(ABC, Generic[Planned, Rendered]):
@@ -75,6 +77,13 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
 
     def _cutter(self, batch: Batch) -> Cutter | None:
         """A quicker way to the batches that are stretches of this one, where there is such a way."""
+        return None
+
+    def _plan_together(self, batch: Batch, context: Context, stretches: Stretches) -> list[Callable[[], Any]] | None:
+        """Plans in one go the batches that are those stretches of this one, where that changes none of them.
+
+        Each function renders its batch and gives it finished.
+        """
         return None
 
     @property

@@ -97,6 +97,13 @@ class Layers:
         rows, offsets = gather(self.output.searchsorted(np.arange(count + 1)), outputs)
         return replace(self[rows], output=owners(offsets))
 
+    def stretch(self, start: int, stop: int) -> "Layers":
+        """The layers of those outputs, each of which reads only the source of its own number. Both count from 0."""
+        rows = slice(*self.output.searchsorted((start, stop)).tolist())
+        columns = {name: column[rows] for name, column in vars(self).items()}
+        columns["output"], columns["source"] = columns["output"] - start, np.maximum(columns["source"] - start, FILL)
+        return replace(self, **columns)
+
     def renumbered(self, first_output: int, first_source: int = 0) -> "Layers":
         source = np.where(self.source == FILL, FILL, self.source + first_source)
         return replace(self, output=self.output + first_output, source=source)

@@ -89,6 +89,19 @@ class Plan:
             regions=None if self.regions is None else self.regions.of_outputs(rows, len(self)),
         )
 
+    def stretch(self, start: int, stop: int) -> "Plan":
+        """Those outputs, as views, of a plan without regions in which output `i` reads no source but `i`."""
+        rows = slice(start, stop)
+        return replace(
+            self,
+            sources=self.sources[rows],
+            layers=self.layers.stretch(start, stop),
+            sizes=self.sizes[rows],
+            from_original=self.from_original[rows],
+            original_sizes=self.original_sizes[rows],
+            mixed=self.mixed[rows],
+        )
+
     def compacted(self) -> "Plan":
         """Without layers that paint nothing, sources that no layer reads, and repeats of a source."""
         layers = self.layers[affine.box_areas(self.layers.clip) > 0]

@@ -18,10 +18,10 @@ from feedline.loading.epochs import Epochs
 from feedline.loading.order import Batched, ComputedOrder
 from feedline.loading.passes import Course, Pass
 from feedline.loading.ranks import cores_of_rank, given_share
+from feedline.loading.sample_work import own_collate
 from feedline.loading.sampling import Sampling
 from feedline.loading.state import State, describe, parse_state
 from feedline.loading.tally import Tally
-from feedline.loading.work import own_collate
 from feedline.loading.workers import is_built_in, starter, workers_iterate
 
 if TYPE_CHECKING:

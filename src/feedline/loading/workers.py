@@ -11,12 +11,14 @@ import numpy as np
 from feedline.collate.base import StagedCollate
 from feedline.data.dataset import Dataset
 from feedline.loading.arguments import is_stream, is_torch_stream
+from feedline.loading.column_work import ColumnWork
 from feedline.loading.default_collate import default_collate, default_convert
 from feedline.loading.job import Job
 from feedline.loading.order import Ticket
 from feedline.loading.pinning import pinner, pinning
+from feedline.loading.sample_work import SampleWork
 from feedline.loading.threads import Outcomes, Pace, on_threads
-from feedline.loading.work import work_for
+from feedline.loading.work import Work
 
 if TYPE_CHECKING:
     from feedline.loading.loader import DataLoader
@@ -56,6 +58,12 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
         return lambda tickets: destination.delivering(start(tickets), early=pace.workers > 0)
     pin = pinner() if loader.pin_memory else None
     return start if pin is None else lambda tickets: pinning(start(tickets), pin, on_thread=pace.workers > 0)
+
+
+def work_for(data: Any, collate: Callable[[Any], Any], *, batched: bool, streamed: bool) -> Work:
+    if batched and isinstance(data, Dataset) and isinstance(collate, StagedCollate):
+        return ColumnWork(data, collate)
+    return SampleWork(None if streamed else data, collate, batched)
 
 
 def _only_holds_values(dataset: Any) -> bool:

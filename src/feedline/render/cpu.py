@@ -31,6 +31,14 @@ class Rendering:
         self._shrinks = choose_shrinks(plan)
         self._offset, self._divisor = offset_and_divisor(plan)
 
+    def stretch(self, start: int, stop: int) -> "Rendering":
+        """Of those outputs alone, into memory of their own. The plan is one that `Plan.stretch` takes."""
+        part = object.__new__(Rendering)
+        vars(part).update(vars(self))
+        part._plan, part._shrinks = self._plan.stretch(start, stop), self._shrinks[start:stop]
+        part._starts = self._starts[start : stop + 1] - self._starts[start]
+        return part
+
     def run(self) -> Array | list[Array]:
         """[B,C,H,W] if stacked, else one [C,H,W] a sample; with `channels_last`, C comes last."""
         plan, out = self._plan, memory.allocate(int(self._starts[-1]))

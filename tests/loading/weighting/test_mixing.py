@@ -13,7 +13,8 @@ import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.data.blocks import Blocks
 from feedline.data.views import View
-from feedline.loading.work import ColumnWork, work_for
+from feedline.loading.column_work import ColumnWork
+from feedline.loading.workers import work_for
 from support.loading import Computed, Rows, Stream, indices, many_workers, plain
 
 pytestmark = many_workers

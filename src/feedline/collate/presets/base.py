@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from feedline.collate.base import StagedCollate
+from feedline.collate.base import StagedCollate, Stretches
 from feedline.collate.layout import known_schema
 from feedline.collate.presets.gathering import PictureKey, as_image, picture_field
 from feedline.data import affine
@@ -14,13 +14,16 @@ from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.inference import infer_schema
 from feedline.data.samples import Sample, from_samples
-from feedline.data.schema import Schema, select_fields
+from feedline.data.schema import IMAGE, Schema, select_fields
 from feedline.errors import UsageError, did_you_mean, listed
+from feedline.pixels.headers import Encoding
+from feedline.render.cpu import Rendering
 from feedline.render.gpu.deferred import Runnable
 from feedline.transforms.arguments import Colour
 from feedline.transforms.base import Transform
 from feedline.transforms.moving import move
 from feedline.transforms.normalizing import Normalize
+from feedline.transforms.sample_wise import are_sample_wise
 
 Planned: TypeAlias = tuple[Batch, Runnable | None]
 Rendered: TypeAlias = tuple[Batch, Array | list[Array] | None]
@@ -87,6 +90,16 @@ class Preset(StagedCollate[Planned, Rendered]):
         batch, rendering = planned
         return batch, None if rendering is None else rendering.run()
 
+    def _planned_as_one(
+        self, batch: Batch, context: Context, stretches: Stretches
+    ) -> tuple[Batch, list[Rendering]] | None:
+        """For `_plan_together`, in a preset whose own steps treat each sample alone."""
+        if self._defers or not are_sample_wise(self._transforms) or not _suits_any_batch(batch):
+            return None
+        planned, rendering = self._plan(batch, context)
+        assert isinstance(rendering, Rendering)
+        return planned, [rendering.stretch(start, stop) for start, stop in stretches]
+
     @property
     def _steps(self) -> list[Transform]:
         return [step for transform in self._transforms for step in transform._walk()]
@@ -108,6 +121,14 @@ def padded(batch: Batch, fill: Colour, multiple_of: int = 1) -> Batch:
     if (sizes == (height, width)).all():
         return batch
     return move(batch, affine.scaling(len(batch)), (height, width), fill=fill)
+
+
+def _suits_any_batch(batch: Batch) -> bool:
+    """Masks are rendered a batch at a time, and pictures that come as pixels settle its channels between them."""
+    return not any(
+        field.dtype == "mask" or (field == IMAGE and Encoding.PIXELS in batch[name].headers[:, 3].tolist())
+        for name, field in batch.schema.fields.items()
+    )
 
 
 def _check_one_size(batch: Batch) -> None:

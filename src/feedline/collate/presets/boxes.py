@@ -50,7 +50,7 @@ def without_empty_boxes(batch: Batch, shown: Batch | None = None) -> Batch:
     if keep.all():
         return batch
     first, *others = np.flatnonzero(~keep).tolist()
-    more = f", as are {len(others)} more in its batch" if others else ""
+    more = f", as are {len(others)} more loaded with it" if others else ""
     warn(f"{_describe(shown or batch, first)} covers none of the picture, so the object is left out{more}")
     return batch.keep_objects(keep)
 

@@ -1,20 +1,25 @@
 """The collate for classifiers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from feedline.collate.base import Stretches
 from feedline.collate.numbers import place_in_batch
 from feedline.collate.presets.base import Preset, Rendered
 from feedline.collate.presets.gathering import flattened, widened
-from feedline.collate.presets.targets import Pair, described
+from feedline.collate.presets.targets import Description, Pair, described, description_of, with_description
+from feedline.data.arrays import Array
 from feedline.data.batch import Batch
+from feedline.data.context import Context
 from feedline.data.inference import infer_schema
 from feedline.data.ragged import Ragged
 from feedline.data.samples import from_samples
 from feedline.data.schema import IMAGE, Field, Schema
 from feedline.errors import DataError
+from feedline.render.cpu import Rendering
 
 
 class Classification(Preset):
@@ -49,6 +54,18 @@ class Classification(Preset):
         is_class_number = labels.dtype.kind != "f" and labels.size == len(batch)
         labels = labels.reshape(-1).astype(np.int64) if is_class_number else labels.astype(np.float32)
         return batch.with_column("label", labels, Field(labels.dtype.name, labels.shape[1:]))
+
+    def _plan_together(self, batch: Batch, context: Context, stretches: Stretches) -> list[Callable[[], Any]] | None:
+        if isinstance(batch["label"], Ragged) or (as_one := self._planned_as_one(batch, context, stretches)) is None:
+            return None
+        planned, renderings = as_one
+        return [
+            partial(self._completed, rendering, planned["label"][start:stop], description_of(planned))
+            for rendering, (start, stop) in zip(renderings, stretches, strict=True)
+        ]
+
+    def _completed(self, rendering: Rendering, labels: Array, description: Description) -> Pair:
+        return with_description(Pair(self._deliver_pixels(rendering.run()), self._deliver(labels)), description)
 
     def _finish(self, rendered: Rendered) -> tuple[Any, ...]:
         batch, pixels = rendered

@@ -1,11 +1,13 @@
 """The general collate for pictures with boxes."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from feedline.collate.base import Stretches
 from feedline.collate.presets import own_pictures, own_samples
 from feedline.collate.presets.base import Planned, Rendered
 from feedline.collate.presets.boxes import with_area_and_crowds
@@ -20,6 +22,7 @@ from feedline.data.batch import Batch, Column
 from feedline.data.context import Context
 from feedline.data.schema import BOXES, Schema
 from feedline.errors import UsageError
+from feedline.render.cpu import Rendering
 from feedline.transforms.base import Transform
 
 _OWN_KEYS = "_own_keys"
@@ -96,17 +99,36 @@ class Detection(ObjectPreset):
             return planned, None
         return planned, self._rendering(planned["image"], stacked=self._stack)
 
+    def _plan_together(self, batch: Batch, context: Context, stretches: Stretches) -> list[Callable[[], Any]] | None:
+        if self._max_objects is not None or (as_one := self._planned_as_one(batch, context, stretches)) is None:
+            return None
+        planned, renderings = as_one
+        targets = self._listed_targets(planned)
+        return [
+            partial(self._completed, rendering, targets[start:stop])
+            for rendering, (start, stop) in zip(renderings, stretches, strict=True)
+        ]
+
+    def _completed(self, rendering: Rendering, targets: Any) -> tuple[Any, Any]:
+        return self._deliver_pixels(rendering.run()), targets
+
     def _finish(self, rendered: Rendered) -> tuple[Any, Any]:
         batch, pixels = rendered
         images = self._given_pixels(batch[_GIVEN_PIXELS]) if pixels is None else self._deliver_pixels(pixels)
+        if self._max_objects is None:
+            return images, self._listed_targets(batch)
+        fixed = at_fixed_shapes(batch, self._target_columns(batch), self._max_objects)
+        return described(Pair(images, {name: self._handed_on(array) for name, array in fixed.items()}), batch)
+
+    def _target_columns(self, batch: Batch) -> dict[str, Column]:
         columns = _public_columns(batch)
         if self._transforms:
             columns[GEOMETRY] = geometry_of(batch, self._keypoint_flip)
-        if self._max_objects is not None:
-            fixed = at_fixed_shapes(batch, columns, self._max_objects)
-            return described(Pair(images, {name: self._handed_on(array) for name, array in fixed.items()}), batch)
-        rows = {name: self._rows_of(name, column, batch.schema) for name, column in columns.items()}
-        return images, self._targets(batch, rows, self._label_shift)
+        return columns
+
+    def _listed_targets(self, batch: Batch) -> Any:
+        rows = {name: self._rows_of(name, column, batch.schema) for name, column in self._target_columns(batch).items()}
+        return self._targets(batch, rows, self._label_shift)
 
     def _rows_of(self, name: str, column: Column, schema: Schema) -> Any:
         if name == "image_id" and schema[name].is_number and not schema[name].shape:

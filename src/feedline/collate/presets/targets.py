@@ -29,8 +29,12 @@ Description: TypeAlias = tuple[Schema, int, Normalization | None]
 
 
 def described(container: Container, batch: Batch) -> Container:
+    return with_description(container, description_of(batch))
+
+
+def with_description(container: Container, description: Description) -> Container:
     known: Any = container
-    known.schema, known.label_offset, known.normalization = description_of(batch)
+    known.schema, known.label_offset, known.normalization = description
     return container
 
 

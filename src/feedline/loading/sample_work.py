@@ -1,0 +1,128 @@
+"""Loading any dataset into any function of a list of samples."""
+
+from collections.abc import Callable, Mapping, Sequence, Sized
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from feedline import timing
+from feedline.collate import Collate
+from feedline.collate.base import StagedCollate
+from feedline.data.arrays import Indices, as_array
+from feedline.data.batch import Batch
+from feedline.data.context import Context
+from feedline.data.dataset import Dataset
+from feedline.data.image import Image
+from feedline.errors import UsageError, listed
+from feedline.loading.default_collate import MismatchError, default_collate, default_convert, has_torch
+from feedline.loading.order import Ticket
+from feedline.loading.work import Finished, Planned, Work, context_within
+
+
+def own_collate() -> StagedCollate[Any, Any]:
+    return Collate(to="torch" if has_torch() else "numpy")
+
+
+class SampleWork(Work):
+    """With no dataset, a ticket's keys are the samples."""
+
+    def __init__(self, data: Any, collate: Callable[[Any], Any], batched: bool) -> None:
+        self._data, self._collate, self._batched = data, collate, batched
+        if isinstance(data, Dataset):
+            # A mapped dataset finds its schema by running the user's function, which must not use up a batch's seed.
+            _ = data.schema
+
+    @cached_property
+    def stages(self) -> StagedCollate[Any, Any]:  # type: ignore[override]
+        return self._collate if isinstance(self._collate, StagedCollate) else own_collate()
+
+    def prepare(self, ticket: Ticket) -> Planned | Finished:
+        keys = ticket.key_list()
+        samples = self._fetch(keys)
+        if not self._batched:
+            return self._collated(samples[0])
+        if self._collate is default_collate:
+            try:
+                return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
+            except MismatchError:
+                # torch's collate does not know fl.Image, so such samples get ours.
+                if not _holds_picture(samples[0]):
+                    raise
+        try:
+            if self._collate is not default_collate and not isinstance(self._collate, StagedCollate):
+                return self._collated(samples)
+            if len(samples) == 0:
+                raise UsageError("there are no samples to collate")
+            batch = self.stages._gather(samples)
+            return Planned(self.stages._plan(batch, self._context(ticket, samples, batch)), batch)
+        except Exception as error:
+            if self._data is not None:
+                error.add_note(f"the batch holds the dataset's samples {listed(keys, 64)}")
+            raise
+
+    def try_alone(self, ticket: Ticket) -> None:
+        # A function of the user's need not take a batch of one, so its errors say nothing about a sample.
+        if self._collate is default_collate or isinstance(self._collate, StagedCollate):
+            super().try_alone(ticket)
+        else:
+            self._fetch(ticket.key_list())
+
+    def _collated(self, samples: Any) -> Finished:
+        with timing.stage("collate" if self._collate is default_convert else "user"):
+            return Finished(self._collate(samples))
+
+    def _fetch(self, keys: list[Any]) -> Any:
+        if self._data is None:
+            return keys
+        with timing.stage("read" if isinstance(self._data, Dataset) else "user"):
+            return self._samples(keys)
+
+    def _samples(self, keys: list[Any]) -> Any:
+        data = self._data
+        if self._batched and (read_all := getattr(data, "__getitems__", None)):
+            return read_all(keys)
+        samples = []
+        try:
+            for key in keys:
+                samples.append(data[key])
+        except Exception as error:
+            error.add_note(f"while reading sample {keys[len(samples)]!r:.80} of {type(data).__name__}")
+            raise
+        return samples
+
+    def _context(self, ticket: Ticket, samples: Sequence[Any], batch: Batch) -> Context:
+        indices = None if ticket.mixes_within or not self.stages._transforms else self._indices(ticket)
+        if indices is None:
+            return context_within(ticket, batch)
+
+        def read(others: Indices) -> Batch:
+            if len(others) == 0:
+                return batch.take(others)
+            partners = self._fetch(others.tolist())
+            gathered = self.stages._gather(partners)
+            if gathered.schema == batch.schema:
+                return gathered
+            # Types are inferred from values, and a few samples can mislead, as those without any object do.
+            return self.stages._gather([*partners, *samples]).slice(0, len(others))
+
+        return Context(ticket.seed, ticket.epoch, ticket.positions, indices, len(self._data), read)
+
+    def _indices(self, ticket: Ticket) -> Indices | None:
+        """None where the keys are not positions in the dataset, so that no other key can be guessed."""
+        if not isinstance(ticket.keys, list):
+            return ticket.keys
+        if not isinstance(self._data, Sized) or isinstance(self._data, Mapping):
+            return None
+        if not all(hasattr(key, "__index__") and np.ndim(key) == 0 for key in ticket.keys):
+            return None
+        indices, size = as_array(ticket.keys).astype(np.int64), len(self._data)
+        return indices % size if ((indices >= -size) & (indices < size)).all() else None
+
+
+def _holds_picture(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_picture, value.values()))
+    if isinstance(value, tuple | list):
+        return any(map(_holds_picture, value))
+    return isinstance(value, Image)
