@@ -1,10 +1,12 @@
 """What feedline raises and warns, and the wording its messages share."""
 
 import difflib
+import operator
 import sys
 import warnings
 from collections.abc import Collection, Iterable
 from types import FrameType
+from typing import Any
 
 
 class DataError(ValueError):
@@ -55,3 +57,9 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         near = did_you_mean(str(value), (choice for choice in choices if isinstance(choice, str)))
         raise UsageError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}{near}")
+
+
+def at_least(least: int, name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise UsageError(f"{name} is a whole number, {least} or more, not {value!r}")
+    return operator.index(value)

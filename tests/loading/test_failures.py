@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import feedline as fl
-from feedline import collate as C
+from feedline import collate as C, transforms as T
 from feedline.transforms.base import Transform
 from support.listed_data import ListedData, encoded, sample
 from support.loading import Computed, Rows, Stream, indices, many_workers, plain, running
@@ -185,3 +185,17 @@ def test_skipping_hides_no_fault_of_the_batch_or_the_call():
         list(fl.DataLoader([1, 2], 2, collate_fn=lambda _: 1 / 0, on_error="skip"))
     with pytest.raises(fl.UsageError):
         list(fl.DataLoader(Rows(4, failing([1], fl.UsageError)), 2, on_error="skip"))
+
+
+@pytest.mark.parametrize(
+    ("collate", "way_out"), [(C.Pad(), r"C\.Collate\(C\.Pad\(\)\)"), (C.Detection, r"make one, as in C\.Detection\(\)")]
+)
+def test_what_only_looks_like_a_collate_is_refused_with_the_right_call(collate, way_out):
+    with pytest.raises(fl.UsageError, match=way_out):
+        fl.DataLoader([1, 2], collate_fn=collate)
+
+
+def test_a_transform_given_to_a_dataset_says_where_it_belongs():
+    data = Computed(2, T.Resize(4))
+    with pytest.raises(fl.UsageError, match=r"C\.Collate\(transforms=\[T\.Resize"):
+        list(fl.DataLoader(data))

@@ -15,8 +15,10 @@ from feedline.data.masks import Mask
 from feedline.errors import UsageError, did_you_mean, listed
 
 _NAMES_GEOMETRY = re.compile(
-    r"box|(?<!attention_)mask|keypoint|landmark|polygon|segment|joints|xyxy|xywh|^[xy]m(in|ax)$"
+    r"box|(?<!attention_)mask|keypoint|landmark|polygon|segment|joints|xyxy|xywh|^[xy]m(in|ax)$|(^|_)(kpts?|kps|points)$"
 )
+# How many numbers a point or a box has, with or without a visibility, a class and an index.
+_ROW_LENGTHS = range(2, 7)
 
 
 def is_picture(value: Any) -> bool:
@@ -73,7 +75,7 @@ def annotated_branches(nodes: Sequence[Leaf | Branch]) -> list[Branch]:
 
 def may_lie_on_picture(leaf: Leaf, sizes: Sequence[Sequence[int]], *, trust_name: bool) -> bool:
     """Whether a field that the transforms do not move looks as if it should have moved. `sizes` are the pictures'."""
-    if any(_names_geometry(key) for key in leaf.path):
+    if any(names_geometry(key) for key in leaf.path):
         return True
     if trust_name and isinstance(leaf.path[-1], str):
         return False
@@ -88,7 +90,7 @@ def _could_be_box(value: Any) -> bool:
     return is_four and holds_numbers(value) and all(np.ndim(number) == 0 and number > 0 for number in value[2:])
 
 
-def _names_geometry(key: Any) -> bool:
+def names_geometry(key: Any) -> bool:
     return (
         isinstance(key, str) and _NAMES_GEOMETRY.search(key.lower()) is not None and not key.endswith(("path", "name"))
     )
@@ -96,12 +98,12 @@ def _names_geometry(key: Any) -> bool:
 
 def _looks_like_geometry(value: Any, size: tuple[int, ...]) -> bool:
     if isinstance(value, Mapping):
-        return any(map(_names_geometry, value)) or any(_looks_like_geometry(item, size) for item in value.values())
+        return any(map(names_geometry, value)) or any(_looks_like_geometry(item, size) for item in value.values())
     if isinstance(value, Image | Mask | PIL.Image.Image):
         return (value.height, value.width) == size
     if isinstance(value, list | tuple) and value:
         first = value[0]
         is_row = isinstance(first, list | tuple) or getattr(first, "ndim", 0) == 1
-        return (is_row and len(first) in (2, 4, 5)) or _looks_like_geometry(first, size)
+        return (is_row and len(first) in _ROW_LENGTHS) or _looks_like_geometry(first, size)
     shape = tuple(getattr(value, "shape", ()))
-    return len(shape) >= 2 and (shape[-1] in (2, 4, 5) or size in (shape[:2], shape[-2:]))
+    return len(shape) >= 2 and (shape[-1] in _ROW_LENGTHS or size in (shape[:2], shape[-2:]))

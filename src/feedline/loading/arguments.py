@@ -1,11 +1,12 @@
 """Checking the loader's arguments. Whatever torch refuses is refused here, also with a ValueError."""
 
 import multiprocessing
-import operator
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from feedline.collate.base import StagedCollate
+from feedline.collate.rules import Rule
 from feedline.errors import UsageError, listed
 from feedline.loading.default_collate import has_torch
 
@@ -13,10 +14,12 @@ if TYPE_CHECKING:
     from feedline.loading.loader import DataLoader
 
 
-def at_least(least: int, name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise UsageError(f"{name} is a whole number, {least} or more, not {value!r}")
-    return operator.index(value)
+def check_collate(collate: Any) -> None:
+    name = collate.__name__ if isinstance(collate, type) else type(collate).__name__
+    if isinstance(collate, Rule):
+        raise UsageError(f"C.{name} is a rule for a field, not a collate; pass collate_fn=C.Collate(C.{name}())")
+    if isinstance(collate, type) and issubclass(collate, StagedCollate):
+        raise UsageError(f"collate_fn is the class {name}; make one, as in C.{name}()")
 
 
 def is_torch_stream(dataset: Any) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 
 from feedline.data.arrays import Indices
 from feedline.data.randomness import Permutation, hash_key, hash_words
-from feedline.errors import UsageError
-from feedline.loading.arguments import at_least, is_stream
+from feedline.errors import UsageError, at_least
+from feedline.loading.arguments import is_stream
 from feedline.loading.epochs import Epochs
 from feedline.loading.order import Ticket
 from feedline.loading.ranks import Share

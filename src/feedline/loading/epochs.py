@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from feedline.loading.arguments import at_least
+from feedline.errors import at_least
 
 
 @dataclass(slots=True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from feedline.data.context import draw_seed
 from feedline.data.dataset import Dataset
 from feedline.data.randomness import hash_key
-from feedline.errors import UsageError, check_choice, listed, warn
-from feedline.loading.arguments import at_least, check_workers, is_stream
+from feedline.errors import UsageError, at_least, check_choice, listed, warn
+from feedline.loading.arguments import check_collate, check_workers, is_stream
 from feedline.loading.default_collate import default_collate, default_convert, has_torch
 from feedline.loading.devices import Destination
 from feedline.loading.epochs import Epochs
@@ -85,6 +85,7 @@ class DataLoader:
                 'an iterator cannot go on after an error, so on_error="skip" needs a dataset with an index'
             )
         batch_size = None if batch_size is None else at_least(1, "batch_size", batch_size)
+        check_collate(collate_fn)
         self._sampling = Sampling(
             dataset, streamed, batch_size, bool(shuffle), sampler, batch_sampler, drop_last, shard, share
         )

@@ -5,8 +5,7 @@ import sys
 from typing import NamedTuple
 
 from feedline.cores import usable_cores
-from feedline.errors import UsageError
-from feedline.loading.arguments import at_least
+from feedline.errors import UsageError, at_least
 
 
 class Share(NamedTuple):

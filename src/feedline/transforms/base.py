@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -21,6 +22,13 @@ class Transform(ABC):
     def apply(self, batch: Batch, context: Context) -> Batch:
         """A new batch that depends on nothing but the arguments; random numbers come from `context.uniform`."""
 
+    def __call__(self, *given: object) -> NoReturn:
+        """It shares its name with one of torchvision's, so it will be given to a Dataset or a Compose."""
+        raise UsageError(
+            f"T.{type(self).__name__} is not called on a picture; give it to the collate, as in "
+            f"collate_fn=C.Collate(transforms=[T.{type(self).__name__}(...)])"
+        )
+
     @property
     def _inner(self) -> tuple["Transform", ...]:
         """The transforms that it holds."""
@@ -29,6 +37,10 @@ class Transform(ABC):
     @property
     def _runs_user_code(self) -> bool:
         return any(inner._runs_user_code for inner in self._inner)
+
+    @property
+    def _normalizes(self) -> bool:
+        return False
 
     @property
     def _reads_more(self) -> bool:

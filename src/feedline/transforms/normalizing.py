@@ -37,6 +37,10 @@ class Normalize(Transform):
             mean, std = first_mean + mean * first_std, std * first_std
         return batch.with_column("image", replace(plan, normalization=(tuple(mean.tolist()), tuple(std.tolist()))))
 
+    @property
+    def _normalizes(self) -> bool:
+        return True
+
     @cached_property
     def _per_channel(self) -> tuple[Floats, ...]:
         return np.broadcast_arrays(per_channel("mean", self.mean), per_channel("std", self.std))

@@ -236,7 +236,16 @@ class TestOwnSamples:
         samples = [(picture(), target(1, labels=["cat"])), (picture(), target(0, labels=[]))]
         assert [found["labels"] for found in C.Detection(transforms=transforms)(samples)[1]] == [["cat"], []]
 
-    @pytest.mark.parametrize("other", [{"depth": torch.ones(24, 32)}, {"bbox": [[1, 2, 3, 4]] * 2}])
+    @pytest.mark.parametrize(
+        "other",
+        [
+            {"depth": torch.ones(24, 32)},
+            {"bbox": [[1, 2, 3, 4]] * 2},
+            {"gt_boxes": torch.ones(2, 4)},
+            {"mask": np.ones((2, 24, 32), np.uint8)},
+            {"kpts": torch.ones(2, 17, 3)},
+        ],
+    )
     def test_positions_that_would_not_move_are_refused(self, other):
         with pytest.raises(fl.UsageError, match=f'would move the picture but not "{next(iter(other))}"'):
             C.Detection(transforms=FLIP)([(picture(), target(**other))])

@@ -106,7 +106,7 @@ def test_the_segmentation_model_takes_masks_and_they_come_back():
 
 
 def test_wrong_calls_are_refused():
-    with pytest.raises(fl.UsageError, match=r"leave T\.Normalize out"):
+    with pytest.raises(fl.UsageError, match=r"leave Normalize out"):
         C.Detr(True, transforms=[T.Normalize(0.5, 0.5)])
     with pytest.raises(fl.UsageError, match=r"True \(DETR\), False \(RT-DETR\)"):
         C.Detr("imagenet")

@@ -3,6 +3,7 @@ import pytest
 import torch
 from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.tv_tensors import BoundingBoxes
 
 import feedline as fl
 from feedline import collate as C, transforms as T
@@ -88,5 +89,27 @@ def test_a_datasets_inverted_box_suggests_the_other_convention():
 
 
 def test_normalizing_is_refused():
-    with pytest.raises(fl.UsageError, match=r"leave T\.Normalize out"):
+    with pytest.raises(fl.UsageError, match=r"leave Normalize out"):
         C.Torchvision(transforms=[T.Normalize(0.5, 0.5)])
+
+
+def test_a_box_beside_its_picture_is_left_out_and_one_that_reaches_past_it_is_kept_whole():
+    data = ListedData([sample([(70, 5, 90, 9), (50, 40, 70, 50)], [0, 1])], names="ab")
+    with pytest.warns(fl.DataWarning, match="object 1: the box 70, 5, 90, 9 covers none of the picture"):
+        _, (found,) = C.Torchvision()(list(data))
+    assert found["boxes"].tolist() == [[50, 40, 70, 50]]
+
+
+@pytest.mark.parametrize("transforms", [[], [T.RandomHorizontalFlip()]])
+def test_masks_of_255_become_masks_of_1(transforms):
+    masks = np.full((1, 24, 32), 255, np.uint8)
+    _, (found,) = C.Torchvision(0, transforms=transforms)([(picture(), target(1, masks=masks))])
+    assert found["masks"].unique().tolist() == [1] and masks.min() == 255
+
+
+def test_boxes_of_another_canvas_are_warned_of():
+    boxes = BoundingBoxes([[1, 1, 9, 9]], format="XYXY", canvas_size=(48, 64))
+    with pytest.warns(
+        fl.DataWarning, match=r"canvas_size \(48, 64\), but its picture's height and width are \(24, 32\)"
+    ):
+        C.Torchvision(0)([(picture(), target(1, boxes=boxes))])

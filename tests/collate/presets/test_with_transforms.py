@@ -59,7 +59,7 @@ def test_boxes_from_users_code_are_checked():
 
 
 def test_a_nested_normalize_is_refused():
-    with pytest.raises(fl.UsageError, match=r"leave T\.Normalize out"):
+    with pytest.raises(fl.UsageError, match=r"leave Normalize out"):
         C.Torchvision(transforms=[T.RandomApply([T.Normalize(0.5, 0.5)], p=1)])
 
 

@@ -22,7 +22,6 @@ from feedline.render.gpu.deferred import Runnable
 from feedline.transforms.arguments import Colour
 from feedline.transforms.base import Transform
 from feedline.transforms.moving import move
-from feedline.transforms.normalizing import Normalize
 from feedline.transforms.sample_wise import are_sample_wise
 
 Planned: TypeAlias = tuple[Batch, Runnable | None]
@@ -105,8 +104,8 @@ class Preset(StagedCollate[Planned, Rendered]):
         return [step for transform in self._transforms for step in transform._walk()]
 
     def _refuse_normalizing(self, reason: str) -> None:
-        if any(isinstance(step, Normalize) for step in self._steps):
-            raise UsageError(f"{reason}; leave T.Normalize out")
+        if any(step._normalizes for step in self._steps):
+            raise UsageError(f"{reason}; leave Normalize out")
 
     def _missing(self, name: str, wanted: object, schema: Schema) -> UsageError:
         found = f"the fields are {listed(schema, 20)}{did_you_mean(name, schema)}"

@@ -43,24 +43,22 @@ def check_labels(batch: Batch, lowest: int, cause: str) -> None:
         raise DataError(f"{_place(batch, first)}: label {labels.values[first]} {cause}")
 
 
-def without_empty_boxes(batch: Batch, shown: Batch | None = None) -> Batch:
-    """For models that fail on a box with no width or height, which real datasets hold a few of."""
-    boxes = batch["boxes"].values
+def without_empty_boxes(batch: Batch) -> Batch:
+    """For models that fail on a box with no width or height, or learn nonsense from one beside the picture."""
+    boxes = _clipped(batch).values
     keep = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     if keep.all():
         return batch
     first, *others = np.flatnonzero(~keep).tolist()
     more = f", as are {len(others)} more loaded with it" if others else ""
-    warn(f"{_describe(shown or batch, first)} covers none of the picture, so the object is left out{more}")
+    warn(f"{_describe(batch, first)} covers none of the picture, so the object is left out{more}")
     return batch.keep_objects(keep)
 
 
 def within_pictures(batch: Batch) -> Batch:
     """For models whose boxes are shares of the picture, from 0 to 1."""
-    boxes: Ragged = batch["boxes"]
-    bounds = affine.canvases(batch["image"].sizes)[owners(boxes.offsets)]
-    clipped = Ragged(affine.clip_boxes(boxes.values, bounds).astype(np.float32), boxes.offsets)
-    return without_empty_boxes(batch.with_column("boxes", clipped), shown=batch)
+    batch = without_empty_boxes(batch)
+    return batch.with_column("boxes", _clipped(batch))
 
 
 def without_crowds(batch: Batch) -> Batch:
@@ -90,6 +88,12 @@ def from_shares(shares: Array, size: Array) -> Array:
     """Corners in pixels, for one picture of that height and width."""
     centre, extent = np.hsplit(shares.reshape(-1, 4) * np.tile(size[::-1], 2), 2)
     return np.hstack([centre - extent / 2, centre + extent / 2])
+
+
+def _clipped(batch: Batch) -> Ragged:
+    boxes: Ragged = batch["boxes"]
+    within = affine.clip_boxes(boxes.values, affine.canvases(batch["image"].sizes), owners(boxes.offsets))
+    return Ragged(within.astype(np.float32), boxes.offsets)
 
 
 def _place(batch: Batch, index: int) -> str:

@@ -98,6 +98,10 @@ class ObjectPreset(Preset):
         for name, render in (("masks", render_masks), ("segmentation", render_label_maps)):
             if name in batch and batch.schema[name].dtype == "mask":
                 rendered = rendered.with_column(name, object_array(render(batch)), own_samples.ANYTHING)
+        if self._needs_labels and "masks" in batch and batch.schema["masks"] == MASKS:
+            # The models' losses take 0 and 1, and a mask that was read from a PNG often holds 255.
+            for masks in rendered["masks"]:
+                np.minimum(masks, 1, out=masks)
         return rendered, pixels
 
     def _targets(self, batch: Batch, rows: Mapping[str, Any], label_offset: int = 0) -> list[Target] | Assembly:

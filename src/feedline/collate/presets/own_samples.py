@@ -9,13 +9,14 @@ import PIL.Image
 
 from feedline.collate.numbers import place_in_batch
 from feedline.collate.presets.gathering import widened
+from feedline.collate.roles import names_geometry
 from feedline.data.arrays import Array, as_array, is_tensor, object_array
 from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
 from feedline.data.masks import Mask
 from feedline.data.samples import from_samples
 from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, Field, Schema, keypoints_field
-from feedline.errors import DataError, UsageError
+from feedline.errors import DataError, UsageError, warn
 
 ANYTHING = Field("object")
 """A value that is handed on as it came."""
@@ -126,11 +127,19 @@ def _refuse_positions(name: str, values: list[Any], samples: Samples) -> None:
     size, shape = _extent(samples[0]["image"]), _extent(values[0])
     is_typed = type(values[0]).__name__ in ("BoundingBoxes", "KeyPoints", "Mask")
     is_empty = all(isinstance(value, list) and not value for value in values)
-    if not is_empty and (name in _HOLDS_POSITIONS or is_typed or (shape is not None and shape == size)):
+    is_named = name in _HOLDS_POSITIONS or (names_geometry(name) and any(map(_has_rows, values)))
+    if not is_empty and (is_named or is_typed or (shape is not None and shape == size)):
         raise UsageError(
             f'the transforms would move the picture but not "{name}". They move "boxes" [N,4], "masks" [N,H,W], '
             '"keypoints" [N,K,3] and "segmentation" [H,W]; give it one of these forms and names, or leave it out'
         )
+
+
+def _has_rows(value: Any) -> bool:
+    """Unlike "box_scores" or "num_keypoints", positions have several numbers for each object."""
+    if isinstance(value, list | tuple):
+        return any(isinstance(item, list | tuple | Mask) or getattr(item, "ndim", 0) for item in value)
+    return getattr(value, "ndim", 0) >= 2
 
 
 def _extent(value: Any) -> tuple[int, ...] | None:
@@ -160,6 +169,12 @@ def with_corners(sample: dict[str, Any], row: int) -> dict[str, Any]:
     boxes = sample["boxes"]
     if not isinstance(boxes, list | tuple) and getattr(boxes, "ndim", 0) == 0:
         raise DataError(f'{place_in_batch(row)}: "boxes" is {boxes!r:.40}, not [N,4]; no objects is an empty list')
+    canvas, size = getattr(boxes, "canvas_size", None), _extent(sample.get("image"))
+    if canvas is not None and size is not None and tuple(canvas) != size:
+        warn(
+            f"a sample's boxes have the canvas_size {tuple(canvas)}, but its picture's height and width are {size}; "
+            "if the picture was resized, resize the boxes with it"
+        )
     form = getattr(getattr(boxes, "format", None), "name", "XYXY")
     if form == "XYXY":
         return sample

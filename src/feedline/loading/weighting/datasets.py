@@ -19,8 +19,8 @@ from feedline.data.blocks import Shuffle
 from feedline.data.dataset import Dataset, Rows
 from feedline.data.samples import Sample
 from feedline.data.views import View
-from feedline.errors import UsageError
-from feedline.loading.arguments import at_least, is_stream
+from feedline.errors import UsageError, at_least
+from feedline.loading.arguments import is_stream
 from feedline.loading.sizes import read_samples, samples_of
 from feedline.loading.weighting.schedule import Schedule
 
