@@ -11,7 +11,7 @@ from feedline.benchmarking.works import NAMES, choose_work
 from feedline.checking.wording import counted
 from feedline.cli.options import Json, Source
 from feedline.cli.terminal import plain, say, say_json, table
-from feedline.errors import DataError, UsageError
+from feedline.errors import UsageError
 
 _TITLES = {"feedline": "feedline", "cached": "feedline, cached", "torch": "torch DataLoader"}
 _BAR_WIDTH = 24
@@ -28,7 +28,7 @@ def bench(
     batch_size: Annotated[int | None, typer.Option(min=1, metavar="N", help="By default 8 to 64, by work.")] = None,
     num_workers: Annotated[int | None, typer.Option(min=0, metavar="N", help="By default one a core.")] = None,
     cache: Annotated[bool, typer.Option("--cache", help="Also time a later epoch of data.cache().")] = False,
-    seconds: Annotated[float, typer.Option(min=0.01, max=3600, help="How long each loader runs.")] = 5.0,
+    seconds: Annotated[float, typer.Option(min=0.01, max=3600, metavar="N", help="How long each loader runs.")] = 5.0,
     as_json: Json = False,
 ) -> None:
     """Time loading your data, beside torch's DataLoader if it is installed, and show where the time goes.
@@ -37,9 +37,7 @@ def bench(
       feedline bench voc
       feedline bench imagenet/train --work crop --batch-size 256 --cache
     """
-    data = replace(source, split=source.split or "all").open()
-    if not len(data):
-        raise DataError(f"{source}: it holds no samples")
+    data = replace(source, split="all" if source.split is None else source.split).open_with_samples()
     chosen = choose_work(data, work, batch_size, size)
     if cache and not chosen.has_pictures:
         raise UsageError(f"--cache keeps decoded pictures, and --work {chosen.name} decodes none")

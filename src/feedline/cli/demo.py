@@ -10,10 +10,10 @@ import feedline as fl
 from feedline import collate as C, preview, transforms as T
 from feedline.checking.wording import counted
 from feedline.cli import landscapes
+from feedline.cli.options import Source
 from feedline.cli.terminal import plain, say
 from feedline.data.dataset import Dataset
 from feedline.data.schema import IMAGE
-from feedline.errors import DataError
 from feedline.pixels.decoding import jpeg_decoder_name
 
 _FOLDER = Path("feedline-demo")
@@ -23,7 +23,7 @@ _SIDE = 384
 
 def demo(
     path: Annotated[str | None, typer.Argument(metavar="DATA", help="Your own data, in place of drawings.")] = None,
-    pictures: Annotated[int, typer.Option(min=1, help="How many pictures to draw.")] = 160,
+    pictures: Annotated[int, typer.Option(min=1, metavar="N", help="How many pictures to draw.")] = 160,
 ) -> None:
     """Draw a small VOC dataset, pack it, load an epoch and write a preview, all under ./feedline-demo.
 
@@ -37,10 +37,7 @@ def demo(
         path = str(_FOLDER / "voc")
         landscapes.write_voc(Path(path), pictures)
         _report("drew", f"{counted(pictures, 'picture')} as Pascal VOC in {path}")
-    data = fl.open(path, split="all")
-    if not len(data):
-        raise DataError(f"{path}: it holds no samples")
-    data = fl.pack(data, _FOLDER / "shards", overwrite=True)
+    data = fl.pack(Source([path], split="all").open_with_samples(), _FOLDER / "shards", overwrite=True)
     classes = f" of {counted(len(data.classes), 'class', 'classes')}" if data.classes else ""
     _report("packed", f"{counted(len(data), 'sample')}{classes} as TFRecord in {_FOLDER / 'shards'}")
 

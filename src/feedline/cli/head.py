@@ -21,7 +21,7 @@ _MOST_ROWS = 4
 
 def head(
     source: Source,
-    count: Annotated[int, typer.Option("-n", "--n", min=0, help="How many samples.")] = 3,
+    count: Annotated[int, typer.Option("-n", "--n", min=0, metavar="N", help="How many samples.")] = 3,
     as_json: Json = False,
 ) -> None:
     """Print the first samples. Long values are shortened, except in JSON.

@@ -12,7 +12,7 @@ import typer
 
 import feedline as fl
 from feedline.data.dataset import Dataset
-from feedline.errors import UsageError
+from feedline.errors import DataError, UsageError, check_choice
 from feedline.stores import is_url, shown
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
@@ -37,8 +37,8 @@ class Source:
     images: Annotated[str | None, _option("FOLDER", "Where the pictures are, if they are not found.")] = None
     schema: Annotated[list[str] | None, _option("FIELD=TYPE", "Override an inferred type. Repeatable.")] = None
     columns: Annotated[list[str] | None, _option("NAMES", "Choose and rename fields: text=Q,label.")] = None
-    box_format: Annotated[str | None, _option("NAME", "What a box's four numbers mean, such as xywh.")] = None
-    exif: Annotated[str | None, _option("MODE", "Whether labels were drawn on the turned picture.")] = None
+    box_format: Annotated[str | None, _option("NAME", "A box's numbers: xyxy, xywh, cxcywh or yxyx.")] = None
+    exif: Annotated[str | None, _option("auto|upright|stored", "The frame that labels were drawn in.")] = None
     on_error: Annotated[str | None, _option("raise|skip", "Stop at a bad sample, or leave it out and say so.")] = None
 
     def __str__(self) -> str:
@@ -56,11 +56,22 @@ class Source:
     def keywords(self) -> dict[str, Any]:
         """Those of `fl.open` that were given."""
         parsers: dict[str, Callable[[Any], Any]] = {"classes": _classes, "schema": _schema, "columns": _columns}
-        given = {field.name: value for field in fields(self)[1:] if (value := getattr(self, field.name))}
+        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        given = {name: value for name, value in values.items() if value not in (None, [])}
+        for name in (name for name, value in given.items() if value == ""):
+            # As a shell variable that is not set leaves it.
+            raise UsageError(f"--{name.replace('_', '-')} is empty; give it a value, or leave it out")
+        check_choice("--on-error", given.get("on_error", "raise"), ("raise", "skip"))
         return {name: parsers.get(name, str)(value) for name, value in given.items()}
 
     def open(self) -> Dataset:
         data: Dataset = fl.open(self.location, **self.keywords())
+        return data
+
+    def open_with_samples(self) -> Dataset:
+        data = self.open()
+        if not len(data):
+            raise DataError(f"{self}: it holds no samples")
         return data
 
 
@@ -107,7 +118,10 @@ def _schema(texts: list[str]) -> dict[str, str]:
 
 def _columns(texts: list[str]) -> dict[str, str]:
     pairs = [item.partition("=") for text in texts for item in _items(text)]
-    return {name: stored or name for name, _, stored in pairs}
+    columns = {name: stored or name for name, _, stored in pairs if name}
+    if not columns or len(columns) != len(pairs):
+        raise UsageError(f'--columns "{",".join(texts)}" must give each new name once, as in text=Q,label')
+    return columns
 
 
 def _items(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from feedline import collate as C, preview
 from feedline.checking.wording import counted
 from feedline.cli.options import Source
 from feedline.cli.terminal import say
+from feedline.data.dataset import Dataset
 from feedline.data.randomness import Permutation, hash_key
 from feedline.errors import UsageError, check_choice
 from feedline.transforms.recipes import RECIPES
@@ -23,13 +24,13 @@ def show(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A PNG, JPEG or WebP file.")] = Path(
         "preview.png"
     ),
-    count: Annotated[int, typer.Option("-n", "--n", min=1, max=1024, help="How many samples.")] = 16,
-    size: Annotated[int, typer.Option(help="Each picture's longer side, in pixels.")] = 384,
+    count: Annotated[int, typer.Option("-n", "--n", min=1, max=1024, metavar="N", help="How many samples.")] = 16,
+    size: Annotated[int, typer.Option(metavar="PIXELS", help="Each picture's longer side.")] = 384,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Random samples in place of the first.")] = False,
     recipe: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"Augment them first: {', '.join(RECIPES)}.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="Decides all that is random.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides all that is random.")] = 0,
 ) -> None:
     """Draw samples with their boxes, class names, masks and keypoints on one sheet.
 
@@ -42,14 +43,20 @@ def show(
         raise UsageError(f"{output}: the picture's name must end in one of {', '.join(_SUFFIXES)}")
     if recipe is not None:
         check_choice("recipe", recipe, list(RECIPES))
-    data = source.open()
-    if shuffle and len(data):
+    data = source.open_with_samples()
+    if shuffle:
         data = data[Permutation(len(data), hash_key(seed, "show"))[np.arange(min(count, len(data)))]]
-    shown: Any = data
-    if recipe is not None and len(data):
-        collate = C.Collate(C.List(), transforms=RECIPES[recipe], dtype="uint8", to="numpy")
-        shown = next(iter(fl.DataLoader(data, count, num_workers=0, collate_fn=collate, seed=seed)))
+    shown = data if recipe is None else _augmented(data, recipe, count, seed)
     sheet = preview.show(shown, n=count, size=size, classes=data.classes)
     output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(output, quality=92)
     say(f"Drew {counted(min(count, len(data)), 'sample')} in {output}")
+
+
+def _augmented(data: Dataset, recipe: str, count: int, seed: int) -> Any:
+    steps = RECIPES[recipe]
+    if "label" in data.schema and data.classes is None and any(step._reads_more for step in steps):
+        # Labels cannot be mixed without their number, and a preview does without them.
+        data = data.map(lambda sample: {name: value for name, value in sample.items() if name != "label"})
+    collate = C.Collate(C.List(), transforms=steps, dtype="uint8", to="numpy")
+    return next(iter(fl.DataLoader(data, count, num_workers=0, collate_fn=collate, seed=seed)))
