@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from feedline.errors import UsageError
-from feedline.stores.credentials import s3_options
+from feedline.stores.credentials import client_options, s3_options
 from feedline.stores.failures import failure_of
 
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_", "FEEDLINE_STORE_")
@@ -53,7 +53,10 @@ def perform(base: str, operation: str, arguments: tuple[Any, ...]) -> Any:
         return _OPERATIONS[operation](store, *arguments)
     except UsageError:
         raise
-    except Exception as error:
+    except BaseException as error:
+        # Rust's panics are no Exception, and their class cannot be imported.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         return failure_of(error)
 
 
@@ -84,6 +87,7 @@ def _connect(base: str, uploads: bool, settings: object) -> Any:
         # Our own retries can be interrupted, but only obstore's can repeat one part of an upload.
         "retry_config": {"max_retries": retries() if uploads else 0, "retry_timeout": never},
     }
+    options["client_options"] |= client_options(base)
     scheme = base.partition("://")[0]
     if scheme in ("http", "https"):
         return stores.HTTPStore.from_url(base, **options)
