@@ -87,6 +87,9 @@ def test_bad_data_is_one_message_and_status_1_until_skipped(run, drawn):
         (["info", "my data", "--classes", "a=1,b"], 2, "whole number"),
         (["info", "my data", "--schema", "int64"], 2, "FIELD=TYPE"),
         (["info", "my data", "--on-error", "maybe"], 2, "maybe"),
+        (["check", "my data", "--on-error", "maybe"], 2, "--on-error is one of"),
+        (["pack", "my data", "out", "--split", ""], 2, "--split is empty"),
+        (["info", "my data", "--columns", "a=image,a=name"], 2, "each new name once"),
         (["info"], 2, "SOURCE"),
         (["pack", "my data", "out", "--shard-size", "huge"], 2, "huge"),
         (["show", "my data", "-o", "boxes.txt"], 2, ".png"),
@@ -169,6 +172,11 @@ def test_a_wrong_choice_names_its_flag(run, drawn, command, flag):
     result = run(*(word.format(drawn) for word in command.split()), flag, "other")
     assert result.status == 2
     assert result.err.startswith(f"error: {flag} is one of ")
+
+
+def test_a_recipe_mixes_pictures_whose_classes_have_no_names(run):
+    fl.pack([{"image": fl.Image(np.zeros((8, 8, 3), np.uint8)), "label": label} for label in (0, 1)], "numbered")
+    assert run("show", "numbered", "--recipe", "cutmix").out == "Drew 2 samples in preview.png\n"
 
 
 def test_the_list_of_commands_has_whole_summaries(run):

@@ -137,6 +137,18 @@ def test_pictures_without_objects_take_any_pipeline(A):
         assert batch["image"].sizes.tolist() == [[8, 8]] * 2 and batch["label"].tolist() == [0, 1]
 
 
+def test_feedlines_own_transforms_are_not_wrapped():
+    for adapter, inner in [(T.Apply, T.Resize(8)), (T.TorchvisionV2, v2.Compose([T.Resize(8)]))]:
+        with pytest.raises(UsageError, match=r"T\.Resize goes in the list"):
+            adapter(inner)
+
+
+def test_a_preset_whose_model_normalises_refuses_a_pipeline_that_does(A):
+    for adapter in (T.Albumentations(A.Compose([A.Normalize()])), T.TorchvisionV2(v2.Normalize([0.5], [0.2]))):
+        with pytest.raises(UsageError, match="leave Normalize out"):
+            C.Torchvision(transforms=[adapter])
+
+
 def draw(sample):
     return {**sample, "draws": [random.random(), np.random.rand(), torch.rand(()).item()]}
 

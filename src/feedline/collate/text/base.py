@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -18,7 +17,7 @@ from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.ragged import Ragged, fill_bytes, length_range, mark_rows, pad_rows
 from feedline.data.schema import Schema
-from feedline.errors import DataError, UsageError
+from feedline.errors import DataError, UsageError, at_least
 from feedline.transforms.base import Transform
 
 IGNORED = -100
@@ -69,8 +68,8 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         super().__init__(transforms, dtype, to)
         if self._transforms:
             raise UsageError("transforms act on pictures; change text with data.map(...)")
-        self._max_length = None if max_length is None else whole_number("max_length", max_length, 1)
-        self._multiple_of = whole_number("multiple_of", multiple_of, 1)
+        self._max_length = None if max_length is None else at_least(1, "max_length", max_length)
+        self._multiple_of = at_least(1, "multiple_of", multiple_of)
         if self._max_length is not None and self._max_length % self._multiple_of:
             raise UsageError(f"max_length={max_length} is not a multiple of multiple_of={multiple_of}")
         self._tokenizing = None if tokenizer is None else Tokenizing(tokenizer, self._max_length)
@@ -78,7 +77,7 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         self._cuts_start = getattr(tokenizer, "truncation_side", "right") == "left"
         if pad_id is None and (pad_id := getattr(tokenizer, "pad_token_id", 0)) is None:
             raise UsageError("this tokenizer has no padding token; pass one, as in pad_id=tokenizer.eos_token_id")
-        self._fills = {"input_ids": whole_number("pad_id", pad_id, 0), "token_type_ids": 0, "labels": IGNORED}
+        self._fills = {"input_ids": at_least(0, "pad_id", pad_id), "token_type_ids": 0, "labels": IGNORED}
 
     @abstractmethod
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs: ...
@@ -162,12 +161,6 @@ def as_rows(column: Any) -> Ragged:
     if isinstance(column, Ragged):
         return column
     return Ragged(column.reshape(-1), np.arange(len(column) + 1) * column.shape[1])
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name} is a whole number, {least} or more, not {value!r}")
-    return int(value)
 
 
 def _integers(values: Array, name: str, batch: Batch) -> Array:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from feedline.collate.cutting import Cutter
-from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens, whole_number
+from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.ragged import Ragged, pad_rows
-from feedline.errors import DataError, UsageError
+from feedline.errors import DataError, UsageError, at_least
 from feedline.transforms.base import Transform
 
 
@@ -42,7 +42,7 @@ class CausalLM(TokenCollate):
             pad_id = getattr(tokenizer, "eos_token_id", None) or 0
         super().__init__(tokenizer, pad_id, max_length, multiple_of, transforms, dtype, to)
         self._packs = pack is not None and pack is not False
-        self._row_length = whole_number("pack", pack, 2) if self._packs and pack is not True else None
+        self._row_length = at_least(2, "pack", pack) if self._packs and pack is not True else None
         if self._row_length is not None and self._row_length % self._multiple_of:
             raise UsageError(f"pack={pack} is not a multiple of multiple_of={multiple_of}")
 

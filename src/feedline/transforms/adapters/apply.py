@@ -1,7 +1,7 @@
 """Rendering a plan, handing out its samples, and starting a new plan from what comes back."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,11 +75,18 @@ class Apply(Adapter):
     fn: Callable[[Sample], Mapping[str, Any]]
 
     def __post_init__(self) -> None:
+        refuse_own_transforms("Apply", [self.fn])
         if not callable(self.fn):
             raise UsageError(f"T.Apply takes a function from a sample to a sample, not {self.fn!r}")
 
     def _edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
         return self.fn(sample)
+
+
+def refuse_own_transforms(adapter: str, steps: Iterable[Any]) -> None:
+    for step in steps:
+        if isinstance(step, Transform):
+            raise UsageError(f"T.{type(step).__name__} goes in the list of transforms itself, not inside T.{adapter}")
 
 
 def _rendered_samples(batch: Batch) -> list[Sample]:

@@ -11,7 +11,7 @@ from feedline.data.arrays import Indices, as_array, import_torch
 from feedline.data.image import Image
 from feedline.data.samples import Sample
 from feedline.errors import UsageError
-from feedline.transforms.adapters.apply import Adapter
+from feedline.transforms.adapters.apply import Adapter, refuse_own_transforms
 from feedline.transforms.adapters.objects import (
     check_known_masks,
     has_geometry,
@@ -42,6 +42,7 @@ class TorchvisionV2(Adapter):
     keypoint_flip: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
+        refuse_own_transforms("TorchvisionV2", steps_of(self.transform))
         if not callable(self.transform):
             raise UsageError(f"T.TorchvisionV2 takes one transform, such as v2.Compose([...]), not {self.transform!r}")
 
