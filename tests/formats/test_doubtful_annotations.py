@@ -122,3 +122,11 @@ def test_stale_paths_that_lead_two_splits_to_one_folder_are_reported(tmp_path):
     assert fl.open(write_yolo(tmp_path, "train: images\nval: ./images/\n")).splits == {"train": 1, "val": 1}
     with pytest.warns(fl.DataWarning, match='val: it has the very pictures of "train"'):
         fl.open(write_yolo(tmp_path, "train: /old/day/images\nval: /old/night/images\n"))
+
+
+@pytest.mark.parametrize("slip", ["Cat", "cat.", "c at", "cat\u200b"])
+def test_a_class_that_is_spelled_in_two_ways_is_reported(tmp_path, slip):
+    write_voc(tmp_path, objects="".join(map(voc_object, ["cat", slip, "a", "A"])))
+    with pytest.warns(fl.DataWarning, match=r"spelled alike \(1\)"):
+        classes = fl.open(tmp_path).classes
+    assert fl.open(tmp_path, classes=classes).classes == sorted(["cat", slip, "a", "A"])

@@ -12,6 +12,7 @@ from feedline.checking.summary import Tally, describe
 from feedline.checking.wording import counted
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding
+from feedline.formats.spellings import SPELLED_ALIKE
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def check(data: Dataset, findings: Iterable[Finding] = (), advance: Callable[[in
     """`findings` are those of opening the data. `advance` is told how many more samples are done."""
     scanned = scan(data, advance)
     flaws = [
-        *map(from_finding, findings),
+        # The check of class names says more of these.
+        *(from_finding(finding) for finding in findings if finding.kind != SPELLED_ALIKE),
         *scanned.flaws,
         *class_flaws(data, scanned.tally.labels, scanned.first_with_label),
         *shared_samples(data),

@@ -20,6 +20,7 @@ from feedline.formats.mask_columns import MaskColumn
 from feedline.formats.object_columns import fitting_masks, object_columns
 from feedline.formats.picture_files import PictureFiles, inspect_pictures
 from feedline.formats.picture_search import find_pictures
+from feedline.formats.spellings import report_slips
 from feedline.formats.tree import match_split
 
 _FEWEST_WITHOUT_OBJECTS = 10
@@ -64,6 +65,8 @@ def assemble(annotations: Annotations, request: Request) -> Dataset:
     splits = {name: _kept(members, positions) for name, members in annotations.splits.items()}
     fields = {"image": IMAGE} | {name: field for name, (field, _) in columns.items()}
     schema = Schema(fields, classes_of(annotations, request), annotations.keypoints)
+    if schema.classes is not None and request.classes is None and not annotations.has_class_ids:
+        report_slips(schema.classes.names, str(request.tree), request.findings)
     return AnnotatedPictures(schema, {name: column for name, (_, column) in columns.items()}, pictures, splits, origins)
 
 

@@ -56,25 +56,34 @@ class Coco:
     task: str
 
     def find(self, tree: Tree) -> list[str]:
-        tasks = {file: _task_of(file) for file in _not_beside_a_picture(tree)}
-        files = [file for file, task in tasks.items() if task == self.task]
-        # The official folder also has files for stuff, and lists of test pictures.
+        files = self._for_task(tree)
         main = {file for file in files if Path(file).name.startswith("instances")}
         splits = splits_of_files(files, tree)
-        others = {file for file in files if not Path(file).name.startswith(("stuff", "image_info", "panoptic"))}
         covered = {usual_split_name(splits[file] or "") for file in main}
         further = {
             file
-            for file in others
+            for file in filter(_may_be_a_split, files)
             if split_in_name(splits[file] or "") and usual_split_name(splits[file] or "") not in covered
         }
         return [file for file in files if file in main | further] if main else files
 
     def read(self, files: list[str], request: Request) -> Annotations:
+        if request.split is None and any(Path(file).name.startswith("instances") for file in files):
+            for other in filter(_may_be_a_split, sorted(set(self._for_task(request.tree)) - set(files))):
+                message = 'it is not read, but the files called "instances" are; open it by itself'
+                request.findings.note("another reading", other, "", message)
         return _read(files, request)
+
+    def _for_task(self, tree: Tree) -> list[str]:
+        return [file for file in _not_beside_a_picture(tree) if _task_of(file) == self.task]
 
 
 INSTANCES, KEYPOINTS, CAPTIONED = Coco("coco", "boxes"), Coco("coco-keypoints", "pose"), Coco("coco-captions", "text")
+
+
+def _may_be_a_split(file: str) -> bool:
+    """The official folder also has files for stuff, and lists of test pictures."""
+    return not Path(file).name.startswith(("stuff", "image_info", "panoptic"))
 
 
 def _not_beside_a_picture(tree: Tree) -> list[str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from feedline.errors import listed
 from feedline.formats.annotations import Request
 from feedline.formats.delimited import find_header, read_rows
-from feedline.formats.text.labels import note_gaps
 from feedline.formats.text.values import NO_VALUE, is_number
 from feedline.formats.text_files import read_text
 from feedline.formats.tree import list_folder
@@ -31,8 +30,6 @@ def names_of(cells: set[str], files: Sequence[str], request: Request) -> dict[st
                 "`label` is its position in `.classes`; pass `classes` to keep this"
             )
             request.findings.note("doubtful class", files[0], "", message)
-        else:
-            note_gaps(cells, files[0], request.findings)
     described = _descriptions(files) if any(cell.startswith("/") for cell in cells) else {}
     return {cell: described.get(cell, cell) for cell in cells}
 

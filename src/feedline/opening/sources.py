@@ -17,7 +17,7 @@ from feedline.formats.annotations import Request
 from feedline.formats.assembly import assemble
 from feedline.formats.box_formats import BOX_FORMATS
 from feedline.formats.class_lists import parse_classes
-from feedline.formats.other_splits import report_lacking_classes
+from feedline.formats.other_splits import report_other_numbering, report_unread_splits
 from feedline.formats.text_files import Texts
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, match_split
 from feedline.opening import recognition
@@ -127,7 +127,8 @@ def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options
     annotations = reader.read(files, request)
     if reader.NAME.startswith(("voc", "yolo")):
         annotations, request = exported.restore(annotations, request)
-    report_lacking_classes(annotations, reader, request)
+    report_other_numbering(annotations, reader, request)
+    report_unread_splits(files, reader, request)
     return assemble(annotations, request)
 
 

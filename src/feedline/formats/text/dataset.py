@@ -18,6 +18,7 @@ from feedline.data.views import LABEL_FIELDS
 from feedline.errors import DataError, UsageError, check_choice, did_you_mean, listed
 from feedline.formats.class_lists import ClassList, parse_classes
 from feedline.formats.other_splits import other_splits_of
+from feedline.formats.spellings import report_slips
 from feedline.formats.text import labels, values
 from feedline.formats.text.columns import ColumnChoice, choose_columns
 from feedline.formats.text.files import FORMATS, find_files, read_sheet, split_of
@@ -25,6 +26,9 @@ from feedline.formats.text.sheet import Sheet
 from feedline.formats.text.table import Places, Source, TextTable
 from feedline.formats.text.values import TEXT, Faults
 from feedline.formats.tree import Tree
+
+# Of a sharded set that is larger, the first shards stand for the rest.
+_MOST_BYTES_BESIDE = 64 << 20
 
 
 def open_text(
@@ -169,10 +173,7 @@ def _numbered(
         return cells, Classes.numbered(stored)
     elif names := set(labels.names_in(_usable(cells, faults))):
         classes = Classes.numbered(sorted(names | _names_in_other_splits(sheets, source, format)))
-        for group in labels.spelled_alike(classes.names):
-            quoted = " and ".join(f'"{name}"' for name in group)
-            findings.note("classes spelled alike", sheets[0].file, "", f"{quoted} are different classes")
-        labels.note_gaps(names, sheets[0].file, findings)
+        report_slips(classes.names, sheets[0].file, findings)
     else:
         return cells, None
     return labels.to_indices(cells, classes, faults), classes
@@ -181,9 +182,12 @@ def _numbered(
 def _names_in_other_splits(sheets: Sequence[Sheet], source: str, format: str | None) -> set[str]:
     """So that train.csv and test.csv, opened one by one, number their classes alike even if one lacks a class."""
     names: set[str] = set()
-    opened = {sheet.file.resolve() for sheet in sheets}
-    for file in {other.resolve() for sheet in sheets for other in other_splits_of(sheet.file)} - opened:
-        with suppress(DataError):
+    size = 0
+    for file in other_splits_of(sheet.file for sheet in sheets):
+        if size > _MOST_BYTES_BESIDE:
+            break
+        with suppress(DataError, OSError):
+            size += file.stat().st_size
             cells = read_sheet(file, format, Findings("skip")).columns.get(source, [])
             faults: Faults = {}
             names.update(labels.names_in(_usable(labels.clean_labels(cells, faults, source), faults)))

@@ -1,15 +1,12 @@
 """The column of labels: class names become numbers, and numbers stay as they are."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from feedline.data.findings import Findings
 from feedline.data.schema import Classes, Field
 from feedline.data.views import not_in_class_list
 from feedline.errors import listed
@@ -17,8 +14,6 @@ from feedline.formats.text.values import INTEGER, TOKENS, Faults, infer_field, i
 from feedline.formats.tree import composed
 
 _SHARE_OF_NUMBERS = 0.8
-# Not "NA" or "null", which people also call classes.
-_GAPS = frozenset({"nan", "NaN", "#N/A"})
 
 
 def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bool = False) -> list[Any]:
@@ -54,21 +49,6 @@ def names_in(labels: Iterable[Any]) -> Iterator[str]:
             yield label
         elif isinstance(label, list):
             yield from (_cleaned(item) for item in label if isinstance(item, str))
-
-
-def spelled_alike(names: Sequence[str]) -> list[list[str]]:
-    """The groups of names that differ only in case, spacing, width or a full stop."""
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault("".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), []).append(name)
-    return [group for group in groups.values() if len(group) > 1]
-
-
-def note_gaps(names: Iterable[str], file: Path | str, findings: Findings) -> None:
-    """What pandas and spreadsheets write in an empty cell would otherwise become a class unnoticed."""
-    for name in sorted(_GAPS.intersection(names)):
-        message = f'"{name}" is read as a class; if it marks rows without one, remove those, or else pass `classes`'
-        findings.note("doubtful class", file, "", message)
 
 
 def to_indices(labels: list[Any], classes: Classes, faults: Faults) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from feedline.data.pictures import where_of_value
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import DETECTION_FIELDS, Classes, Field
 from feedline.errors import DataError, did_you_mean, listed
+from feedline.formats.other_splits import other_splits_of
 from feedline.records.conventions.draft import Draft
 from feedline.records.conventions.label_maps import LabelMap, maps_beside, maps_nearby
 from feedline.records.features import Feature, Kind, Parsed
@@ -175,6 +177,12 @@ def _classes_of_records(draft: Draft, sightings: Sequence[Sighting]) -> Classes:
     if not len(by_number) == len(names) == len(sightings):
         if by_number:
             draft.note("class numbers", 0, "the stored class numbers and names do not pair up, so the names are used")
+        elif others := other_splits_of(shard.path for shard in draft.table.shards if isinstance(shard.path, Path)):
+            message = (
+                f"with no label map and no class numbers, the classes are the {len(names)} that these records name, "
+                f"and {others[0].name} may give other labels; open all splits together, or pass `classes`"
+            )
+            draft.note("class numbers", 0, message)
         return Classes.numbered(names)
     ids = sorted(by_number)
     if ids and (ids[0] > 1 or ids[-1] - ids[0] >= len(ids)):
