@@ -1,6 +1,7 @@
 """Packing any iterable of dicts, and the types that it settles on."""
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from hypothesis import given, strategies as st
@@ -11,6 +12,7 @@ from feedline.data.masks import Mask
 from feedline.data.samples import from_samples
 from feedline.data.schema import NUMBER_TYPES, Classes, Field, Keypoints, Schema
 from feedline.data.table import Table
+from feedline.packing import sources
 from support.records import assert_same, opened
 
 PIXELS = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
@@ -165,6 +167,8 @@ def test_large_whole_numbers_are_never_rounded(tmp_path, count):
 def test_an_empty_array_says_nothing_of_type_or_shape(tmp_path):
     data = fl.pack([{"x": np.array([])}, {"x": np.ones((2, 3), np.int8)}], tmp_path)
     assert_same(data[0]["x"], np.empty((0, 3), np.int8))
+    with pytest.raises(fl.DataError, match='field "x"'):
+        fl.pack([{"x": np.empty((0, 3))}] * 512 + [{"x": [1]}], tmp_path / "other rank")
 
 
 def test_a_list_that_holds_itself_is_refused(tmp_path):
@@ -182,3 +186,75 @@ def test_long_strings_are_stored_like_short_ones(tmp_path):
         {"parts": [bytes([n, k % 256]) * 8200 for k in range(600)], "text": ("é", "a")[n] * 20_000} for n in (0, 1)
     ]
     assert list(fl.pack(samples, tmp_path)) == samples
+
+
+def test_a_generator_may_reuse_anything_at_any_depth(tmp_path):
+    def samples():
+        array, tensor, pixels, canvas = np.zeros(1), torch.zeros(1), PIXELS.copy(), PIL.Image.new("L", (2, 2))
+        for n in range(3):
+            array[:] = tensor[:] = pixels[:] = n
+            canvas.paste(n, (0, 0, 2, 2))
+            canvas.save(file := tmp_path / "scratch.png")
+            yield {"a": (array,), "b": [[tensor]], "c": [fl.Image(pixels)], "d": canvas, "e": fl.Image(file)}
+        file.unlink()
+
+    for n, sample in enumerate(fl.pack(samples(), tmp_path / "pack")):
+        assert [np.unique(np.asarray(value)).tolist() for value in sample.values()] == [[n]] * 5
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int32", "float32"])
+def test_a_deep_pil_image_keeps_its_values(tmp_path, dtype):
+    depths = np.array([[1, 1000, 65535]], dtype)
+    assert_same(fl.pack([{"depth": PIL.Image.fromarray(depths)}], tmp_path)[0]["depth"], depths)
+
+
+@pytest.mark.parametrize(
+    "value", [[[1, 2**63 + 1], [1, 2]], ((2**63 + 1,), (1,)), [np.array([2**63 + 1], np.uint64), np.array([1])]]
+)
+def test_large_whole_numbers_in_nested_lists_are_not_rounded(tmp_path, value):
+    assert fl.pack([{"x": value}], tmp_path)[0]["x"].tolist() == np.array(value, object).tolist()
+
+
+@pytest.mark.parametrize("value", [[2**60 + 1, 0.5], [[-1], [2**63 + 1]], np.ma.array([1, 2], mask=[0, 1])])
+def test_a_value_that_would_change_is_refused_or_left_out(tmp_path, value):
+    with pytest.raises(fl.DataError, match='sample 1, field "x"'):
+        fl.pack([{"x": [1]}, {"x": value}], tmp_path)
+    with pytest.warns(fl.DataWarning, match='sample 1, field "x"'):
+        assert len(fl.pack([{"x": [1]}, {"x": value}], tmp_path, on_error="skip")) == 1
+
+
+@given(st.data(), st.integers(1, 3), st.integers(1, 4))
+def test_values_keep_their_type_beside_empty_ones_however_they_are_batched(tmp_path_factory, data, rank, per_task):
+    dtype = data.draw(st.sampled_from(["bool", "int8", "int64", "uint64", "float32", "float64"]))
+    full = arrays.arrays(dtype, st.tuples(*[st.integers(1, 2)] * rank))
+    hollow = st.sampled_from([(0, 2, 2)[:rank], (2, 2, 0)[-rank:]]).map(np.zeros)
+    empty = st.sampled_from([[], np.array([]), torch.tensor([])]) | hollow
+    values = data.draw(st.permutations([data.draw(full), *data.draw(st.lists(full | empty, max_size=5))]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sources, "_MOST_DICTS_PER_TASK", per_task)
+        packed = fl.pack([{"x": value} for value in values], tmp_path_factory.mktemp("pack"))
+    for sample, value in zip(packed, map(np.asarray, values), strict=True):
+        assert (sample["x"].dtype, sample["x"].ndim, sample["x"].tobytes()) == (dtype, rank, value.tobytes())
+        assert sample["x"].shape == value.shape or (len(sample["x"]), value.shape) == (0, (0,))
+
+
+def test_a_type_given_for_a_pack_starts_from_the_exact_values(tmp_path):
+    samples = [{"x": 0.1, "n": 2.0**24 + 1, "hash": 2**63 + n, "grid": np.ones((n, n), int)} for n in (1, 2)]
+    fl.pack(samples, tmp_path)
+    sample = opened(tmp_path, schema={"x": "float64[1]", "n": "int64", "hash": "float64", "grid": "int8[?,?]"})[1]
+    assert_same(sample, {"x": np.array([0.1]), "n": 2**24 + 1, "hash": 2.0**63, "grid": np.ones((2, 2), np.int8)})
+    for schema in ({"hash": "int64"}, {"n": "float16"}):
+        with pytest.raises(fl.DataError, match="does not fit"):
+            opened(tmp_path, schema=schema)[0]
+
+
+def test_what_a_record_cannot_hold_is_refused_by_pack_and_writer(tmp_path):
+    with pytest.raises(fl.UsageError, match="UTF-8"):
+        fl.pack([{"\udcff": 1}], tmp_path / "pack")
+    with pytest.raises(fl.UsageError, match=r"fl\.pack"):
+        fl.RecordWriter("s3://bucket/x.tfrecord")
+    with fl.RecordWriter(tmp_path / "x.tfrecord") as writer:
+        with pytest.raises(fl.UsageError, match="a key is text"):
+            writer.write({"\udcff": 1})
+        with pytest.raises(fl.DataError, match="mask"):
+            writer.write({"x": np.ma.array([1, 2], mask=[0, 1])})

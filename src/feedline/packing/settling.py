@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from feedline.data.arrays import as_array
-from feedline.data.batch import Batch
+from feedline.data.batch import Batch, Column
 from feedline.data.inference import infer_schema
 from feedline.data.pictures import Where
 from feedline.data.ragged import Ragged
 from feedline.data.samples import from_samples
 from feedline.data.schema import IMAGE, Field, Schema
 from feedline.errors import DataError, UsageError
+from feedline.packing.values import LARGEST_EXACT
 
-_LARGEST_EXACT = np.int64(1 << 53)
+_LARGEST_EXACT = np.int64(LARGEST_EXACT)
 
 
 def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where: Where) -> Schema:
@@ -31,6 +32,11 @@ def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where:
                 raise DataError(f'{where(row)}: it has no "{name}", which other samples have')
             if sample[name] is None:
                 raise DataError(f'{where(row)}, field "{name}": None cannot be packed; give a value or an empty list')
+        is_known = known is not None and known.get(name) == field
+        if field.shape and not is_known and 0 < sum(map(_has_values, values)) < len(values):
+            # torch.tensor([]) is float32 for want of anything better, and must not make floats of the others.
+            told = infer_schema([sample for sample in samples if _has_values(sample[name])])[name]
+            fields[name] = field = replace(told, per_object=field.per_object) if told.shape else field
         if field == IMAGE and not all(map(_is_picture, values)):
             fields[name] = infer_schema([{"": value} for value in values])[""]
         elif field.dtype == "float64" and _are_whole_numbers(values):
@@ -50,6 +56,15 @@ def exact_batch(samples: Sequence[Mapping[str, Any]], schema: Schema, where: Whe
                         f'{where(row)}, field "{name}": other samples hold floats, which cannot hold {number}'
                     )
     return batch
+
+
+def _has_values(value: Any) -> bool:
+    return any(map(_has_values, value)) if isinstance(value, list) else 0 not in getattr(value, "shape", ())
+
+
+def _holds_nothing(column: Column) -> bool:
+    arrays = column.values if isinstance(column, Ragged) else column
+    return not any(map(np.size, arrays)) if arrays.dtype == object else not arrays.size
 
 
 def _are_whole_numbers(values: Sequence[Any]) -> bool:
@@ -75,11 +90,11 @@ class Settler:
         self._first_place = ""
 
     def add(self, batch: Batch) -> None:
-        # This is what empty lists are inferred as, and they say nothing of what the others hold.
+        # Empty lists and arrays say nothing of what the others hold.
         only_empty = {
             name
             for name, field in batch.schema.items()
-            if (field.dtype, field.shape) == ("int64", (None,)) and not len(batch[name].values)
+            if field.is_number and field.shape[:1] == (None,) and _holds_nothing(batch[name])
         }
         if not self.parts:
             self._first_place, self._only_empty = batch.where(0), set(batch.schema)
@@ -116,9 +131,9 @@ class Settler:
     def _merge(self, name: str, new: Field, is_empty: bool, where: Where) -> Field:
         old = self._fields[name]
         per_object = old.per_object and new.per_object
-        if (is_empty and old.shape) or (name in self._only_empty and new.shape):
-            told = old if is_empty else new
-            return Field(told.dtype, (None, *told.shape[1:]), per_object)
+        for is_blank, blank, told in ((is_empty, new, old), (name in self._only_empty, old, new)):
+            if is_blank and told.shape and len(blank.shape) in (1, len(told.shape)):
+                return Field(told.dtype, (None, *told.shape[1:]), per_object)
         if len(old.shape) != len(new.shape) or not (old.dtype == new.dtype or (old.is_number and new.is_number)):
             raise DataError(
                 f'{where(0)} or one soon after, field "{name}": it is {new}, but earlier samples have {old}'
@@ -138,7 +153,7 @@ class Settler:
             seen.setdefault(0, set()).update(np.unique(column.lengths)[:2].tolist())
         for shape in shapes:
             # An empty list cannot say how long its rows would be.
-            for axis, length in enumerate(shape[:1] if shape[:1] == (0,) else shape):
+            for axis, length in enumerate(shape[:1] if set(shape) == {0} else shape):
                 if length is not None and len(seen.setdefault(axis, set())) < 2:
                     seen[axis].add(length)
 

@@ -1,26 +1,25 @@
 """What is being packed, as a stream of batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from feedline.data.arrays import Indices, is_tensor
+from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
-from feedline.data.image import Image
 from feedline.data.samples import Sample
 from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
 from feedline.packing.settling import exact_batch, schema_of
+from feedline.packing.values import snapshot, weight
 
 _BYTES_PER_TASK = 16 << 20
 _MOST_SAMPLES_PER_TASK = 4096
 _MOST_DICTS_PER_TASK = 512
 _TASKS_FETCHED_AHEAD = 4
 _SAMPLES_OF_UNKNOWN_SIZE = 32
-_USUAL_PICTURE_BYTES = 128 << 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +74,15 @@ class Dicts:
                 self.known = sample.schema
             if isinstance(sample, Sample) and self.known and sample.schema.classes != self.known.classes:
                 raise DataError(f"{sample.origin}: its classes differ from those of the samples before it")
-            positions.append(position)
-            places.append(sample.origin if isinstance(sample, Sample) else f"sample {position}")
+            place = sample.origin if isinstance(sample, Sample) else f"sample {position}"
             try:
-                size += sum(map(_weight, sample.values()))
-                samples.append({name: _snapshot(value) for name, value in sample.items()})
-            except RecursionError:
-                raise DataError(f"{places[-1]}: a list in it holds itself, or is nested too deeply to pack") from None
+                samples.append(_snapshot_of(sample, place))
+            except DataError as error:
+                self._leave_out(position, error)
+                continue
+            positions.append(position)
+            places.append(place)
+            size += sum(map(weight, samples[-1].values()))
             if size >= _BYTES_PER_TASK or len(samples) == _MOST_DICTS_PER_TASK:
                 yield self._task(samples, positions, places)
                 samples, positions, places, size = [], [], [], 0
@@ -96,11 +97,14 @@ class Dicts:
             try:
                 sample = self._source[position]
             except DataError as error:
-                if not self._skips:
-                    raise
-                self.left_out[position] = str(error)
+                self._leave_out(position, error)
             else:
                 yield position, sample
+
+    def _leave_out(self, position: int, error: DataError) -> None:
+        if not self._skips:
+            raise error
+        self.left_out[position] = str(error)
 
     def _task(self, samples: list[Mapping[str, Any]], positions: list[int], places: list[str]) -> Task:
         known = self.known
@@ -116,33 +120,13 @@ def _is_indexed(source: Any) -> bool:
     return hasattr(source, "__len__") and hasattr(source, "__getitem__")
 
 
-def _snapshot(value: Any) -> Any:
-    """A generator may fill the same array or list again for its next sample."""
-    if isinstance(value, np.ndarray):
-        # np.array([]) is float64 only for want of anything better.
-        return [] if value.shape == (0,) and value.dtype == np.float64 else value.copy()
-    if isinstance(value, list | tuple) and value and type(value[0]) is int and _needs_uint64(value):
-        return np.array(value, np.uint64)
-    if isinstance(value, list):
-        return [_snapshot(item) for item in value] if value and isinstance(value[0], list | np.ndarray) else value[:]
-    if isinstance(value, bytearray | memoryview):
-        return bytes(value)
-    if isinstance(value, Image) and isinstance(value._content, np.ndarray):
-        return Image(value._content.copy())
-    return value.detach().clone() if is_tensor(value) else value
-
-
-def _needs_uint64(items: Sequence[Any]) -> bool:
-    """NumPy would round such a list to floats."""
-    return set(map(type, items)) == {int} and 1 << 63 <= max(items) < 1 << 64 and min(items) >= 0
-
-
-def _weight(value: Any) -> int:
-    """Roughly the memory that a value takes."""
-    if isinstance(value, Image):
-        return _weight(value._content) if isinstance(value._content, bytes | np.ndarray) else _USUAL_PICTURE_BYTES
-    if isinstance(value, str | bytes):
-        return len(value)
-    if isinstance(value, list | tuple):
-        return len(value) * _weight(value[0]) if value else 0
-    return int(getattr(value, "nbytes", 3 * value.width * value.height if hasattr(value, "getpixel") else 8))
+def _snapshot_of(sample: Mapping[str, Any], place: str) -> dict[str, Any]:
+    values = {}
+    for name, value in sample.items():
+        try:
+            values[name] = snapshot(value)
+        except DataError as error:
+            raise DataError(f'{place}, field "{name}": {error}') from None
+        except RecursionError:
+            raise DataError(f"{place}: a list in it holds itself, or is nested too deeply to pack") from None
+    return values

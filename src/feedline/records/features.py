@@ -92,6 +92,11 @@ class FeatureParser:
         }
 
 
+def is_utf8(key: str) -> bool:
+    """Whether it can be written so, which a lone surrogate cannot."""
+    return key.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in key)
+
+
 def _request(feature: Feature) -> tuple[str, bool, int, int, bool, int, int, int, int]:
     lowest, highest, item_size = _INT64.min, _INT64.max, 8
     if feature.dtype == "bool":

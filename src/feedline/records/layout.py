@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +16,7 @@ from feedline.data.ragged import Ragged
 from feedline.data.schema import IMAGE, Field, Schema
 from feedline.errors import DataError, UsageError
 from feedline.pixels.headers import Encoding
-from feedline.records.features import Kind, Stored
+from feedline.records.features import Kind, Stored, is_utf8
 from feedline.records.readers import Encoded, Masks, Plain, Reader, Shaped
 
 PICTURE_KEYS = {"image": "image/encoded", "name": "image/name"}
@@ -34,6 +35,8 @@ def _keys_of(fields: tuple[tuple[str, Field], ...]) -> dict[str, str]:
     keys = {name: renamed.get(name, name) for name in schema}
     owners: dict[str | None, str] = {}
     for name, field in schema.items():
+        if not is_utf8(name):
+            raise UsageError(f"the key {name!r} cannot be written as UTF-8; rename it")
         if field.dtype == "object" or (field.dtype in ("image", "mask") and field.shape[1:]):
             raise UsageError(
                 f'"{name}" holds Python objects, which cannot be packed; give numbers, text, bytes, pictures or '
@@ -55,6 +58,16 @@ def reader_of(field: Field, key: str) -> Reader:
     if _stores_shapes(field):
         return Shaped(field, values_key, dtype, f"{key}/shape")
     return Plain(field, values_key, dtype)
+
+
+def converting_reader(stored: Field, key: str, wanted: Field) -> Reader | None:
+    """Reads a pack's numbers as another type or shape, from their exact values. None if it cannot."""
+    own = reader_of(stored, key)
+    if not (stored.is_number and wanted.is_number and isinstance(own, Plain | Shaped)):
+        return None
+    if (stored.shape, stored.per_object) == (wanted.shape, wanted.per_object):
+        return replace(own, field=wanted)
+    return None if _stores_shapes(wanted) else Plain(wanted, own.key, own.stored_dtype)
 
 
 def store(batch: Batch, keys: Mapping[str, str]) -> list[Stored]:

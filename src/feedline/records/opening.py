@@ -20,6 +20,7 @@ from feedline.records.conventions.interpretation import interpret
 from feedline.records.copies import tell_of_copying
 from feedline.records.dataset import RecordDataset, Spans
 from feedline.records.inference import check_overrides, named_facts, parse_overrides, raw_readers, reader_for
+from feedline.records.layout import converting_reader
 from feedline.records.packs import open_pack
 from feedline.records.passes import read_through
 from feedline.records.remote.table import table_of
@@ -110,9 +111,14 @@ def _as_chosen(pack: RecordDataset, keys: Mapping[str, str], choices: Choices) -
         raise UsageError("a pack's labels are upright already; pass `exif` when opening the files that it is made from")
     check_overrides(choices.overrides, pack.schema)
     readers = dict(pack._readers)
-    if changed := {name: field for name, field in choices.overrides.items() if field != pack.schema[name]}:
-        facts = named_facts(survey(pack._table))
-        readers |= {name: reader_for(name, facts[keys[name]], f) for name, f in changed.items() if keys[name] in facts}
+    for name, field in choices.overrides.items():
+        if field == pack.schema[name]:
+            continue
+        if (converting := converting_reader(pack.schema[name], keys[name], field)) is not None:
+            readers[name] = converting
+        else:
+            facts = named_facts(survey(pack._table))
+            readers[name] = reader_for(name, facts.get(keys[name]) or unseen(keys[name]), field)
     if choices.box_format not in (None, "xyxy") and pack.schema.get("boxes") == BOXES:
         readers["boxes"] = Boxes((readers["boxes"],), choices.box_format or "xyxy")
     return pack if readers == pack._readers else RecordDataset(pack._table, readers, pack.schema, pack._splits)

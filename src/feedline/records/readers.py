@@ -41,9 +41,9 @@ def cast(values: Array, field: Field, where: Where) -> Array:
         return values
     with np.errstate(invalid="ignore", over="ignore"):
         numbers = values.astype(field.dtype)
-    if numbers.dtype.kind != "f":
-        for position in np.argwhere(numbers != values)[:1].tolist():
-            raise DataError(f"{where(position[0])}: {values[tuple(position)]} does not fit the type {field}")
+    is_wrong = np.isinf(numbers) != np.isinf(values) if numbers.dtype.kind == "f" else numbers != values
+    for position in np.argwhere(is_wrong)[:1].tolist():
+        raise DataError(f"{where(position[0])}: {values[tuple(position)]} does not fit the type {field}")
     return numbers
 
 
@@ -55,6 +55,8 @@ class Plain:
     key: str | None
     stored_dtype: str
     is_sequence: bool = False
+    has_single_steps: bool = False
+    """Whether each step must hold one value. Otherwise a flat type joins the steps."""
 
     @cached_property
     def features(self) -> tuple[Feature]:
@@ -63,7 +65,7 @@ class Plain:
     def read(self, parsed: Parsed) -> Column:
         flat, offsets, steps = parsed[self.features[0]]
         shape = self.field.shape
-        if steps is not None and len(shape) > 1 and self.field.is_ragged:
+        if steps is not None and (len(shape) > 1 or self.has_single_steps) and self.field.is_ragged:
             self._check_steps(*steps, parsed.where)
         if not self.field.is_ragged:
             return cast(flat.reshape(len(parsed), *shape), self.field, parsed.where)

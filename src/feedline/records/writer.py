@@ -16,9 +16,10 @@ from feedline.data.pictures import Where
 from feedline.data.samples import from_samples
 from feedline.data.schema import Field, Schema
 from feedline.errors import DataError, UsageError, did_you_mean
-from feedline.records.features import Kind, Stored
+from feedline.records.features import Kind, Stored, is_utf8
 from feedline.records.index import Sizes
 from feedline.records.inference import parse_overrides
+from feedline.stores import place_of
 
 _LARGEST_INT64 = np.iinfo(np.int64).max
 _KIND_NAMES = {Kind.BYTES: "text or bytes", Kind.FLOAT: "floats", Kind.INT64: "whole numbers"}
@@ -33,10 +34,12 @@ class RecordWriter:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, schema: Mapping[str, Field | str] | None = None) -> None:
-        self._path, self._fields = Path(path), parse_overrides(schema)
+        if not isinstance(place := place_of(path), Path):
+            raise UsageError(f"{place}: a RecordWriter writes a local file; fl.pack writes to an object store")
+        self._path, self._fields = place, parse_overrides(schema)
         self._kinds = {key: _kind_of(key, field) for key, field in self._fields.items()}
         self._count = 0
-        self._file = gzip.GzipFile(path, "wb", 6, mtime=0) if self._path.suffix == ".gz" else self._path.open("wb")
+        self._file = gzip.GzipFile(place, "wb", 6, mtime=0) if place.suffix == ".gz" else place.open("wb")
 
     def write(self, record: Mapping[str, Any] | bytes) -> None:
         """A record that is refused leaves the file as it was."""
@@ -67,8 +70,10 @@ class RecordWriter:
             raise DataError(f'{place}: it lacks "{key}", which the schema names{did_you_mean(key, map(str, record))}')
         columns = []
         for key, value in record.items():
-            if not isinstance(key, str):
+            if not isinstance(key, str) or not is_utf8(key):
                 raise UsageError(f"{place}: a key is text, not {key!r}")
+            if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+                raise DataError(f'{place}, key "{key}": a masked array would lose its mask; give `array.filled(...)`')
             if key in self._fields:
                 value = _fitted(key, value, self._fields[key], place)
             try:

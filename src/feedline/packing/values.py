@@ -1,0 +1,105 @@
+"""A value of a user's sample, taken as it is at the moment that the sample is made."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from feedline.data.arrays import Array, is_tensor
+from feedline.data.image import Image
+from feedline.errors import DataError
+
+LARGEST_EXACT = 1 << 53
+"""Past it, float64 skips whole numbers."""
+
+
+def snapshot(value: Any) -> Any:
+    """A generator may fill the same array, list, picture or file again for its next sample."""
+    if not isinstance(value, list | tuple) or not _is_number_like(first := _first_of(value)):
+        return _copy_of(value)
+    # An array of Python's numbers is a copy already. A list of arrays stays a list, lest it be taken for pixels.
+    is_plain = isinstance(first, int | float)
+    items = value if is_plain else _copy_of(value)
+    try:
+        numbers = np.array(items)
+    except (ValueError, TypeError, RuntimeError):
+        return _copy_of(value)
+    if numbers.dtype == np.float64 and (np.abs(numbers) >= LARGEST_EXACT).any():
+        return _unrounded(items, numbers)
+    if not is_plain:
+        return items
+    return numbers if numbers.dtype.kind in "biuf" else _copy_of(value)
+
+
+def weight(value: Any) -> int:
+    """Roughly the memory that a value takes."""
+    if isinstance(value, Image):
+        return weight(value._content)
+    if isinstance(value, PIL.Image.Image):
+        return 4 * value.width * value.height
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, list):
+        return len(value) * weight(value[0]) if value else 0
+    return int(getattr(value, "nbytes", 8))
+
+
+def _first_of(value: Any) -> Any:
+    return _first_of(value[0]) if isinstance(value, list | tuple) and value else value
+
+
+def _is_number_like(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.ndarray) or is_tensor(value)
+
+
+def _unrounded(items: Any, floats: Array) -> Array:
+    """NumPy makes floats of a list that mixes whole numbers with floats, or those past int64 with others."""
+    given = np.array(items, object)
+    whole = [int(number) for number in given.flat if isinstance(number, int | np.integer)]
+    if len(whole) == given.size and min(whole) >= 0:
+        return np.array(whole, np.uint64).reshape(given.shape)
+    if len(whole) == given.size and max(whole) < 1 << 63:
+        return np.array(whole, np.int64).reshape(given.shape)
+    for number in whole:
+        if abs(number) > LARGEST_EXACT:
+            raise DataError(f"no one type holds {number} and the numbers beside it; give an array of the right type")
+    return floats
+
+
+def _copy_of(value: Any) -> Any:
+    if isinstance(value, str | bytes | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_copy_of(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return _copy_of_array(value)
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Image):
+        return _copy_of_image(value)
+    if isinstance(value, PIL.Image.Image):
+        try:
+            # As a picture, a depth map would be cut to 8 bits.
+            return np.array(value) if value.mode.startswith(("I", "F")) else value.copy()
+        except OSError as error:
+            raise DataError(f"the picture cannot be decoded ({error})") from None
+    return value.detach().clone() if is_tensor(value) else value
+
+
+def _copy_of_array(array: Array) -> Any:
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise DataError("a masked array would lose its mask; give `array.filled(...)`, and the mask as another field")
+    if array.dtype.kind in "OUS":
+        return snapshot(array.tolist())
+    # np.array([]) is float64 only for want of anything better.
+    return [] if array.shape == (0,) and array.dtype == np.float64 else np.array(array)
+
+
+def _copy_of_image(image: Image) -> Image:
+    if isinstance(image._content, np.ndarray):
+        return Image(image._content.copy())
+    copy = Image(image)
+    with suppress(DataError):  # encoding reports it
+        copy._content = image._load()
+    return copy
