@@ -198,3 +198,38 @@ def test_reads_are_sized_by_the_inflated_records(tmp_path):
     records = [{"blank": bytes(100_000)}] * 3
     for data in (opened(write(tmp_path / "file.gz", records)), fl.pack(records, tmp_path / "pack", compression="gzip")):
         assert data._bytes_per_sample > 100_000
+
+
+def test_listed_files_keep_their_order_whichever_packs_they_belong_to(tmp_path):
+    for name, numbers in {"a": (0, 3), "b": (2,)}.items():
+        fl.pack([{"n": n} for n in numbers], tmp_path / name, shard_size=1)
+    (a0, a1), (b,) = (sorted((tmp_path / name).glob("*.tfrecord")) for name in "ab")
+    one, four = (write(tmp_path / f"{n}.tfrecord", [{"n": n}]) for n in (1, 4))
+    assert [sample["n"] for sample in opened(a0, one, b, a1, four)] == [0, 1, 2, 3, 4]
+
+
+def sequence_of(steps):
+    """A short SequenceExample with the feature list "x", whose steps are bytes or lists of small numbers."""
+
+    def part(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    features = (part(1 if isinstance(step, bytes) else 3, part(1, bytes(step))) for step in steps)
+    return part(2, part(1, part(1, b"x") + part(2, b"".join(part(1, feature) for feature in features))))
+
+
+def test_steps_of_raw_bytes_are_read_as_rows(tmp_path):
+    path = write(tmp_path / "x.tfrecord", map(sequence_of, [[b"\1\2", b"\3\xff"], [], [b"\1", b"\2\3\4"]]))
+    data = opened(path, schema={"x": "uint8[?,2]"})
+    assert [data[n]["x"].tolist() for n in (0, 1)] == [[[1, 2], [3, 255]], []]
+    with pytest.raises(fl.DataError, match=r"record 2 .* 1 bytes are not a step of uint8"):
+        data[2]
+    assert opened(path, schema={"x": "bool[?]"})[0]["x"].tobytes() == b"\1" * 4
+
+
+def test_a_longer_step_than_the_survey_met_is_not_taken_for_several(tmp_path, monkeypatch):
+    monkeypatch.setattr("feedline.records.survey.positions_to_survey", lambda _: np.arange(1))
+    path = write(tmp_path / "x.tfrecord", map(sequence_of, [[[1], [2]], [[3, 4], [5]]]))
+    with pytest.raises(fl.DataError, match="a step has 2 values"):
+        opened(path)[1]
+    assert opened(path, schema={"x": "int64[?]"})[1]["x"].tolist() == [3, 4, 5]

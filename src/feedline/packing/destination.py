@@ -61,7 +61,7 @@ class Destination:
     """Whether that pack is whole, and so must not be lost."""
 
     def new_folder(self) -> Place:
-        self.volume.make_folder(folder := _staging(self.home) / uuid.uuid4().hex[:16])
+        self.volume.make_folder(folder := self.home.staging / uuid.uuid4().hex[:16])
         return folder
 
     def commit(self, staged: Staged) -> Manifest:
@@ -91,7 +91,7 @@ def claim(home: Home, overwrite: bool) -> Iterator[Destination]:
     """An earlier pack stays whole and readable until the new one is."""
     volume = volume_of(home.folder)
     try:
-        with volume.locked(home, _hidden(home, "lock")):
+        with volume.locked(home, home.lock):
             _tidy(volume, home)
             destination = _destination(volume, home, overwrite)
             try:
@@ -108,22 +108,14 @@ def claim(home: Home, overwrite: bool) -> Iterator[Destination]:
         raise
 
 
-def _hidden(home: Home, name: str) -> Place:
-    return home.folder / f".{home.beside(f'feedline.{name}').name}"
-
-
-def _staging(home: Home) -> Place:
-    return _hidden(home, "staging")
-
-
 def _tidy(volume: Volume[Any], home: Home) -> None:
     """Removes all that a stopped writer left, but for what readers or the next writer need."""
     marker = _read_marker(volume, home)
     if marker and marker.whole:
-        for name in {*volume.names(_staging(home))} - {marker.whole}:
-            volume.remove_folder(_staging(home) / name)
+        for name in {*volume.names(home.staging)} - {marker.whole}:
+            volume.remove_folder(home.staging / name)
         return
-    volume.remove_folder(_staging(home))
+    volume.remove_folder(home.staging)
     if marker and not marker.files and volume.read(home.manifest) is None:
         volume.remove([home.marker])
 
@@ -172,4 +164,4 @@ def _read_marker(volume: Volume[Any], home: Home) -> _Marker | None:
         files, whole = list(filter(is_plain_name, content["files"])), content["whole"]
     except (ValueError, TypeError, KeyError, RecursionError):
         return _Marker()
-    return _Marker(files, whole if is_plain_name(whole) and whole in volume.names(_staging(home)) else None)
+    return _Marker(files, whole if is_plain_name(whole) and whole in volume.names(home.staging) else None)

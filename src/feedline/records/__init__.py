@@ -4,7 +4,8 @@ from feedline.records.indexing import write_indexes
 from feedline.records.opening import open_records
 from feedline.records.places import matches_of, places_of
 from feedline.records.reader import read_records
-from feedline.records.sources import holds_records, not_found
+from feedline.records.recognition import holds_records
+from feedline.records.sources import not_found
 from feedline.records.writer import RecordWriter
 
 __all__ = [

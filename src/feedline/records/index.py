@@ -16,6 +16,8 @@ Sizes: TypeAlias = NDArray[np.uint32]
 
 SUFFIX = ".flindex"
 SIZE_COLUMN = "size"
+FRAMING_BYTES = 16
+"""What a record's size holds beside its payload."""
 
 _MAGIC, _VERSION = b"FLINDEX\0", 1
 _START = struct.Struct("<8sIIQ")  # magic, version, bytes of the column list, records

@@ -83,7 +83,7 @@ def reader_for(name: str, facts: Facts, field: Field | None, raw: bool = False) 
     if field.dtype == "object" and is_sequence:
         return Steps(key, _value_type(facts, raw)[0] if facts.kind != Kind.BYTES or raw else _string_type(facts))
     if facts.kind == Kind.BYTES and facts.most and field.is_number and not field.shape[1:].count(None):
-        return RawNumbers(field, key)
+        return RawNumbers(field, key, is_sequence)
     is_bytes = field.dtype in ("text", "bytes", "image")
     if facts.most and is_bytes != (facts.kind == Kind.BYTES):
         raise UsageError(f'"{name}" holds {facts.kind.name.lower()} values, which cannot be read as {field}')
@@ -95,7 +95,8 @@ def reader_for(name: str, facts: Facts, field: Field | None, raw: bool = False) 
         )
     if field.dtype == "image":
         raise UsageError(f'"{name}" cannot be read as {field}; write "image" or "image[?]"')
-    return Plain(field, key, _stored_dtype(facts, field), is_sequence)
+    has_single_steps = is_sequence and given is None and facts.most == 1
+    return Plain(field, key, _stored_dtype(facts, field), is_sequence, has_single_steps)
 
 
 def _string_type(facts: Facts) -> str:

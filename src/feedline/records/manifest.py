@@ -15,6 +15,7 @@ from feedline.data.arrays import Indices
 from feedline.data.schema import Classes, Field, Keypoints, Schema
 from feedline.errors import DataError
 from feedline.records.dataset import Spans
+from feedline.records.features import is_utf8
 from feedline.records.index import SUFFIX
 from feedline.stores import Place
 
@@ -45,8 +46,19 @@ class Home:
         return self.beside(MARKER_NAME)
 
     @property
+    def lock(self) -> Place:
+        return self._hidden("feedline.lock")
+
+    @property
+    def staging(self) -> Place:
+        return self._hidden("feedline.staging")
+
+    @property
     def path(self) -> Place:
         return self.folder / (self.file or "")
+
+    def _hidden(self, name: str) -> Place:
+        return self.folder / f".{self.beside(name).name}"
 
 
 @dataclass(frozen=True)
@@ -127,7 +139,7 @@ def whole_copy(home: Home) -> Home | None:
         name = json.loads(storage.read_bytes(home.marker))["whole"]
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
-    copy = Home(home.folder / f".{home.beside('feedline.staging').name}" / name) if is_plain_name(name) else None
+    copy = Home(home.staging / name) if is_plain_name(name) else None
     return copy if copy and copy.manifest.exists() else None
 
 
@@ -171,7 +183,7 @@ def _checked(manifest: Manifest) -> Manifest:
         if not is_plain_name(name):
             raise ValueError(f"{name!r} is not a file in its folder")
     for name, field in manifest.schema.items():
-        if any("\ud800" <= letter <= "\udfff" for letter in manifest.keys[name]):
+        if not is_utf8(manifest.keys[name]):
             raise ValueError(f"the key {manifest.keys[name]!r} is not text")
         if field.dtype == "object" or math.prod(filter(None, field.shape)) >= 1 << 32:
             raise ValueError(f'no record can hold "{name}" as {field}')

@@ -85,20 +85,25 @@ class RawNumbers:
 
     field: Field
     key: str | None
+    is_sequence: bool = False
 
     @property
     def features(self) -> tuple[Feature]:
-        return (Feature(self.key, "view", single=True),)
+        return (Feature(self.key, "view", single=not self.is_sequence, is_sequence=self.is_sequence),)
 
     def read(self, parsed: Parsed) -> Column:
-        contents = parsed[self.features[0]].flat
+        contents, offsets, _ = parsed[self.features[0]]
         counts, rests = np.divmod(np.fromiter(map(len, contents), np.int64), np.dtype(self.field.dtype).itemsize)
-        for row in np.flatnonzero(rests)[:1].tolist():
+        if self.is_sequence and len(self.field.shape) > 1:
+            rests |= counts != math.prod(filter(None, self.field.shape[1:]))
+        for i in np.flatnonzero(rests)[:1].tolist():
             raise DataError(
-                f'{parsed.where(row)}, feature "{self.key}": {len(contents[row])} bytes are not {self.field}'
+                f'{where_of_value(parsed.where, offsets)(i)}, feature "{self.key}": {len(contents[i])} bytes are not '
+                f"{'a step of ' * self.is_sequence}{self.field}"
             )
-        flat = np.frombuffer(bytearray().join(contents), self.field.dtype)
-        return _rows_of(flat, offsets_of(counts), self.field, self.key, parsed)
+        joined = np.frombuffer(bytearray().join(contents), np.uint8)
+        flat = joined != 0 if self.field.dtype == "bool" else joined.view(self.field.dtype)
+        return _rows_of(flat, offsets_of(counts)[offsets], self.field, self.key, parsed)
 
 
 def _rows_of(flat: Array, offsets: Indices, field: Field, key: str | None, parsed: Parsed) -> Column:

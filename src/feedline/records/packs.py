@@ -9,6 +9,7 @@ import numpy as np
 from feedline.data.arrays import Indices, offsets_of
 from feedline.errors import DataError, MissingFileError
 from feedline.records.dataset import RecordDataset, Spans, join_spans
+from feedline.records.index import FRAMING_BYTES
 from feedline.records.layout import reader_of
 from feedline.records.manifest import Manifest, ShardEntry
 from feedline.records.remote.table import table_of
@@ -17,7 +18,6 @@ from feedline.records.shard import SKIP_HINT, Shard
 from feedline.records.table import runs_of
 from feedline.stores import Location, Place, in_parallel
 
-_LEAST_RECORD_BYTES = 16
 _MOST_INFLATION = 1032
 _MOST_RECORDS_LOST = 10_000_000
 
@@ -80,8 +80,8 @@ def _shard_of(folder: Place, entry: ShardEntry, compressed: bool, skip: bool) ->
 def _check_possible(path: Place, entry: ShardEntry, shard: Shard) -> None:
     """A count is believed only as far as bytes back it, since memory is taken in step with it."""
     inflation = _MOST_INFLATION if shard.compressed else 1
-    fits = _LEAST_RECORD_BYTES * entry.records <= entry.inflated_bytes <= inflation * entry.bytes
-    if not fits or entry.records - inflation * shard.size // _LEAST_RECORD_BYTES > _MOST_RECORDS_LOST:
+    fits = FRAMING_BYTES * entry.records <= entry.inflated_bytes <= inflation * entry.bytes
+    if not fits or entry.records - inflation * shard.size // FRAMING_BYTES > _MOST_RECORDS_LOST:
         raise DataError(
             f"{path}: the manifest is damaged (it says that these {shard.size:,} bytes hold {entry.records:,} "
             "records); pack again, or delete it to read the shards without it"

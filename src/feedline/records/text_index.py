@@ -9,11 +9,10 @@ import numpy as np
 
 from feedline import storage
 from feedline._native import records as native
-from feedline.records.index import SIZE_COLUMN, SUFFIX, Sizes, open_index
+from feedline.records.index import FRAMING_BYTES, SIZE_COLUMN, SUFFIX, Sizes, open_index
 from feedline.stores import Location, Place, in_parallel
 
 SUFFIXES = {"dali": ".idx", "tfrecord": ".tfindex"}
-_FRAMING_BYTES = 16
 _RECORDS_TRIED = 16
 
 
@@ -40,7 +39,7 @@ def parse_text_index(text: bytes) -> Sizes:
     if not text.strip():
         raise ValueError("an empty index")
     offsets, sizes = np.loadtxt(io.BytesIO(text), np.int64, ndmin=2).T
-    if (offsets != sizes.cumsum() - sizes).any() or sizes.min() < _FRAMING_BYTES or sizes.max() >= 1 << 32:
+    if (offsets != sizes.cumsum() - sizes).any() or sizes.min() < FRAMING_BYTES or sizes.max() >= 1 << 32:
         raise ValueError("not the index of a whole file")
     return np.asarray(sizes, np.uint32)
 
@@ -62,6 +61,6 @@ def _matches(sizes: Sizes, shard: Place, shard_size: int) -> bool:
         with shard.open("rb") as file:
             headers = [os.pread(file.fileno(), 12, start) for start in starts]
     return all(
-        native.is_header(header) and int.from_bytes(header[:8], "little") == size - _FRAMING_BYTES
+        native.is_header(header) and int.from_bytes(header[:8], "little") == size - FRAMING_BYTES
         for header, size in zip(headers, sizes[tried].tolist(), strict=True)
     )
