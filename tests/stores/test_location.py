@@ -127,3 +127,31 @@ def test_urls_are_shown_without_secrets(url, without_secrets):
     else:
         with pytest.raises(UsageError, match=f"^{without_secrets}: credentials go in the environment"):
             Location.parse(url)
+
+
+def test_the_markers_that_a_console_makes_for_folders_are_no_files(bucket, proxy):
+    for key, content in {"": b"", "train/": b"", "train/a.csv": b"id,text\n1,x\n", "train/empty": b""}.items():
+        boto_client(proxy.endpoint).put_object(Bucket=BUCKET, Key=f"{bucket.key}/{key}", Body=content)
+    assert [entry.location for entry in bucket.walk()] == [bucket / "train/a.csv", bucket / "train/empty"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:9"),
+        ("AWS_SESSION_TOKEN", "secret\n"),
+        ("AWS_PROFILE", "no"),
+        ("AWS_CA_BUNDLE", "no"),
+    ],
+)
+def test_a_wrong_setting_is_named(bucket, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(UsageError, match=f"^{name} ") as caught:
+        bucket.list()
+    assert "secret" not in str(caught.value)
+
+
+def test_a_panic_of_the_client_is_an_error_like_any_other(bucket, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "us-east-1\n")
+    with pytest.raises(StoreError, match="the store's settings"):
+        bucket.list()

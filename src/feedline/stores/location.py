@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self, TypeAlias
+from urllib.parse import unquote
 
 from feedline.errors import MissingFileError
 from feedline.stores.backend import Meta
@@ -118,7 +119,7 @@ class Location:
         # A server that may not be listed, or a URL that is signed for another file, answers 403 for what is absent.
         may_hide = not self.can_list or self._seen is not None
         with suppress(MissingFileError, *[DeniedError] * may_hide):
-            return bool(self.key and self.stat())
+            return bool(self.key) and not self._is_stand_in(self.stat())
         return False
 
     exists = is_file
@@ -221,6 +222,14 @@ class Location:
             return self.read_range(0, 1)[1]
         except NoRangesError:
             return self._entry(self._request("peek", 1)[1])._replace(has_ranges=False)
+
+    def _is_stand_in(self, entry: Entry) -> bool:
+        """Some web servers answer any name, with a page of their own or with the one file that a link shares."""
+        if self.can_list or self.key == normal_key(unquote(self.spelling)):
+            return False
+        with suppress(MissingFileError, StoreError):
+            return self.with_name("feedline.absent").stat().size == entry.size
+        return False
 
     def _listing(self) -> "tuple[Entries, Names] | None":
         if not self.can_list or (self._seen is not None and self._seen.listings.get(self.key, ()) is None):
