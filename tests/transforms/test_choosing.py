@@ -98,6 +98,7 @@ def test_containers_tell_what_they_hold_and_survive_pickling():
     ("chain", "error", "message"),
     [
         ([T.RandomApply(T.Normalize(0, 1))], UsageError, "after any choice"),
+        ([T.Normalize((124, 116, 104), 58)], UsageError, "divide mean and std by 255"),
         ([T.Normalize(0, 1), BLACK], UsageError, "once they are normalised"),
         ([T.RandomCrop(25)], DataError, "sample 0: the picture is 30x20, too small for a crop of 25x25"),
         ([T.RandomIoUCrop()], UsageError, 'needs the field "boxes"'),

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from feedline import timing
 from feedline.data.randomness import hash_key
+from feedline.data.seeding import seeded
 from feedline.errors import DataError, UsageError
 from feedline.loading.order import Ticket
-from feedline.loading.seeding import seeded
 from feedline.loading.work import Finished, Planned, Work
 from feedline.stores import StoreError
 

@@ -68,7 +68,7 @@ class Mosaic(Transform):
         mosaics = self._compose(pool_of_partners(batch, context, 4, self.num_classes), draws)
         if self.p == 1:
             return mosaics
-        alone = Letterbox(self.size, self.fill, self.interpolation).apply(batch, context)
+        alone = Letterbox(self.size, fill=self.fill, interpolation=self.interpolation).apply(batch, context)
         return either(draws[:, 4] < self.p, mosaics, alone)
 
     def _may_read_for(self, batch_size: int) -> bool:

@@ -32,6 +32,10 @@ class Normalize(Transform):
         mean, std = self._per_channel
         if len(mean) > plan.channels:
             raise UsageError("Normalize has three channels but the pictures have one")
+        if plan.white == 255 and plan.normalization is None and mean.max() > 1:
+            raise UsageError(
+                f"Normalize works on values from 0 to 1, and this mean is {self.mean}; divide mean and std by 255"
+            )
         if plan.normalization is not None:
             first_mean, first_std = plan.normalization
             mean, std = first_mean + mean * first_std, std * first_std

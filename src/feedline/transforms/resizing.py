@@ -65,6 +65,7 @@ class Letterbox(Transform):
     """Scale to fit (height, width), keeping the aspect ratio, and centre on `fill` (0 to 255)."""
 
     size: Size
+    _: KW_ONLY
     fill: Colour = 114
     interpolation: Any = "bilinear"
 

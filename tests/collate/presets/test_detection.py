@@ -250,6 +250,11 @@ class TestOwnSamples:
         with pytest.raises(fl.UsageError, match=f'would move the picture but not "{next(iter(other))}"'):
             C.Detection(transforms=FLIP)([(picture(), target(**other))])
 
+    def test_a_collate_without_transforms_restores_the_targets_of_one_with_them(self):
+        given = target()
+        _, targets = C.Detection(transforms=FLIP)([(picture(), given)])
+        assert torch.equal(C.Detection().restore(targets, targets)[0]["boxes"], given["boxes"])
+
     def test_the_picture_is_found_or_named(self):
         image = picture()
         assert C.Detection()([{"img": image, **target(masks=torch.ones(2, 24, 32))}])[0][0] is image

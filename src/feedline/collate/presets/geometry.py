@@ -32,6 +32,11 @@ def geometry_of(batch: Batch, keypoint_flip: Sequence[int] | None, unpadded: Ind
     return numbers
 
 
+def is_geometry(value: Any) -> bool:
+    """Whether it has the form of one sample's. With no transforms, a user's target may have that key for itself."""
+    return getattr(value, "ndim", 0) == 1 and len(value) >= _SIZES
+
+
 @dataclass(frozen=True, eq=False)
 class Geometry:
     from_original: Floats

@@ -7,7 +7,7 @@ import numpy as np
 import PIL.Image
 
 from feedline.collate.presets.gathering import widened
-from feedline.collate.presets.geometry import GEOMETRY, Geometry
+from feedline.collate.presets.geometry import GEOMETRY, Geometry, is_geometry
 from feedline.data import affine
 from feedline.data.arrays import Array, as_array, import_torch, is_tensor
 from feedline.errors import UsageError, listed
@@ -29,7 +29,7 @@ def restore(
             found = f"has {listed(prediction)}" if isinstance(prediction, Mapping) else f"is {prediction!r:.60}"
             raise UsageError(f'prediction {row} {found}; it should be a dict with "boxes", "labels" and "scores"')
         found_values = {name: value for name, value in prediction.items() if name not in (GEOMETRY, "image_id")}
-        geometry = geometry_in(target, row) if moved else None
+        geometry = geometry_in(target, row) if moved or is_geometry(target.get(GEOMETRY)) else None
         values = _in_original({name: numbers_of(value) for name, value in found_values.items()}, geometry)
         if label_offset and "labels" in values:
             values = _without_offset(values, label_offset)

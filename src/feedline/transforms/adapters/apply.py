@@ -18,10 +18,10 @@ from feedline.data.plan import Plan
 from feedline.data.regions import PART, mask_fields, parts_of
 from feedline.data.samples import Sample, from_samples, to_samples
 from feedline.data.schema import IMAGE, Schema
+from feedline.data.seeding import generators_lock, seeded
 from feedline.errors import UsageError, warn
 from feedline.render.flattening import render_pictures
 from feedline.render.masks import render_label_maps, render_masks
-from feedline.transforms.adapters.seeding import borrowed_generators, seed_generators
 from feedline.transforms.base import Transform
 
 
@@ -42,10 +42,10 @@ class Adapter(Transform):
         samples = _rendered_samples(batch)
         seeds = (context.uniform()[:, 0] * 2**53).astype(np.int64).tolist()
         results = []
-        with borrowed_generators(), timing.stage("user"):
+        with generators_lock(), timing.stage("user"):
             for sample, seed in zip(samples, seeds, strict=True):
-                seed_generators(seed)
-                results.append(self._checked_edit(sample, seed))
+                with seeded(seed):
+                    results.append(self._checked_edit(sample, seed))
         schema = _schema_of(results, samples[0].schema)
         if schema["image"] != IMAGE:
             raise UsageError(f'T.{type(self).__name__} returned {schema["image"]} as "image", which is no picture')

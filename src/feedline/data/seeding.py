@@ -1,7 +1,9 @@
 """Making users' code that draws from the global random generators a function of its position."""
 
+import os
 import random
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +11,21 @@ from numpy.random import MT19937, BitGenerator, mtrand
 
 # Swapping NumPy's generator is a hundred times cheaper than saving its state, or than making a new one.
 _spare_generators: list[BitGenerator] = []
+_lock = threading.RLock()
+
+
+def _replace_lock() -> None:
+    # The thread that held it does not exist in a forked child.
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_replace_lock)
+
+
+def generators_lock() -> "threading.RLock":
+    """For threads that take turns at `seeded`."""
+    return _lock
 
 
 @contextmanager
