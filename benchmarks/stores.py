@@ -33,7 +33,7 @@ from feedline.loading.ranks import Share
 _CONTENDERS = [
     Contender("local", "feedline, from the disk", "", needs=["feedline"]),
     Contender("feedline", "feedline", "", needs=["obstore"]),
-    Contender("uncached", "feedline, with no cache or read-ahead", "", needs=["obstore"]),
+    Contender("uncached", "feedline, as with data far larger than its cache", "", needs=["obstore"]),
     Contender("webdataset", "WebDataset, simplejpeg and OpenCV", "", needs=["webdataset"]),
     Contender("litdata", "LitData, simplejpeg and OpenCV", "", needs=["litdata"]),
 ]
@@ -130,7 +130,7 @@ def _markdown(report: dict) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser, names = make_parser("stores", __doc__, ()), [contender.name for contender in _CONTENDERS]
     add = parser.add_argument
-    add("--contenders", nargs="+", choices=names, default=[name for name in names if name != "uncached"])
+    add("--contenders", nargs="+", choices=names, default=names)
     add("--records", type=at_least(64), default=8000, help="pictures in the corpus (default: %(default)s)")
     add("--rounds", type=at_least(1), default=3, help="epochs for each contender (default: %(default)s)")
     add("--delay", type=at_least(0.0), default=30.0, help="milliseconds added to a request (default: %(default)s)")

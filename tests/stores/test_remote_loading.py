@@ -10,6 +10,7 @@ import pytest
 import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.records.cache import cache_folder
+from feedline.records.remote import table
 from feedline.stores import StoreError
 from support.pictures import encode, noise
 from support.stores import upload
@@ -171,3 +172,43 @@ def test_mosaics_partners_are_those_of_a_local_copy(tmp_path, bucket):
     collate = C.Detection(stack=True, to="numpy", transforms=[T.Mosaic(32)])
     remote, local = (list(loader_of(data, 2, collate_fn=collate)) for data in (fl.open(f"{bucket}/a"), local))
     assert np.array_equal(*(np.concatenate([images for images, _ in batches]) for batches in (remote, local)))
+
+
+@pytest.mark.parametrize("limit", ["0", "5MB"])
+@pytest.mark.parametrize("options", [{}, {"num_workers": 0}, {"batch_size": 3, "shuffle": False}])
+def test_data_far_larger_than_the_cache_is_read_ahead_in_memory(url, proxy, monkeypatch, limit, options):
+    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", limit)
+    loader = loader_of(data := fl.open(url), **options)
+    proxy.refusing, proxy.log[:] = 0.05, []
+    assert list(loader.sampler) == checked_ids(loader)
+    assert 1 <= share_downloaded(proxy) < 1.01
+    assert len(proxy.downloads()) < SAMPLES / 7
+    assert list((cache_folder() / "pieces").glob("[!.]*")) == []
+    assert [window for window in data._table._held._windows if window()] == []
+
+
+def test_a_window_that_was_fetched_only_in_part_is_not_believed(url, proxy, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "0")
+    monkeypatch.setenv("FEEDLINE_STORE_RETRIES", "0")
+    loader = loader_of(fl.open(url), num_workers=0)
+    batches, expected = iter(loader), list(loader.sampler)
+    found = checked_ids(islice(batches, 25))
+    # Only the read-ahead asks for more than a batch's own records, each in a request of its own.
+    failed, read_part = [], table.read_part
+
+    def failing_once(entry, start, end):
+        if end - start > 5 * BLOB_BYTES and not failed:
+            failed.append(start)
+            raise StoreError("no answer")
+        return read_part(entry, start, end)
+
+    monkeypatch.setattr(table, "read_part", failing_once)
+    assert found + checked_ids(batches) == expected and failed
+
+
+def test_a_small_part_of_large_data_is_kept(url, proxy, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_LIMIT", "8MB")
+    loader = loader_of(fl.open(url)[:100])
+    first = checked_ids(loader)
+    proxy.log.clear()
+    assert sorted(checked_ids(loader)) == sorted(first) and proxy.log == []

@@ -30,10 +30,9 @@ def to_indices(rows: Rows) -> Indices:
 
 
 class Dataset(ABC):
-    """Samples by position. `fl.open` and `fl.pack` give one; it is also a valid torch Dataset.
+    """Samples by position. `fl.open` and `fl.pack` give one; it is also a valid torch Dataset."""
 
-    A source implements `schema`, `__len__`, `_read` and `_where`. They may be called from several threads at once.
-    """
+    # A source implements `schema`, `__len__`, `_read` and `_where`. They may be called from several threads at once.
 
     _runs_user_code = False
     _split_unchosen = False
@@ -91,8 +90,12 @@ class Dataset(ABC):
         """For a loader's state: it differs wherever `_shuffled` would. None is the plain permutation."""
         return None if self._blocks is None else str(self._blocks)
 
-    def _expect(self, indices: Indices) -> list[Future[None]]:
-        """Start to fetch samples that this host will read soon. Only a dataset with `_blocks` is told."""
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+        """Start to fetch samples that this host will read soon. Only a dataset with `_blocks` is told.
+
+        `pass_bytes` is the size of all the samples that a pass draws from. Whoever gives it reads them in this process,
+        and keeps the futures until then, so they may be fetched into memory that lasts no longer.
+        """
         return []
 
     def _samples(self, indices: Indices) -> list[Sample]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -60,11 +61,11 @@ class Joined(Dataset):
     def _blocks(self) -> Blocks | None:
         return common_blocks(part._blocks for part in self._parts)
 
-    def _expect(self, indices: Indices) -> list[Future[None]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
         return [
             future
             for part, (start, end) in zip(self._parts, pairwise(self._starts), strict=True)
-            for future in part._expect(indices[(start <= indices) & (indices < end)] - start)
+            for future in part._expect(indices[(start <= indices) & (indices < end)] - start, pass_bytes)
         ]
 
     def _lengths(self, field: str) -> Indices | None:

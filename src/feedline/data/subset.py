@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class Subset(View):
         """An order of the parent's own fits only all of its samples."""
         return isinstance(self._rows, range) and self._rows == range(len(self._parent))
 
-    def _expect(self, indices: Indices) -> list[Future[None]]:
-        return self._parent._expect(self._in_parent(indices))
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+        return self._parent._expect(self._in_parent(indices), pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:
         return None if per_sample is None else per_sample[to_indices(self._rows)]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,8 +65,8 @@ class View(Dataset):
     def _shuffle_name(self) -> str | None:
         return self._parent._shuffle_name
 
-    def _expect(self, indices: Indices) -> list[Future[None]]:
-        return self._parent._expect(indices)
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+        return self._parent._expect(indices, pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:
         """What the parent knows of each of its samples, for this view's samples."""

@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class AnnouncedOrder:
     data: Dataset
     blocks: Blocks
     ranks: int
+    is_read_here: bool
+    """Whether the workers are in this process, so that the samples need not pass through a disk."""
 
     def __len__(self) -> int:
         return len(self.order)
@@ -38,15 +41,15 @@ class AnnouncedOrder:
         failures: list[Exception] = []
         windows = self._windows(self.order.tickets(seed, epoch, first_step), failures)
         announced = ((window, self._announce(window)) for window in windows)
-        coming: deque[tuple[list[Ticket], list[Future[None]]]] = deque()
+        coming: deque[tuple[list[Ticket], list[Future[Any]]]] = deque()
         try:
             coming.extend(islice(announced, _WINDOWS_AHEAD))
             while coming:
                 with timing.stage("read"):
                     wait(coming[0][1])
-                window, _ = coming.popleft()
+                window, fetches = coming.popleft()
                 coming.extend(islice(announced, 1))
-                yield from window
+                yield from (ticket._replace(fetches=fetches) for ticket in window) if self.is_read_here else window
         finally:
             for _, fetches in coming:
                 for fetch in fetches:
@@ -70,8 +73,10 @@ class AnnouncedOrder:
         if window:
             yield window
 
-    def _announce(self, window: list[Ticket]) -> list[Future[None]]:
+    def _announce(self, window: list[Ticket]) -> list[Future[Any]]:
+        data = self.data
+        pass_bytes = len(data) * (data._bytes_per_sample or 0) if self.is_read_here else None
         # A sampler's key that is no index is reported by the read of its batch.
         with suppress(IndexError, TypeError, ValueError):
-            return self.data._expect(self.data._checked(np.concatenate([ticket.keys for ticket in window])))
+            return data._expect(data._checked(np.concatenate([ticket.keys for ticket in window])), pass_bytes)
         return []

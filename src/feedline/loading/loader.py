@@ -196,7 +196,8 @@ class DataLoader:
 
     def _begin(self) -> Course:
         sampling, seed, steps = self._sampling, self.seed, None
-        order, is_alone = sampling.order(), sampling.world().ranks == 1
+        order = sampling.order(is_read_here=self.num_workers == 0 or self.worker_type == "thread")
+        is_alone = sampling.world().ranks == 1
         if not is_alone and not sampling.streamed:
             with suppress(TypeError):
                 steps = len(order)

@@ -27,6 +27,8 @@ class Ticket(NamedTuple):
     """An array of indices that are in range, or a list of whatever a sampler gave."""
     mixes_within: bool = False
     """Whether transforms that mix samples must find their partners in this batch."""
+    fetches: object = None
+    """What keeps its samples in memory, where they were fetched ahead."""
 
     def key_list(self) -> list[Any]:
         return self.keys if isinstance(self.keys, list) else list(self.keys.tolist())

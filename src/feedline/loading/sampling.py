@@ -69,11 +69,11 @@ class Sampling:
     def needs_equal_steps(self) -> bool:
         return self.share().ranks > 1 and (self.is_shuffled or self.is_users)
 
-    def order(self) -> Order:
+    def order(self, is_read_here: bool = False) -> Order:
         order = self._chosen_order()
         if not isinstance(self.dataset, Dataset) or (blocks := self.dataset._blocks) is None:
             return order
-        return AnnouncedOrder(order, self.dataset, blocks, self.share().ranks)
+        return AnnouncedOrder(order, self.dataset, blocks, self.share().ranks, is_read_here)
 
     def computed_order(self, batch_size: int, drop_last: bool) -> ComputedOrder:
         """The loader's own sequence of this rank's samples, which is the same however it is cut into batches."""

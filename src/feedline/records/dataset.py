@@ -86,8 +86,8 @@ class RecordDataset(Dataset):
     def _blocks(self) -> Blocks | None:
         return self._table.blocks
 
-    def _expect(self, indices: Indices) -> list[Future[None]]:
-        return self._table.expect(indices)
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+        return self._table.expect(indices, pass_bytes)
 
     def _lengths(self, field: str) -> Indices | None:
         return self._index_column(f"length:{field}")

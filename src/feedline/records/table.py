@@ -51,7 +51,7 @@ class Table:
     def blocks(self) -> Blocks | None:
         return None
 
-    def expect(self, positions: Indices) -> list[Future[None]]:
+    def expect(self, positions: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
         return []
 
     def each_shard(self, work: Callable[[Shard], Any]) -> list[Any]:

@@ -104,8 +104,8 @@ class WeightedDataset(Weighted, View):
     def _where(self, index: int) -> str:
         return self._parent._where(int(self._layout.rows(np.array([index]))[0]))
 
-    def _expect(self, indices: Indices) -> list[Future[None]]:
-        return self._parent._expect(self._layout.rows(indices))
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+        return self._parent._expect(self._layout.rows(indices), pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:
         return None if per_sample is None else per_sample[self._layout.rows(np.arange(len(self)))]

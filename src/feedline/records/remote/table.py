@@ -15,14 +15,17 @@ from feedline.data.blocks import Blocks
 from feedline.errors import warn
 from feedline.records.copies import readable
 from feedline.records.features import FeatureParser
+from feedline.records.remote.held import Frames, Held, Window
 from feedline.records.remote.pieces import Pieces
+from feedline.records.remote.requests import AT_ONCE, Turn, merge
 from feedline.records.shard import Shard
 from feedline.records.table import Table
 from feedline.stores import in_parallel, read_part
 
-_LARGEST_GAP = 16 << 10
-_LARGEST_REQUEST = 4 << 20
 _MOST_BYTES_READ_ON = 64 << 20
+# Data of more than this many times the cache's limit would mostly be evicted before it is read again.
+_MOST_LIMITS_KEPT = 2
+_MOST_BYTES_HELD = 512 << 20
 _CHANGES = -1
 """To the native table, the time of a file that may change between reads."""
 
@@ -36,7 +39,7 @@ class RemoteTable(Table):
 
     def __init__(self, shards: Sequence[Shard], order: Indices | None = None) -> None:
         super().__init__(shards, order)
-        self._pieces, self._told_of_no_room = Pieces(), False
+        self._pieces, self._held, self._told_of_no_room = Pieces(), Held(), False
         self._first_positions, self._run_shards = self.runs()[:, :2].T
         self._last_job: tuple[int, threading.Event] | None = None
         self._next_in_order, self._read_in_order = 0, 0
@@ -45,25 +48,32 @@ class RemoteTable(Table):
     def blocks(self) -> Blocks:
         return Blocks.of_samples(self.size // max(self.count, 1))
 
-    def expect(self, positions: Indices) -> list[Future[None]]:
-        if not len(positions) or not self._has_room():
+    def expect(self, positions: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+        if not len(positions):
             return []
-        job: Future[None] = Future()
+        has_room = self._has_room()
+        is_worth_keeping = pass_bytes is None or (has_room and pass_bytes <= _MOST_LIMITS_KEPT * self._pieces.limit)
+        if is_worth_keeping and not has_room:
+            return []
+        window, job = None if is_worth_keeping else self._held.new_window(), Future[Any]()
         before, self._last_job = self._last_job, (os.getpid(), all_begun := threading.Event())
-        turn = before[1] if before and before[0] == os.getpid() else None
-
-        def is_unwanted() -> bool:
-            return job.cancelled() or not threading.main_thread().is_alive()
+        turn = Turn(
+            lambda: job.cancelled() or not threading.main_thread().is_alive(),
+            before[1] if before and before[0] == os.getpid() else None,
+            all_begun,
+        )
 
         def run() -> None:
             try:
                 # Whatever stops it also stops the read itself, which reports it.
                 with suppress(Exception):
-                    self._fetch_ahead(positions, is_unwanted, turn, all_begun)
+                    self._load_all(positions, turn.is_unwanted)
+                    if window is None or not self._fetch_into(window, np.unique(positions), turn):
+                        self._fetch_into_cache(positions, turn)
             finally:
                 all_begun.set()
                 with suppress(InvalidStateError):
-                    job.set_result(None)
+                    job.set_result(window)
 
         self._tell_of_copying()
         threading.Thread(target=run, name="feedline-read-ahead").start()
@@ -73,12 +83,15 @@ class RemoteTable(Table):
         return in_parallel(work, self.shards)
 
     def _parse(self, positions: Indices, parser: FeatureParser) -> list[Any]:
+        if (frames := self._held.frames(positions)) is not None:
+            return parser.native.parse(*frames)
         self._load_all(positions)
         ahead = self._following(positions)
         with suppress(_native.Fault):
             return super()._parse(positions, parser)
         if ahead > len(positions) and self._has_room():
-            self._fetch_ahead(np.arange(positions[0], min(positions[0] + ahead, self.count)))
+            self._load_all(following := np.arange(positions[0], min(positions[0] + ahead, self.count)))
+            self._fetch_into_cache(following, AT_ONCE)
         return parser.native.parse(*self._gather(positions))
 
     def survey(self, positions: Indices, survey: _native.records.Survey) -> None:
@@ -106,30 +119,25 @@ class RemoteTable(Table):
         most_bytes = min(_MOST_BYTES_READ_ON, self._pieces.limit // 4)
         return min(2 * self._read_in_order - len(positions), most_bytes * self.count // max(self.size, 1))
 
-    def _fetch_ahead(
-        self,
-        positions: Indices,
-        unless: Callable[[], bool] = bool,
-        turn: threading.Event | None = None,
-        all_begun: threading.Event | None = None,
-    ) -> None:
-        """It waits for its `turn`, so that what is needed first is asked for first."""
-        self._load_all(positions, unless)
-        spans = merge(self._native.extents(positions, self._load))[0].tolist()
-
+    def _fetch_into_cache(self, positions: Indices, turn: Turn) -> None:
         def fetch(span: list[int]) -> None:
             shard, start, end = self.shards[span[0]], span[1], span[2]
-            if span is spans[-1] and all_begun is not None:
-                all_begun.set()
             if shard.remote and not shard.needs_copy and not self._pieces.seems_to_have(shard, start, end):
                 self._pieces.write(shard, start, read_part(shard.remote, start, end))
 
-        if turn is not None:
-            turn.wait()
-        in_parallel(fetch, spans, unless=unless)
+        if self._pieces.has_room:
+            turn.take(fetch, merge(self._native.extents(positions, self._load))[0].tolist())
 
-    def _gather(self, positions: Indices) -> tuple[memoryview, Indices, Indices]:
-        """The frames in memory, from the cache where it has them, with each one's start and size there."""
+    def _fetch_into(self, window: Window, positions: Indices, turn: Turn) -> bool:
+        """False if they are too large to hold."""
+        spans = merge(self._native.extents(positions, self._load))[0]
+        if (spans[:, 2] - spans[:, 1]).sum() > _MOST_BYTES_HELD:
+            return False
+        window.content = positions, self._gather(positions, turn, keeps=False)
+        return True
+
+    def _gather(self, positions: Indices, turn: Turn = AT_ONCE, keeps: bool = True) -> Frames:
+        """From the cache where it has them. With `keeps`, what is fetched is also written there."""
         extents = self._native.extents(positions, self._load)
         spans, span_of = merge(extents)
         places = offsets_of(spans[:, 2] - spans[:, 1])
@@ -137,10 +145,10 @@ class RemoteTable(Table):
         missing = []
         for (number, start, end), place in zip(spans.tolist(), places.tolist(), strict=False):
             if not self._fill_from_disk(self.shards[number], start, room := buffer[place : place + end - start]):
-                missing.append((self.shards[number], start, room))
-        in_parallel(lambda span: self._fill_from_store(*span), missing)
+                missing.append((self.shards[number], start, room, keeps))
+        turn.take(lambda span: self._fill_from_store(*span), missing)
         self._has_room()
-        return buffer, places[span_of] + extents[:, 1] - spans[span_of, 1], extents[:, 2].copy()
+        return Frames(buffer, places[span_of] + extents[:, 1] - spans[span_of, 1], extents[:, 2].copy())
 
     def _fill_from_disk(self, shard: Shard, start: int, room: memoryview) -> bool:
         is_whole = shard.remote is None or shard.needs_copy
@@ -154,34 +162,21 @@ class RemoteTable(Table):
             room[filled:] = bytes(len(room) - filled)
         return is_whole or (filled == len(room) == _native.files.sound_frames(room, True).sum(dtype=np.int64))
 
-    def _fill_from_store(self, shard: Shard, start: int, room: memoryview) -> None:
+    def _fill_from_store(self, shard: Shard, start: int, room: memoryview, keeps: bool) -> None:
         assert shard.remote is not None
         content = read_part(shard.remote, start, start + len(room))
-        room[: len(content)], room[len(content) :] = content, bytes(len(room) - len(content))
-        self._pieces.write(shard, start, content)
+        # NumPy frees the GIL while it copies.
+        place = np.frombuffer(room, np.uint8)
+        place[: len(content)], place[len(content) :] = np.frombuffer(content, np.uint8), 0
+        if keeps:
+            self._pieces.write(shard, start, content)
 
     def _has_room(self) -> bool:
         if self._pieces.fault is not None and self._pieces.limit and not self._told_of_no_room:
             self._told_of_no_room = True
             warn(
-                f"{self._pieces.folder} cannot be written ({self._pieces.fault}), so records are neither fetched ahead "
-                "nor kept, which is slow; set FEEDLINE_CACHE to a folder with room",
+                f"{self._pieces.folder} cannot be written ({self._pieces.fault}), so records are not kept, and "
+                "not fetched ahead for worker processes; set FEEDLINE_CACHE to a folder with room",
                 UserWarning,
             )
         return self._pieces.has_room
-
-
-def merge(extents: Indices) -> tuple[Indices, Indices]:
-    """From [N,3] shard, offset and size: the requests, as [S,3] shard, start and end, and each extent's request."""
-    if not len(extents):
-        return extents, np.empty(0, np.int64)
-    order = np.lexsort((extents[:, 1], extents[:, 0]))
-    shards, starts, sizes = extents[order].T
-    ends = starts + sizes
-    is_first = np.append(True, (shards[1:] != shards[:-1]) | (starts[1:] > ends[:-1] + _LARGEST_GAP))
-    parts = (starts - starts[is_first][is_first.cumsum() - 1]) // _LARGEST_REQUEST
-    is_first[1:] |= parts[1:] != parts[:-1]
-    span_of = np.empty_like(order)
-    span_of[order] = is_first.cumsum() - 1
-    firsts = np.flatnonzero(is_first)
-    return np.column_stack([shards[firsts], starts[firsts], np.maximum.reduceat(ends, firsts)]), span_of
