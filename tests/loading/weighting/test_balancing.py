@@ -153,3 +153,8 @@ def test_the_manuals_examples_run(voc_root, monkeypatch):
     examples = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
     assert len(examples) > 3
     exec(compile("\n".join(examples), str(page), "exec"), {"__name__": "example"})
+
+
+def test_labels_beside_boxes_are_never_multi_hot():
+    pairs = [(None, {"boxes": np.ones((2, 4)), "labels": [label, label]}) for label in [0] * 9 + [1]]
+    assert len(fl.balance(pairs)) == 18

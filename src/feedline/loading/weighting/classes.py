@@ -58,14 +58,19 @@ def _from_samples(data: Any, by: str | None) -> Ragged:
     if by is None and targets is not None and len(targets) == len(data):
         return classes_by(data, targets)
 
+    has_boxes = False
+
     def pick(sample: Any) -> Any:
+        nonlocal has_boxes
         if isinstance(sample, tuple | list) and len(sample) > 1:
             sample = sample[1]
             if by is None and not isinstance(sample, Mapping):
                 return sample
+        has_boxes = isinstance(sample, Mapping) and "boxes" in sample
         return sample[_field(sample if isinstance(sample, Mapping) else (), by)]
 
-    return _from_values(map(pick, samples_of(data)))
+    values, lengths = _flattened(map(pick, samples_of(data)))
+    return Ragged(values, offsets_of(lengths)) if has_boxes else _from_rows(values, lengths)
 
 
 def _field(fields: Iterable[Any], by: str | None) -> str:
@@ -79,11 +84,16 @@ def _field(fields: Iterable[Any], by: str | None) -> str:
 
 
 def _from_values(values: Iterable[Any]) -> Ragged:
+    return _from_rows(*_flattened(values))
+
+
+def _flattened(values: Iterable[Any]) -> tuple[Array, Indices]:
+    """All samples' classes, and how many each has."""
     rows = list(map(_as_list, values))
     flat = [item for row in rows for item in row]
     is_numbers = all(isinstance(item, int | float | np.number) or is_tensor(item) for item in flat)
     array = np.array(flat, np.float64) if is_numbers else np.fromiter(flat, object, len(flat))
-    return _from_rows(array, np.array([len(row) for row in rows]))
+    return array, np.array([len(row) for row in rows])
 
 
 def _as_list(value: Any) -> list[Any]:
