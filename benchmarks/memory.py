@@ -8,7 +8,6 @@ import json
 import re
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +20,7 @@ import psutil
 from benchmarks.contenders import CONTENDERS, OURS, REFERENCE, Contender
 from benchmarks.corpus import Corpus, build
 from benchmarks.machine import family
-from benchmarks.options import at_least, make_parser, read_photos
+from benchmarks.options import at_least, make_parser, read_photos, scratch_folder
 from benchmarks.race import LaneError, LaneProcess
 from benchmarks.report import conditions, describe_conditions, table
 from benchmarks.workloads import CROP_SIDE, WORKLOADS
@@ -29,6 +28,7 @@ from benchmarks.workloads import CROP_SIDE, WORKLOADS
 _WORKLOAD = "crop"
 _BATCH_SIZE = WORKLOADS[_WORKLOAD].batch_size
 _QUARTERS = 4
+_SLOW_STEPS = 2
 _SECONDS_BETWEEN_READINGS = 0.1
 # Batches in flight come and go, so growth by less than one of them cannot be told from noise.
 _BATCH_MEGABYTES = _BATCH_SIZE * 3 * CROP_SIDE**2 * 4 / 1e6
@@ -50,8 +50,11 @@ def follow(contender: Contender, corpus: Corpus, batches: int) -> tuple[float, l
         lane.call("take", 0)
         imported = megabytes(lane.pid)
         lane.call("take", 1)
+        # As at a first training step, the loop falls behind and every queue fills. Otherwise that happens by chance.
+        for _ in range(_SLOW_STEPS):
+            lane.call("check", None)
         for quarter in range(_QUARTERS):
-            count = (batches - 1 + quarter) // _QUARTERS
+            count = (batches - 1 - _SLOW_STEPS + quarter) // _QUARTERS
             taking, readings = pool.submit(lane.call, "take", count, seconds=count), [megabytes(lane.pid)]
             while not taking.done():
                 time.sleep(_SECONDS_BETWEEN_READINGS)
@@ -105,7 +108,7 @@ def markdown(report: dict[str, Any]) -> str:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = make_parser("memory", __doc__, [OURS, REFERENCE])
     add = parser.add_argument
-    sizes = at_least((_QUARTERS + 1) * _BATCH_SIZE)
+    sizes = at_least((_QUARTERS + 1 + _SLOW_STEPS) * _BATCH_SIZE)
     add("--records", nargs="+", type=sizes, default=[640, 6400], help="default: %(default)s")
     add("--epochs", type=at_least(1), default=20, help="of the smallest corpus (default: %(default)s)")
     options = parser.parse_args(arguments)
@@ -120,8 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     runs: dict[str, list[dict[str, Any]]] = {contender.name: [] for contender in contenders}
     for records in sorted(set(options.records)):
         epochs = options.epochs if records == min(options.records) else 1
-        with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
-            corpus = build(Path(scratch), photos, records, tfrecords=not runs.keys() <= {OURS, REFERENCE})
+        with scratch_folder(options.scratch) as scratch:
+            corpus = build(scratch, photos, records, tfrecords=not runs.keys() <= {OURS, REFERENCE})
             for contender in contenders:
                 print(f"following {contender.name} through {records:,} records", file=sys.stderr)
                 try:

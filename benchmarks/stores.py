@@ -22,7 +22,7 @@ from tests.support.stores import BUCKET, boto_client, client_environment, s3_ser
 
 from benchmarks.contenders import Contender
 from benchmarks.corpus import Corpus, Files, build
-from benchmarks.options import at_least, make_parser, read_photos
+from benchmarks.options import add_records, add_turns, at_least, make_parser, read_photos, scratch_folder
 from benchmarks.report import conditions, describe_conditions, table
 from benchmarks.stores_link import SlowLink
 from feedline.data.blocks import Blocks
@@ -131,8 +131,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser, names = make_parser("stores", __doc__, ()), [contender.name for contender in _CONTENDERS]
     add = parser.add_argument
     add("--contenders", nargs="+", choices=names, default=names)
-    add("--records", type=at_least(64), default=8000, help="pictures in the corpus (default: %(default)s)")
-    add("--rounds", type=at_least(1), default=3, help="epochs for each contender (default: %(default)s)")
+    add_records(parser, 8000)
+    add_turns(parser, 3)
     add("--delay", type=at_least(0.0), default=30.0, help="milliseconds added to a request (default: %(default)s)")
     add("--apart", action="store_true", help="keep one core for the server and the link, and every loader off it")
     options, cores = parser.parse_args(arguments), sorted(os.sched_getaffinity(0))
@@ -143,7 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     chosen = [each for each in _CONTENDERS if each.name in options.contenders and find_spec(each.needs[0])]
     photos, turns = read_photos(parser, options.photos, options.records), {each.name: [] for each in chosen}
 
-    with tempfile.TemporaryDirectory(prefix="feedline-benchmark-", dir=options.scratch) as scratch:
+    with scratch_folder(options.scratch) as scratch:
         corpus = build(Path(scratch, "photos"), photos, options.records, tfrecords="webdataset" in turns)
         Path(scratch, "server").mkdir()
         if options.apart:

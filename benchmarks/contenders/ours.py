@@ -45,7 +45,10 @@ def augmented_crop(corpus: Corpus, batch_size: int, more: bool) -> Batches:
 
 
 def _load(corpus: Corpus, batch_size: int, collate: Any, cached: bool = False) -> Batches:
-    data = fl.open(corpus.packed)
+    return epochs_of(fl.open(corpus.packed), batch_size, collate, cached)
+
+
+def epochs_of(data: fl.Dataset, batch_size: int, collate: Any, cached: bool) -> Batches:
     loader = fl.DataLoader(data.cache() if cached else data, batch_size, shuffle=True, collate_fn=collate)
     if cached:
         deque(loader, maxlen=0)

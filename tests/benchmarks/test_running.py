@@ -62,7 +62,7 @@ def test_a_contender_that_crashes_or_fails_its_check_is_not_timed(corpus):
 
 
 def test_memory_is_read_in_each_quarter_of_an_epoch(shared, capsys):
-    flags = "--contenders feedline --records 320 --epochs 1 --json"
+    flags = "--contenders feedline --records 448 --epochs 1 --json"
     assert memory.main([*flags.split(), "--photos", str(shared / "coco2017")]) == 0
     (run,) = json.loads(capsys.readouterr().out)["contenders"]["feedline"]
     one_batch = 64 * 3 * 224 * 224 * 4 / 1e6

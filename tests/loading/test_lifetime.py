@@ -7,8 +7,9 @@ import psutil
 import pytest
 
 import feedline as fl
-from feedline import collate as C
-from support.loading import Computed, Rows, Stream, indices, many_workers, output_of, running, start_python
+from feedline import collate as C, transforms as T
+from support.listed_data import ListedData, encoded, sample
+from support.loading import Computed, Rows, Stream, indices, many_workers, output_of, plain, running, start_python
 
 pytestmark = many_workers
 PAD = C.Collate(C.Pad())
@@ -22,6 +23,20 @@ def test_threads_read_a_bounded_way_ahead(batch_size, samples_per_task):
     for taken, _ in enumerate(loader, 1):
         assert len(read) <= taken * batch_size + (2 * 3 + 2) * samples_per_task
     assert len(read) == 100_000
+
+
+def test_large_batches_of_pictures_are_shared_by_the_threads_and_not_multiplied():
+    class Photographs(ListedData):
+        _bytes_per_sample = 150_000
+
+    data = Photographs([sample(picture=encoded(size=(8, 8), format="JPEG"), image_id=n) for n in range(128)] * 12)
+    collate = C.Detection(transforms=[T.RandomResizedCrop(4)])
+    loader = fl.DataLoader(data, 128, collate_fn=collate, seed=0, num_workers=4)
+    batches = []
+    for batch in loader:
+        batches.append(batch)
+        assert len(data.reads) <= len(batches) + 3
+    assert plain(batches) == plain(list(fl.DataLoader(data, 128, collate_fn=collate, seed=0, num_workers=0)))
 
 
 @either_worker

@@ -16,7 +16,7 @@ from feedline.data.plan import Plan
 from feedline.data.schema import Schema
 from feedline.errors import UsageError, check_choice
 from feedline.render.cpu import PIXEL_TYPES, Rendering
-from feedline.render.gpu.deferred import Deferred, Renderer, Runnable
+from feedline.render.gpu.deferred import Deferred, Renderer, Runnable, rendering_in_levels
 from feedline.transforms.base import Transform, apply_all, checked_transforms
 
 Planned = TypeVar("Planned")
@@ -112,6 +112,10 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     @property
     def _defers(self) -> bool:
         return self._renderer is not Rendering
+
+    @property
+    def _renders_on_cpu(self) -> bool:
+        return self._renderer is Rendering or self._renderer is rendering_in_levels
 
     def _rendering(self, plan: Plan, *, stacked: bool) -> Runnable:
         return self._renderer(plan, self._dtype, stacked=stacked, channels_last=self._channels_last)

@@ -28,6 +28,10 @@ _BYTES_PER_TASK = 1 << 20
 # for several tasks in one go, which costs little memory.
 _PICTURES_PER_READ = 512
 _BYTES_PER_READ = 10 << 20
+# A larger batch is shared between threads, so that memory does not grow with their number times the batch's size. A
+# smaller share would not be worth the turns of the GIL that a thread needs to join.
+_PICTURES_PER_THREAD = 32
+_BYTES_PER_THREAD = 2 << 20
 # Padding or stacking a batch of so few numbers is mostly Python, which another thread would only slow.
 _BYTES_RENDERED_IN_PLACE = 256 << 10
 
@@ -44,6 +48,9 @@ class ColumnWork(Work):
         # Of a size that is not known, so many pictures might be too many.
         if self.can_share_render and data._bytes_per_sample and not data._runs_user_code:
             self.samples_per_read = min(_PICTURES_PER_READ, int(_BYTES_PER_READ / size))
+        has_masks = any(data.schema[name].dtype == "mask" for name in fields or data.schema)
+        if self.can_share_render and collate._renders_on_cpu and not has_masks and data._bytes_per_sample:
+            self.samples_per_thread = max(_PICTURES_PER_THREAD, int(_BYTES_PER_THREAD / size))
 
     def prepare(self, ticket: Ticket) -> Planned:
         return self._plan(ticket, self._read(self._indices(ticket)))

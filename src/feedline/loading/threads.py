@@ -160,7 +160,17 @@ class _Pipeline:
     def _has_room(self) -> bool:
         # The first batch has all the threads to itself, if it can use them.
         is_alone = self._job.work.can_share_render and not self._has_delivered
-        return len(self._rendering) < (1 if is_alone else self._depth)
+        return not self._rendering if is_alone else self._load_of(self._rendering) < self._depth
+
+    def _threads_for(self, tickets: list[Ticket]) -> int:
+        share = self._job.work.samples_per_thread
+        return min(max(len(tickets[0].keys) // share, 1), self._pace.workers) if share else 1
+
+    def _load_of(self, tasks: list[_Task]) -> int:
+        """A batch that several threads share counts as a task for each."""
+        return (
+            sum(self._threads_for(task.tickets) for task in tasks) if self._job.work.samples_per_thread else len(tasks)
+        )
 
     def _next_of(self, tasks: list[_Task]) -> list[_Task]:
         return tasks[:1] if self._pace.in_order else tasks
@@ -180,7 +190,7 @@ class _Pipeline:
             planned = self._planned.popleft()
             self._rendering.append(_Task(planned.tickets, self._start(planned)))
         # One read more than can render, so that a freed place is filled without waiting for the disk.
-        while len(self._reading) + len(self._rendering) <= self._depth and not self._has_all_tickets:
+        while self._load_of(self._reading + self._rendering) <= self._depth and not self._has_all_tickets:
             if group := next(self._groups, []):
                 self._reading.append(_Task(group, self._readers.submit(self._job.work.read, group)))
             self._has_all_tickets = not group
@@ -206,13 +216,13 @@ class _Pipeline:
             in_place.set_result(planned.results)
             return in_place
         self._latest_render = planned.results
-        return self._renderers.submit(self._compute, planned.results)
+        return self._renderers.submit(self._compute, planned.results, self._threads_for(planned.tickets))
 
-    def _compute(self, results: Iterator[Any]) -> Iterator[Any]:
+    def _compute(self, results: Iterator[Any], threads: int) -> Iterator[Any]:
         """Computes them all now, and lets go of each as it is taken."""
-        # Sharing costs turns of the GIL, so it is for when no task queues behind this one, and the loop will wait.
+        # Sharing costs turns of the GIL, so all threads join only if no task queues behind and the loop will wait.
         is_urgent = results is self._latest_render and (self._is_awaited or self._has_all_tickets)
-        cores.join_crew(self._renderers, self._pace.workers - 1 if is_urgent else 0)
+        cores.join_crew(self._renderers, (self._pace.workers if is_urgent else threads) - 1)
         done = deque(results)
         return (done.popleft() for _ in range(len(done)))
 
