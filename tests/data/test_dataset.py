@@ -82,3 +82,8 @@ def test_mapped_boxes_in_another_convention_are_not_taken_for_corners(data):
 
     with pytest.raises(fl.DataError, match=r"2007_000027.*XYWH"):
         next(iter(fl.DataLoader(data.map(as_xywh), collate_fn=fl.collate.Detection())))
+
+
+def test_a_field_called_boxes_may_be_a_count(tmp_path):
+    data = fl.pack([{"boxes": count, "ids": [1, 2]} for count in (3, 0)], tmp_path / "counts")
+    assert [sample["boxes"] for sample in data] == [3, 0]

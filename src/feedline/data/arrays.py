@@ -1,7 +1,7 @@
 """Moving between NumPy and torch without importing torch before it is needed."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sized
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -49,3 +49,7 @@ def offsets_of(lengths: Array | list[int]) -> Indices:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def has_length(value: Any) -> bool:
+    return value.ndim > 0 if hasattr(value, "ndim") else isinstance(value, Sized) and not isinstance(value, Mapping)

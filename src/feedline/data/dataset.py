@@ -195,8 +195,7 @@ class Dataset(ABC):
         """
         from feedline.data.cached import Cached
 
-        on_device = {} if device is None else {"device": device}
-        return Cached(self, limit, max_side, directory, **on_device)
+        return Cached(self, limit, max_side, directory, device)
 
     def _subset(self, rows: Rows) -> "Dataset":
         from feedline.data.subset import Subset

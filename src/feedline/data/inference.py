@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from feedline.data.arrays import as_array, is_tensor
+from feedline.data.arrays import as_array, has_length, is_tensor
 from feedline.data.image import Image
 from feedline.data.masks import Mask
 from feedline.data.schema import CAPTIONS, DETECTION_FIELDS, IMAGE, MASKS, NUMBER_TYPES, SEGMENTATION, Field, Schema
@@ -24,7 +24,7 @@ def infer_schema(samples: Sequence[Mapping[str, Any]], known: Schema | None = No
     each field that still describes the values.
     """
     names = dict.fromkeys(name for sample in samples for name in sample)
-    has_boxes = "boxes" in names and all(_has_length(sample.get("boxes")) for sample in samples)
+    has_boxes = "boxes" in names and all(has_length(sample.get("boxes")) for sample in samples)
     fields = {}
     for name in names:
         values = [sample[name] for sample in samples if name in sample]
@@ -116,7 +116,3 @@ def _detection_field(name: str, found: Field, values: Sequence[Any], box_counts:
         name in _PER_OBJECT or [len(value) if hasattr(value, "__len__") else -1 for value in values] == box_counts
     )
     return replace(found, per_object=one_each)
-
-
-def _has_length(value: Any) -> bool:
-    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0

@@ -1,12 +1,12 @@
 """Finding each sample's length or shape, from an index where there is one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
-from feedline.data.arrays import Array, as_array, is_tensor
+from feedline.data.arrays import Array, as_array, has_length, is_tensor
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.data.ragged import Ragged
@@ -72,14 +72,14 @@ def _stand_in(schema: Schema) -> dict[str, Any]:
 def _sequence_field(sample: Any) -> str | int | None:
     """Where a sample's sequence is; None where it is the sample itself."""
     if isinstance(sample, Mapping):
-        sized = [name for name, value in sample.items() if _has_length(value)]
+        sized = [name for name, value in sample.items() if has_length(value)]
         numeric = [name for name in sized if not isinstance(sample[name], str | bytes)]
         for names in ([name for name in _TOKEN_FIELDS if name in sized][:1], numeric or sized, {"text"} & {*sized}):
             if len(names) == 1:
                 return next(iter(names))
         raise UsageError(f'which field has the length? The fields are {listed(sample, 20)}; name it, as in by="text"')
     if isinstance(sample, tuple) or (isinstance(sample, list) and sample and not isinstance(sample[0], str)):
-        return next((place for place, value in enumerate(sample) if _has_length(value)), None)
+        return next((place for place, value in enumerate(sample) if has_length(value)), None)
     return None
 
 
@@ -91,12 +91,8 @@ def _checked_field(sample: Any, name: str) -> str:
     return name
 
 
-def _has_length(value: Any) -> bool:
-    return value.ndim > 0 if hasattr(value, "ndim") else isinstance(value, Sized) and not isinstance(value, Mapping)
-
-
 def _shape(value: Any, index: int) -> tuple[int, ...]:
-    if not _has_length(value):
+    if not has_length(value):
         raise DataError(
             f"sample {index} holds a {type(value).__name__}, which has no length; "
             'group pictures with by="aspect_ratio", and anything else with a function, as in by=lambda sample: ...'

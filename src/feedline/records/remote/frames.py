@@ -7,12 +7,12 @@ import numpy as np
 
 from feedline import _native, limits
 from feedline.records.cache import replacing
-from feedline.records.index import SIZE_COLUMN, Sizes, open_index, write_index
+from feedline.records.index import FRAMING_BYTES, SIZE_COLUMN, Sizes, open_index, write_index
 from feedline.records.remote.pieces import Pieces
 from feedline.records.shard import Shard
 from feedline.stores import parts_of
 
-_HEADER_BYTES, _FRAMING_BYTES = 12, 16
+_HEADER_BYTES = 12
 _BYTES_BETWEEN_CHECKPOINTS = 128 << 20
 
 
@@ -35,7 +35,7 @@ def frames_of(shard: Shard, start: int = 0, least_bytes: int = 0) -> Iterator[tu
             yield memory[:whole], sizes
         held, start, needed = [memory[whole:]], start + whole, least_bytes
         if len(header := bytes(held[0][:_HEADER_BYTES])) == _HEADER_BYTES:
-            size = int.from_bytes(header[:8], "little") + _FRAMING_BYTES
+            size = int.from_bytes(header[:8], "little") + FRAMING_BYTES
             if not _native.records.is_header(header) or start + size > shard.size:
                 return
             limits.RECORD_SIZE.check(size, f"{shard.path}, at byte {start}: the record has {size:,} bytes")
