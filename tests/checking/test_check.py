@@ -192,3 +192,9 @@ def test_a_browser_reads_the_page_the_same_way(page, tmp_path):
         f"file://{tmp_path}/report.html",
     ]
     assert_complete_and_inert(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+
+def test_data_with_no_samples_is_a_problem(tmp_path):
+    (tmp_path / "empty.tfrecord").touch()
+    report = check(fl.open(tmp_path / "empty.tfrecord"))
+    assert [(group.kind, group.is_problem) for group in report.groups] == [("no samples", True)]

@@ -66,6 +66,8 @@ def check(data: Dataset, findings: Iterable[Finding] = (), advance: Callable[[in
         *shared_samples(data),
         *repeated_pictures(data, scanned.digests),
     ]
+    if not len(data):
+        flaws.append(Flaw("no samples", "the dataset", "", "it has no samples; was it written to its end?"))
     groups: dict[tuple[str, bool], Group] = {}
     for flaw in (with_bare_file(in_annotation_file(flaw, data)) for flaw in flaws):
         groups.setdefault((flaw.kind, flaw.is_problem), Group(flaw.kind, flaw.is_problem, [])).flaws.append(flaw)
