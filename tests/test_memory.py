@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import torch
@@ -40,3 +41,14 @@ def test_a_forked_child_cannot_change_its_parents_memory():
 def test_memory_that_is_still_held_at_exit_prints_nothing():
     program = "import sys, feedline.memory as memory; sys.kept = memory.allocate(1 << 20); sys.module = memory"
     assert subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stderr == b""
+
+
+def test_what_is_let_go_all_at_once_is_not_all_kept(monkeypatch):
+    monkeypatch.setattr("feedline.memory._MOST_IDLE_BYTES", 4 * SIZE)
+    pool = Pool()
+    arrays = [pool.allocate(SIZE) for _ in range(20)]
+    blocks = [weakref.ref(array.base._receipt.block) for array in arrays]
+    del arrays
+    assert sum(block() is not None for block in blocks) == 4
+    pool.allocate(SIZE)
+    assert sum(block() is not None for block in blocks) == 2

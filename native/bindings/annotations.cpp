@@ -30,7 +30,7 @@ nb::tuple read_xml_columns(nb::sequence paths, std::string root, std::string ite
   const std::vector<std::string> names = encoded_paths(paths);
   xml::Columns columns({root, item, texts, numbers, deepest});
   {
-    nb::gil_scoped_release released;
+    GilReleased released;
     std::vector<uint8_t> scratch;
     for (const std::string& name : names) columns.add(read_small_file(name, scratch));
   }
@@ -52,7 +52,7 @@ nb::tuple read_picture_headers(nb::sequence paths) {
   std::vector<int32_t> table;
   std::vector<int64_t> sizes(names.size());
   {
-    nb::gil_scoped_release released;
+    GilReleased released;
     std::vector<uint8_t> scratch;
     for (size_t i = 0; i < names.size(); ++i) {
       Header header;

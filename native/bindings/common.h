@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <unistd.h>
 
 #include <deque>
 #include <memory>
@@ -26,6 +27,24 @@ template <typename T, typename... Shape>
 using Input = nb::ndarray<const T, Shape..., nb::c_contig, nb::device::cpu>;
 template <typename T>
 using Vector = Input<T, nb::ndim<1>>;
+
+// Python before 3.14 ends a daemon thread that asks for the GIL at exit by unwinding it, which a destructor
+// answers by aborting the process. This parks the thread instead, as later versions do.
+class GilReleased {
+ public:
+  GilReleased() : state_(PyEval_SaveThread()) {}
+  GilReleased(const GilReleased&) = delete;
+  ~GilReleased() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) ::pause();
+    }
+  }
+
+ private:
+  PyThreadState* const state_;
+};
 
 // For a caller's mistake, as opposed to a Fault in the data.
 inline void require(bool condition, const char* message) {

@@ -14,7 +14,7 @@ nb::list read_whole(nb::sequence paths, const std::vector<int64_t>& sizes, nb::h
   require(names.size() == sizes.size(), "one size per path");
   const Buffer buffer(memory, PyBUF_WRITABLE);
   {
-    nb::gil_scoped_release released;
+    GilReleased released;
     size_t start = 0;
     for (size_t i = 0; i < names.size(); start += sizes[i++]) {
       require(sizes[i] >= 0 && size_t(sizes[i]) <= buffer.size() - start, "the buffer is too small");
@@ -37,7 +37,7 @@ nb::object sound_frames_in(nb::handle memory, bool thorough) {
   const Buffer buffer(memory);
   std::vector<uint32_t> sizes;
   {
-    nb::gil_scoped_release released;
+    GilReleased released;
     sizes = sound_frames(buffer.bytes(), thorough);
   }
   return to_numpy(std::move(sizes));

@@ -31,7 +31,7 @@ using RgbArray = nb::ndarray<uint8_t, nb::shape<-1, -1, 3>, nb::c_contig, nb::de
 void decode_whole_jpeg(nb::handle encoded, RgbArray out) {
   const Buffer jpeg(encoded);
   const int height = out.shape(0), width = out.shape(1);
-  nb::gil_scoped_release released;
+  GilReleased released;
   SpareRaster raster = take_spare_raster();
   decode_jpeg({jpeg.bytes(), height, width, 1, {0, 0, width, height}}, *raster);
   std::memcpy(out.data(), raster->at(0, 0), out.size());
@@ -41,7 +41,7 @@ void decode_whole_jpeg(nb::handle encoded, RgbArray out) {
 std::vector<uint64_t> fingerprints(nb::iterable contents) {
   std::deque<Buffer> buffers;
   for (nb::handle content : contents) buffers.emplace_back(content, PyBUF_STRIDED_RO);
-  nb::gil_scoped_release released;
+  GilReleased released;
   std::vector<uint64_t> prints;
   for (const Buffer& buffer : buffers) {
     const Py_buffer& view = buffer.view();
@@ -61,7 +61,7 @@ std::vector<size_t> rows_to_decode(HeaderTable headers, nb::handle slot_list) {
     if (cache == nullptr || !cache->is_checked(key)) rows.push_back(row);
   }
   if (rows.empty() || slot_list.is_none()) return rows;
-  nb::gil_scoped_release released;
+  GilReleased released;
   const auto is_cached = [&](size_t row) {
     return slots[row].cache && slots[row].cache->find(slots[row].key);
   };
@@ -85,7 +85,7 @@ CacheFile::Key key_for(const CacheFile& cache, int64_t number, uint64_t fingerpr
 
 bool read_cached(CacheFile& cache, int64_t number, uint64_t fingerprint, RgbArray out) {
   const auto key = key_for(cache, number, fingerprint, out);
-  nb::gil_scoped_release released;
+  GilReleased released;
   const auto found = cache.find(key);
   if (found) std::memcpy(out.data(), found.pixels, key.size());
   return found && found.is_still_there() && key.size() == out.size();
@@ -95,7 +95,7 @@ void keep_cached(CacheFile& cache, int64_t number, uint64_t fingerprint,
                  Input<uint8_t, nb::shape<-1, -1, 3>> pixels) {
   const auto key = key_for(cache, number, fingerprint, pixels);
   require(key.size() == pixels.size(), "the cache keeps smaller pictures");
-  nb::gil_scoped_release released;
+  GilReleased released;
   cache.keep(key, pixels.data());
 }
 

@@ -24,7 +24,7 @@ void write_table(nb::handle out, Rows rows, size_t width, size_t item_size, Writ
   require(!__builtin_mul_overflow(width, item_size, &size) &&
               !__builtin_mul_overflow(size, rows.count, &size) && size == table.size(),
           "the output has the wrong size");
-  std::optional<nb::gil_scoped_release> released;
+  std::optional<GilReleased> released;
   if (size >= kBytesWorthReleasing) released.emplace();
   write(table.data());
 }

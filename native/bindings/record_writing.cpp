@@ -78,7 +78,7 @@ nb::tuple encode(nb::sequence given, size_t rows, nb::handle allocate) {
   require(buffer.size() == encoder.total_size(), "the buffer has the wrong size");
   std::vector<Gap> gaps;
   {
-    nb::gil_scoped_release released;
+    GilReleased released;
     gaps = encoder.write(buffer.data());
   }
   nb::list pieces;
@@ -105,7 +105,7 @@ nb::bytes frame(nb::handle payload) {
 void reserve([[maybe_unused]] int descriptor, [[maybe_unused]] int64_t offset,
              [[maybe_unused]] int64_t size) {
 #ifdef FALLOC_FL_KEEP_SIZE
-  nb::gil_scoped_release released;
+  GilReleased released;
   std::ignore = ::fallocate(descriptor, FALLOC_FL_KEEP_SIZE, offset, size);
 #endif
 }

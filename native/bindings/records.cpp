@@ -56,7 +56,7 @@ class ShardTable {
     require(buffer.size() >= plan.buffer_size(), "the buffer is too small");
     std::vector<Column> columns;
     {
-      nb::gil_scoped_release released;
+      GilReleased released;
       columns = parser.parse(plan.read(buffer.data()));
     }
     return parser.to_python(std::move(columns), memory);
@@ -64,7 +64,7 @@ class ShardTable {
 
   void survey(Vector<int64_t> positions, Survey& survey, nb::handle load) {
     const ReadPlan plan(shards_, loaded_places(positions, load));
-    nb::gil_scoped_release released;
+    GilReleased released;
     const std::unique_ptr<uint8_t[]> buffer(new uint8_t[plan.buffer_size()]);
     for (const Bytes record : plan.read(buffer.get())) survey.add(record);
   }
@@ -99,7 +99,7 @@ nb::tuple scan(nb::bytes path, bool thorough) {
   const std::string name = file_name(path);
   Scan found;
   {
-    nb::gil_scoped_release released;
+    GilReleased released;
     found = scan_frames(File(name, 0), thorough);
   }
   nb::dict damage;
@@ -110,7 +110,7 @@ nb::tuple scan(nb::bytes path, bool thorough) {
 // Frames that fail their checksums are passed over: reading them is what reports them.
 void survey_frames(Survey& survey, nb::handle memory, Vector<int64_t> starts, Vector<int64_t> sizes) {
   const Buffer buffer(memory);
-  nb::gil_scoped_release released;
+  GilReleased released;
   for (const Bytes frame : frames_in(buffer.bytes(), starts, sizes)) {
     if (frame_fault(frame) == nullptr) survey.add(payload_of(frame));
   }

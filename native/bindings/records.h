@@ -79,7 +79,7 @@ class ColumnParser {
     const Buffer buffer(memory);
     std::vector<Column> columns;
     {
-      nb::gil_scoped_release released;
+      GilReleased released;
       std::vector<Bytes> records;
       for (const Bytes frame : frames_in(buffer.bytes(), starts, sizes)) {
         if (const char* cause = frame_fault(frame)) throw Fault(cause, records.size());

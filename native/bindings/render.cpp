@@ -156,7 +156,7 @@ class Job {
   }
 
   std::pair<double, double> work() {
-    nb::gil_scoped_release released;
+    GilReleased released;
     const Seconds seconds = renderer_->work();
     return {seconds.decode, seconds.resample};
   }

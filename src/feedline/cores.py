@@ -1,10 +1,9 @@
-"""How many threads this process can keep busy, and sharing one piece of work between those of a loader."""
+"""How many threads this process can keep busy, and a pool of them."""
 
 import math
 import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
@@ -61,41 +60,3 @@ class ThreadPool(ThreadPoolExecutor):
         except Exception as error:
             future.set_exception(error)
         return future
-
-
-class _Thread(threading.local):
-    crew: Executor | None = None
-    idle = 0
-
-
-_thread = _Thread()
-
-
-def join_crew(pool: Executor, idle: int) -> None:
-    """Lets this thread share its work with `idle` other threads of the pool."""
-    _thread.crew, _thread.idle = pool, idle
-
-
-def idle_threads() -> int:
-    """How many other threads are worth offering a part to: 0 outside a loader, and while it has batches enough."""
-    return _thread.idle
-
-
-def share_out(parts: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The parts' results, or the error of the first that fails. This thread runs those that no other has begun."""
-    offers: dict[int, Future[Result]] = {}
-    if _thread.crew is not None:
-        # A pool that is closing takes nothing.
-        with suppress(RuntimeError):
-            for number in range(1, len(parts)):
-                offers[number] = _thread.crew.submit(parts[number])
-    try:
-        return [
-            part() if number not in offers or offers[number].cancel() else offers[number].result()
-            for number, part in enumerate(parts)
-        ]
-    finally:
-        # After an error too, no part may still be writing to the batch.
-        for offer in offers.values():
-            if not offer.cancel():
-                offer.exception()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import textwrap
 
 import psutil
 import pytest
@@ -58,6 +59,32 @@ def test_ctrl_c_at_a_terminal_ends_every_worker(voc_root):
         process.kill()
     assert process.returncode == -signal.SIGINT and "KeyboardInterrupt" in errors, errors
     assert not any(map(psutil.pid_exists, workers))
+
+
+def test_ctrl_c_at_any_moment_leaves_no_lock_held(tmp_path):
+    script = """
+        import faulthandler, random
+        import numpy as np
+        faulthandler.dump_traceback_later(100, exit=True)
+        data = fl.pack([{"image": fl.Image(np.zeros((64, 64, 3), np.uint8)), "label": 1}] * 4000, sys.argv[1])
+        loader = fl.DataLoader(data, 8, collate_fn=C.Classification(to="numpy"), num_workers=2)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        for _ in range(200):
+            batches = iter(loader)
+            for _ in range(4):
+                next(batches)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.004))
+                for _ in batches:
+                    pass
+                signal.pause()
+            except KeyboardInterrupt:
+                del batches
+        print(threading.active_count())
+    """
+    imports = "import signal, sys, threading; import feedline as fl; from feedline import collate as C"
+    assert output_of(start_python(imports + textwrap.dedent(script), tmp_path / "data")).split() == ["1"]
 
 
 def test_children_forked_while_threads_render_and_cache_can_load(voc_root):

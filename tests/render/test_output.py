@@ -1,12 +1,13 @@
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 import feedline as fl
-from feedline import cores
+from feedline import crew
 from feedline.data import affine
 from feedline.data.arrays import object_array
 from feedline.render.cpu import Rendering
@@ -83,13 +84,13 @@ def test_threads_that_share_a_batch_give_the_same_bytes_and_the_first_error(form
         source[:2000] + source[-12:] * (format == "JPEG") if i in (3, 4) else source for i, source in enumerate(sources)
     ]
     broken = replace(plan, sources=replace(plan.sources, contents=object_array(damaged)))
-    with ThreadPoolExecutor(4) as pool:
+    with closing(crew.Crew(4, "test")) as pool:
         for _ in range(5):
-            np.testing.assert_array_equal(pool.submit(shared_among, pool, plan).result(), expected)
+            np.testing.assert_array_equal(pool.submit(partial(shared_among, pool, plan)).result(), expected)
             with pytest.raises(fl.DataError, match="picture 3"):
-                pool.submit(shared_among, pool, broken).result()
+                pool.submit(partial(shared_among, pool, broken)).result()
 
 
 def shared_among(pool, plan):
-    cores.join_crew(pool, 3)
+    crew.offer_parts_to(pool, 3)
     return Rendering(plan, "float32", stacked=True).run()

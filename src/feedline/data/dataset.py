@@ -4,12 +4,12 @@ import operator
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from itertools import pairwise
 from typing import Any, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 
+from feedline.crew import Task
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
@@ -90,11 +90,11 @@ class Dataset(ABC):
         """For a loader's state: it differs wherever `_shuffled` would. None is the plain permutation."""
         return None if self._blocks is None else str(self._blocks)
 
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         """Start to fetch samples that this host will read soon. Only a dataset with `_blocks` is told.
 
         `pass_bytes` is the size of all the samples that a pass draws from. Whoever gives it reads them in this process,
-        and keeps the futures until then, so they may be fetched into memory that lasts no longer.
+        and keeps the tasks until then, so they may be fetched into memory that lasts no longer.
         """
         return []
 

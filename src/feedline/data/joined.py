@@ -1,12 +1,12 @@
 """Datasets laid end to end, as `+` gives them."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from feedline.crew import Task
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch, concatenate
 from feedline.data.blocks import Blocks, common_blocks
@@ -61,11 +61,11 @@ class Joined(Dataset):
     def _blocks(self) -> Blocks | None:
         return common_blocks(part._blocks for part in self._parts)
 
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return [
-            future
+            task
             for part, (start, end) in zip(self._parts, pairwise(self._starts), strict=True)
-            for future in part._expect(indices[(start <= indices) & (indices < end)] - start, pass_bytes)
+            for task in part._expect(indices[(start <= indices) & (indices < end)] - start, pass_bytes)
         ]
 
     def _lengths(self, field: str) -> Indices | None:

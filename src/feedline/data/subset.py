@@ -1,11 +1,11 @@
 """Some of a dataset's samples: a slice, a list or a split."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
 
+from feedline.crew import Task
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
@@ -53,7 +53,7 @@ class Subset(View):
         """An order of the parent's own fits only all of its samples."""
         return isinstance(self._rows, range) and self._rows == range(len(self._parent))
 
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return self._parent._expect(self._in_parent(indices), pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:

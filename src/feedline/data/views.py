@@ -1,12 +1,12 @@
 """Views with the same samples as another dataset, under other field names or classes."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from feedline.crew import Task
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
@@ -65,7 +65,7 @@ class View(Dataset):
     def _shuffle_name(self) -> str | None:
         return self._parent._shuffle_name
 
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return self._parent._expect(indices, pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from feedline import timing
+from feedline.crew import Task, wait_for_any
 from feedline.data.blocks import Blocks
 from feedline.data.dataset import Dataset
 from feedline.loading.order import Order, Ticket
@@ -41,12 +41,13 @@ class AnnouncedOrder:
         failures: list[Exception] = []
         windows = self._windows(self.order.tickets(seed, epoch, first_step), failures)
         announced = ((window, self._announce(window)) for window in windows)
-        coming: deque[tuple[list[Ticket], list[Future[Any]]]] = deque()
+        coming: deque[tuple[list[Ticket], list[Task[Any]]]] = deque()
         try:
             coming.extend(islice(announced, _WINDOWS_AHEAD))
             while coming:
                 with timing.stage("read"):
-                    wait(coming[0][1])
+                    for fetch in coming[0][1]:
+                        wait_for_any([fetch])
                 window, fetches = coming.popleft()
                 coming.extend(islice(announced, 1))
                 yield from (ticket._replace(fetches=fetches) for ticket in window) if self.is_read_here else window
@@ -73,7 +74,7 @@ class AnnouncedOrder:
         if window:
             yield window
 
-    def _announce(self, window: list[Ticket]) -> list[Future[Any]]:
+    def _announce(self, window: list[Ticket]) -> list[Task[Any]]:
         data = self.data
         pass_bytes = len(data) * (data._bytes_per_sample or 0) if self.is_read_here else None
         # A sampler's key that is no index is reported by the read of its batch.

@@ -8,13 +8,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
-from feedline import cores, timing
-from feedline.cores import ThreadPool
+from feedline import crew, timing
+from feedline.crew import Crew, Task
 from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
 from feedline.loading.work import Work
@@ -32,9 +32,9 @@ class Pace(NamedTuple):
     in_order: bool
 
 
-class _Task(NamedTuple):
+class _Started(NamedTuple):
     tickets: list[Ticket]
-    future: Future[Any]
+    task: Task[Any]
 
 
 class _Planned(NamedTuple):
@@ -47,16 +47,16 @@ class _Planned(NamedTuple):
 def on_threads(job: Job, tickets: Iterator[Ticket], pace: Pace) -> Outcomes:
     timing.note(workers=pace.workers, worker_type="thread")
     with closing(_Pipeline(job, _reads(tickets, job.work), pace)) as pipeline:
-        while (task := pipeline.take()) is not None:
-            rendered = task.future.result()
-            for ticket in task.tickets:
+        while (started := pipeline.take()) is not None:
+            rendered = started.task.result()
+            for ticket in started.tickets:
                 yield _finished(job, ticket, next(rendered))
 
 
 def ahead(outcomes: Outcomes, threads: int, step_for: Callable[[Outcome], Callable[[], Any] | None]) -> Outcomes:
     """Replaces each batch by the result of its step, which runs early on a thread. One without a step is unchanged."""
     pool = _pool(threads, "ahead")
-    queue: deque[tuple[Outcome, Future[Any] | None]] = deque()
+    queue: deque[tuple[Outcome, Task[Any] | None]] = deque()
     try:
         for outcome in outcomes:
             step = None if outcome.error else step_for(outcome)
@@ -70,9 +70,9 @@ def ahead(outcomes: Outcomes, threads: int, step_for: Callable[[Outcome], Callab
         _shut_down([pool], can_wait=True)
 
 
-def _awaited(outcome: Outcome, future: Future[Any] | None) -> Outcome:
+def _awaited(outcome: Outcome, task: Task[Any] | None) -> Outcome:
     try:
-        return outcome if future is None else outcome._replace(batch=future.result())
+        return outcome if task is None else outcome._replace(batch=task.result())
     except Exception as error:
         return Outcome(outcome.step, error=error)
 
@@ -104,17 +104,17 @@ def _grouped(tickets: Iterator[Ticket], most_samples: int) -> Iterator[list[Tick
         yield group
 
 
-def _pool(threads: int, name: str) -> ThreadPool:
-    return ThreadPool(threads, f"{_THREAD_NAME}-{name}", timing.inheritance())
+def _pool(threads: int, name: str) -> Crew:
+    return Crew(threads, f"{_THREAD_NAME}-{name}", timing.inheritance())
 
 
-def _shut_down(pools: list[ThreadPool], can_wait: bool) -> None:
+def _shut_down(pools: list[Crew], can_wait: bool) -> None:
     # The garbage collector may get here on one of our own threads, which cannot wait for itself.
     can_wait = can_wait and not threading.current_thread().name.startswith(_THREAD_NAME)
     for pool in pools:
-        pool.shutdown(wait=False, cancel_futures=True)
-    for pool in pools:
-        pool.shutdown(wait=can_wait)
+        pool.close()
+    for pool in pools if can_wait else ():
+        pool.join()
 
 
 class _Pipeline:
@@ -124,14 +124,14 @@ class _Pipeline:
         # Reads have threads of their own: they mostly wait, and must not queue behind renders.
         self._readers = _pool(pace.workers, "read")
         self._renderers = _pool(pace.workers, "render")
-        self._reading: list[_Task] = []
+        self._reading: list[_Started] = []
         self._planned: deque[_Planned] = deque()
-        self._rendering: list[_Task] = []
+        self._rendering: list[_Started] = []
         self._is_stuck = False
         self._is_awaited = self._has_delivered = self._has_all_tickets = False
         self._latest_render: object = None
 
-    def take(self) -> _Task | None:
+    def take(self) -> _Started | None:
         """The next task, once it is done; None at the end."""
         timeout = self._pace.timeout
         deadline = time.monotonic() + timeout
@@ -141,8 +141,7 @@ class _Pipeline:
             awaited = self._next_of(self._rendering) + (self._next_of(self._reading) if self._has_room() else [])
             if not awaited:
                 return None
-            futures = [future for _, future in awaited]
-            if not wait(futures, deadline - time.monotonic() if timeout else None, FIRST_COMPLETED).done:
+            if not crew.wait_for_any([each.task for each in awaited], deadline - time.monotonic() if timeout else None):
                 self._is_stuck = True
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
             self._advance()
@@ -166,18 +165,18 @@ class _Pipeline:
         share = self._job.work.samples_per_thread
         return min(max(len(tickets[0].keys) // share, 1), self._pace.workers) if share else 1
 
-    def _load_of(self, tasks: list[_Task]) -> int:
+    def _load_of(self, tasks: list[_Started]) -> int:
         """A batch that several threads share counts as a task for each."""
         return (
             sum(self._threads_for(task.tickets) for task in tasks) if self._job.work.samples_per_thread else len(tasks)
         )
 
-    def _next_of(self, tasks: list[_Task]) -> list[_Task]:
+    def _next_of(self, tasks: list[_Started]) -> list[_Started]:
         return tasks[:1] if self._pace.in_order else tasks
 
-    def _pop_done(self, tasks: list[_Task]) -> _Task | None:
-        for place, task in enumerate(self._next_of(tasks)):
-            if task.future.done():
+    def _pop_done(self, tasks: list[_Started]) -> _Started | None:
+        for place, started in enumerate(self._next_of(tasks)):
+            if started.task.is_done:
                 return tasks.pop(place)
         return None
 
@@ -188,14 +187,14 @@ class _Pipeline:
                     break
                 self._planned.extend(self._plan(*read))
             planned = self._planned.popleft()
-            self._rendering.append(_Task(planned.tickets, self._start(planned)))
+            self._rendering.append(_Started(planned.tickets, self._start(planned)))
         # One read more than can render, so that a freed place is filled without waiting for the disk.
         while self._load_of(self._reading + self._rendering) <= self._depth and not self._has_all_tickets:
             if group := next(self._groups, []):
-                self._reading.append(_Task(group, self._readers.submit(self._job.work.read, group)))
+                self._reading.append(_Started(group, self._readers.submit(partial(self._job.work.read, group))))
             self._has_all_tickets = not group
 
-    def _plan(self, group: list[Ticket], read: Future[Any]) -> list[_Planned]:
+    def _plan(self, group: list[Ticket], read: Task[Any]) -> list[_Planned]:
         job, is_short = self._job, False
         compute: Callable[[Ticket, Any], Any]
         try:
@@ -210,19 +209,17 @@ class _Pipeline:
             start += len(tickets)
         return tasks
 
-    def _start(self, planned: _Planned) -> Future[Any]:
+    def _start(self, planned: _Planned) -> Task[Any]:
         if planned.is_short:
-            in_place: Future[Any] = Future()
-            in_place.set_result(planned.results)
-            return in_place
+            return crew.done(planned.results)
         self._latest_render = planned.results
-        return self._renderers.submit(self._compute, planned.results, self._threads_for(planned.tickets))
+        return self._renderers.submit(partial(self._compute, planned.results, self._threads_for(planned.tickets)))
 
     def _compute(self, results: Iterator[Any], threads: int) -> Iterator[Any]:
         """Computes them all now, and lets go of each as it is taken."""
         # Sharing costs turns of the GIL, so all threads join only if no task queues behind and the loop will wait.
         is_urgent = results is self._latest_render and (self._is_awaited or self._has_all_tickets)
-        cores.join_crew(self._renderers, (self._pace.workers if is_urgent else threads) - 1)
+        crew.offer_parts_to(self._renderers, (self._pace.workers if is_urgent else threads) - 1)
         done = deque(results)
         return (done.popleft() for _ in range(len(done)))
 

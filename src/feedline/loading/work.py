@@ -34,7 +34,7 @@ class Work(ABC):
 
     samples_per_task = samples_per_read = 1
     can_share_render = False
-    """Whether nearly all of `render` is work that `cores.share_out` spreads over threads."""
+    """Whether nearly all of `render` is work that `crew.share_out` spreads over threads."""
     samples_per_thread: int | None = None
     """Where a batch of several times as many is always rendered by several threads."""
     stages: StagedCollate[Any, Any]

@@ -1,7 +1,6 @@
 """The Dataset over record files."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline import _native
+from feedline.crew import Task
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks
@@ -86,7 +86,7 @@ class RecordDataset(Dataset):
     def _blocks(self) -> Blocks | None:
         return self._table.blocks
 
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return self._table.expect(indices, pass_bytes)
 
     def _lengths(self, field: str) -> Indices | None:

@@ -3,13 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from feedline import _native, memory
+from feedline.crew import Task
 from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.blocks import Blocks
 from feedline.errors import DataError
@@ -51,7 +51,7 @@ class Table:
     def blocks(self) -> Blocks | None:
         return None
 
-    def expect(self, positions: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def expect(self, positions: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return []
 
     def each_shard(self, work: Callable[[Shard], Any]) -> list[Any]:

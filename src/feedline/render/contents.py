@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 import PIL.Image
 
-from feedline import _native, cores, timing
+from feedline import _native, crew, timing
 from feedline.data.arrays import Array
 from feedline.data.pictures import Pictures
 from feedline.errors import DataError
@@ -18,7 +18,7 @@ def contents_of(pictures: Pictures, slots: list[Slot | None] | None) -> list[obj
     """Encoded bytes, or pixels for a picture that the renderer can neither decode nor find in a cache."""
     contents: list[object] = pictures.contents.tolist()
     if rows := _native.pixels.rows_to_decode(pictures.headers, slots):
-        cores.share_out([partial(_decode, pictures, iter(rows), contents)] * min(1 + cores.idle_threads(), len(rows)))
+        crew.share_out([partial(_decode, pictures, iter(rows), contents)] * min(1 + crew.idle_threads(), len(rows)))
         for row in rows:
             # The first in the batch, whichever thread met its own first.
             if isinstance(error := contents[row], DataError):

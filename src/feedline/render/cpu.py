@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from feedline import _native, cores, limits, memory, timing
+from feedline import _native, crew, limits, memory, timing
 from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.plan import Plan
 from feedline.errors import DataError, UsageError
@@ -77,7 +77,7 @@ class Rendering:
             self._divisor,
         )
         with timing.stage(None):
-            spent = cores.share_out([job.work] * min(1 + cores.idle_threads(), len(plan)))
+            spent = crew.share_out([job.work] * min(1 + crew.idle_threads(), len(plan)))
         timing.credit("decode", sum(decode for decode, _ in spent))
         timing.credit("resample", sum(resample for _, resample in spent))
         job.check()

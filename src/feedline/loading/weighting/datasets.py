@@ -6,12 +6,12 @@ which spreads the repeats evenly and takes turns at the fractions of a repeat.
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from feedline.crew import Task
 from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
@@ -104,7 +104,7 @@ class WeightedDataset(Weighted, View):
     def _where(self, index: int) -> str:
         return self._parent._where(int(self._layout.rows(np.array([index]))[0]))
 
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return self._parent._expect(self._layout.rows(indices), pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:

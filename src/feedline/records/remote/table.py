@@ -3,13 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from feedline import _native, memory
+from feedline.crew import Task
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.blocks import Blocks
 from feedline.errors import warn
@@ -48,36 +48,34 @@ class RemoteTable(Table):
     def blocks(self) -> Blocks:
         return Blocks.of_samples(self.size // max(self.count, 1))
 
-    def expect(self, positions: Indices, pass_bytes: float | None = None) -> list[Future[Any]]:
+    def expect(self, positions: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         if not len(positions):
             return []
         has_room = self._has_room()
         is_worth_keeping = pass_bytes is None or (has_room and pass_bytes <= _MOST_LIMITS_KEPT * self._pieces.limit)
         if is_worth_keeping and not has_room:
             return []
-        window, job = None if is_worth_keeping else self._held.new_window(), Future[Any]()
+        window = None if is_worth_keeping else self._held.new_window()
         before, self._last_job = self._last_job, (os.getpid(), all_begun := threading.Event())
-        turn = Turn(
-            lambda: job.cancelled() or not threading.main_thread().is_alive(),
-            before[1] if before and before[0] == os.getpid() else None,
-            all_begun,
-        )
+        earlier_begun = before[1] if before and before[0] == os.getpid() else None
+
+        def fetch() -> Window | None:
+            # Whatever stops it also stops the read itself, which reports it.
+            with suppress(Exception):
+                self._load_all(positions, turn.is_unwanted)
+                if window is None or not self._fetch_into(window, np.unique(positions), turn):
+                    self._fetch_into_cache(positions, turn)
+            return window
 
         def run() -> None:
-            try:
-                # Whatever stops it also stops the read itself, which reports it.
-                with suppress(Exception):
-                    self._load_all(positions, turn.is_unwanted)
-                    if window is None or not self._fetch_into(window, np.unique(positions), turn):
-                        self._fetch_into_cache(positions, turn)
-            finally:
-                all_begun.set()
-                with suppress(InvalidStateError):
-                    job.set_result(window)
+            task.run()
+            all_begun.set()
 
+        task = Task(fetch)
+        turn = Turn(lambda: task.is_unwanted or not threading.main_thread().is_alive(), earlier_begun, all_begun)
         self._tell_of_copying()
         threading.Thread(target=run, name="feedline-read-ahead").start()
-        return [job]
+        return [task]
 
     def each_shard(self, work: Callable[[Shard], Any]) -> list[Any]:
         return in_parallel(work, self.shards)
