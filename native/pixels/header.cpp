@@ -79,7 +79,9 @@ Header read_png_header(Bytes png) {
     const size_t length = read_number(png.data + at, 4);
     if (length > png.size - at - kChunkFraming) break;
     const Bytes type{png.data + at + 4, 4}, content{png.data + at + 8, length};
-    if (starts_with(type, "IHDR") && length >= 8) {
+    // It comes first, and only there. Whatever else a file does is left to its decoder to judge.
+    if (starts_with(type, "IHDR") != (at == 8)) break;
+    if (at == 8 && length >= 8) {
       header.width = read_number(content.data, 4);
       header.height = read_number(content.data + 4, 4);
       header.encoding = Encoding::kOther;

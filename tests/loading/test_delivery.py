@@ -4,7 +4,6 @@ import dataclasses
 import io
 import pickle
 import threading
-import time
 from collections import OrderedDict, UserDict, namedtuple
 from types import SimpleNamespace
 
@@ -223,8 +222,12 @@ def test_a_resumed_loader_repeats_what_was_shipped_but_not_delivered(device):
 
 
 def test_batches_before_a_timeout_arrive(device):
+    released, stuck = threading.Event(), []
+
     def collate(samples):
-        time.sleep(1.5 * (samples == [2]))
+        if samples == [2]:
+            stuck.append(threading.current_thread())
+            released.wait(60)
         return torch.tensor(samples)
 
     options = {"num_workers": 1, "worker_type": "thread", "timeout": 1}
@@ -232,6 +235,8 @@ def test_batches_before_a_timeout_arrive(device):
     assert [next(batches).item() for _ in range(2)] == [0, 1]
     with pytest.raises(RuntimeError, match="timed out"):
         next(batches)
+    released.set()
+    stuck[0].join()
 
 
 def test_leaving_a_loop_leaves_no_thread(device):

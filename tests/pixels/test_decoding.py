@@ -98,3 +98,9 @@ def test_changed_bytes_give_pixels_of_the_stated_size_or_a_data_error(changes):
         assert str(error).startswith("picture")
     else:
         assert shape == (image.height, image.width, 3)
+
+
+def test_a_png_with_a_second_header_has_the_size_that_it_decodes_to():
+    first, second = (encode(noise(side, side, 0), format="PNG") for side in (9, 5))
+    image = fl.Image(first[:-12] + second[8:33] + first[-12:])
+    assert (image.height, image.width) == np.asarray(image).shape[:2] == (9, 9)

@@ -187,7 +187,7 @@ class Far(View):
     _blocks = Blocks(length=20, in_window=8)
     _shuffled, _shuffle_name = fl.Dataset._shuffled, fl.Dataset._shuffle_name
 
-    def _expect(self, indices):
+    def _expect(self, indices, pass_bytes):
         self.announced += indices.tolist()
         return []
 
