@@ -62,7 +62,8 @@ class Task(Generic[Result]):
 
 
 def done(value: Result) -> Task[Result]:
-    (task := Task(lambda: value)).run()
+    task = Task(lambda: value)
+    task._value, task._unclaimed, task.is_done = value, [], True
     return task
 
 
@@ -83,18 +84,17 @@ class Crew:
         self._size, self._name, self._begin = size, name, begin
         self._queue: SimpleQueue[Task[Any] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._is_closed = False
+        self._is_closed = self._is_deserted = False
 
     def submit(self, call: Callable[[], Result]) -> Task[Result]:
         task = Task(call)
-        if not _is_exiting():
+        if not self._is_deserted:
             self._queue.put(task)
+            if len(self._threads) < self._size and not self._is_closed:
+                self._add_thread()
         # Asked again, since the threads may have ended in between.
-        if _is_exiting():
+        if self._is_deserted:
             task.run()
-        elif len(self._threads) < self._size and not self._is_closed:
-            self._threads.append(thread := threading.Thread(target=self._work, name=self._name, daemon=False))
-            thread.start()
         return task
 
     def close(self) -> None:
@@ -111,14 +111,25 @@ class Crew:
             with suppress(RuntimeError):
                 thread.join()
 
+    def _add_thread(self) -> None:
+        self._threads.append(thread := threading.Thread(target=self._work, name=self._name, daemon=False))
+        try:
+            thread.start()
+        except RuntimeError as refusal:
+            if "interpreter shutdown" not in str(refusal):
+                raise
+            self._is_deserted = True
+
     def _work(self) -> None:
         self._begin()
         while not self._is_closed:
-            is_exiting = _is_exiting()
+            # Never asked on the main thread: Ctrl-C inside `is_alive` marks a thread as ended for good.
+            if is_last_look := not threading.main_thread().is_alive():
+                self._is_deserted = True
             try:
-                task = self._queue.get(not is_exiting, _SECONDS_BETWEEN_LOOKS_AT_EXIT)
+                task = self._queue.get(not is_last_look, _SECONDS_BETWEEN_LOOKS_AT_EXIT)
             except Empty:
-                if is_exiting:
+                if is_last_look:
                     break
                 continue
             if task is not None and not self._is_closed:
@@ -126,10 +137,6 @@ class Crew:
             del task
         # It wakes the next thread.
         self._queue.put(None)
-
-
-def _is_exiting() -> bool:
-    return not threading.main_thread().is_alive()
 
 
 class _Thread(threading.local):

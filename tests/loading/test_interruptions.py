@@ -75,16 +75,18 @@ def test_ctrl_c_at_any_moment_leaves_no_lock_held(tmp_path):
             for _ in range(4):
                 next(batches)
             try:
-                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.004))
+                # Python drops one that meets a finalizer, so it is repeated, as a user would.
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.004), 5)
                 for _ in batches:
                     pass
                 signal.pause()
             except KeyboardInterrupt:
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 del batches
-        print(threading.active_count())
+        print(threading.active_count(), threading.main_thread().is_alive())
     """
     imports = "import signal, sys, threading; import feedline as fl; from feedline import collate as C"
-    assert output_of(start_python(imports + textwrap.dedent(script), tmp_path / "data")).split() == ["1"]
+    assert output_of(start_python(imports + textwrap.dedent(script), tmp_path / "data")).split() == ["1", "True"]
 
 
 def test_children_forked_while_threads_render_and_cache_can_load(voc_root):
