@@ -223,9 +223,11 @@ void CacheFile::keep(const Key& key, const uint8_t* pixels) try {
 int64_t CacheFile::reserve(int64_t size) {
   const FileLock lock(file_);
   Header header = read_record<Header>(file_, 0);
+  const int64_t file_size = size_of(file_);
   // Growing a file that was cut would put zeros before the stamps of pictures that are being written.
-  check(header.token == token_ && header.end >= pixels_start_ && header.end <= size_of(file_), kWasCut);
-  const int64_t offset = end_ = aligned(header.end);
+  check(header.token == token_ && header.end >= pixels_start_ && header.end <= file_size, kWasCut);
+  // After a power cut the header may lag behind the pictures, which are in use and must not be written over.
+  const int64_t offset = end_ = aligned(file_size);
   if (offset > ceiling_ - size) return 0;
   end_ = header.end = offset + size;
   check(ftruncate(file_, header.end) == 0);

@@ -229,3 +229,13 @@ def test_a_read_only_folder_serves_what_it_holds():
             assert pixels(plan) == EXPECTED
         assert misses(plan.sources) == list(range(5, 12))
         assert file.read_bytes() == before
+
+
+def test_a_header_that_lags_behind_the_pictures_lets_none_be_written_over(file):
+    plan = cached(file)
+    header = file.read_bytes()[:24]
+    first, small = plan[11:].compacted(), plan[:1].compacted()
+    pixels(first)
+    with file.open("r+b") as opened:
+        opened.write(header)
+    assert pixels(first) + pixels(small) + pixels(first) == [EXPECTED[11], EXPECTED[0], EXPECTED[11]]
