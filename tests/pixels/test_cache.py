@@ -231,6 +231,7 @@ def test_a_read_only_folder_serves_what_it_holds():
         assert file.read_bytes() == before
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_header_that_lags_behind_the_pictures_lets_none_be_written_over(file):
     plan = cached(file)
     header = file.read_bytes()[:24]
