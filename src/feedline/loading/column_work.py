@@ -34,13 +34,15 @@ _PICTURES_PER_THREAD = 32
 _BYTES_PER_THREAD = 2 << 20
 # Padding or stacking a batch of so few numbers is mostly Python, which another thread would only slow.
 _BYTES_RENDERED_IN_PLACE = 256 << 10
+_BYTES_OF_A_SHORT_SAMPLE = 1 << 10
 
 
 class ColumnWork(Work):
     def __init__(self, data: Dataset, collate: StagedCollate[Any, Any]) -> None:
         self._data, self.stages, self._population = data, collate, len(data)
         self._fields = fields = collate._fields(data.schema)
-        has_pictures = any(data.schema[name].dtype == "image" for name in fields or data.schema)
+        kinds = [data.schema[name] for name in fields or data.schema]
+        has_pictures, has_masks = (any(kind.dtype == dtype for kind in kinds) for dtype in ("image", "mask"))
         self._runs_user_code = collate._runs_user_code
         self.can_share_render = has_pictures and not self._runs_user_code
         most, size = _PICTURES_PER_TASK if has_pictures else _SAMPLES_PER_TASK, max(data._bytes_per_sample or 1, 1)
@@ -48,7 +50,9 @@ class ColumnWork(Work):
         # Of a size that is not known, so many pictures might be too many.
         if self.can_share_render and data._bytes_per_sample and not data._runs_user_code:
             self.samples_per_read = min(_PICTURES_PER_READ, int(_BYTES_PER_READ / size))
-        has_masks = any(data.schema[name].dtype == "mask" for name in fields or data.schema)
+        self.is_mostly_short = (
+            size <= _BYTES_OF_A_SHORT_SAMPLE and not self._runs_user_code and all(kind.is_number for kind in kinds)
+        )
         if self.can_share_render and collate._renders_on_cpu and not has_masks and data._bytes_per_sample:
             self.samples_per_thread = max(_PICTURES_PER_THREAD, int(_BYTES_PER_THREAD / size))
 

@@ -17,6 +17,7 @@ from feedline import crew, timing
 from feedline.crew import Crew, Task
 from feedline.loading.job import Job, Outcome
 from feedline.loading.order import Ticket
+from feedline.loading.ranks import cores_of_rank
 from feedline.loading.work import Work
 
 Outcomes: TypeAlias = Generator[Outcome, None, None]
@@ -122,7 +123,8 @@ class _Pipeline:
         self._job, self._groups, self._pace = job, groups, pace
         self._depth = pace.workers * pace.prefetch_factor
         # Reads have threads of their own: they mostly wait, and must not queue behind renders.
-        self._readers = _pool(pace.workers, "read")
+        spares_a_core = job.work.is_mostly_short and pace.workers >= max(cores_of_rank(), 2)
+        self._readers = _pool(pace.workers - spares_a_core, "read")
         self._renderers = _pool(pace.workers, "render")
         self._reading: list[_Started] = []
         self._planned: deque[_Planned] = deque()

@@ -35,6 +35,8 @@ class Work(ABC):
     samples_per_task = samples_per_read = 1
     can_share_render = False
     """Whether nearly all of `render` is work that `crew.share_out` spreads over threads."""
+    is_mostly_short = False
+    """Whether batches are likely to be rendered on the thread that iterates, which then needs a core."""
     samples_per_thread: int | None = None
     """Where a batch of several times as many is always rendered by several threads."""
     stages: StagedCollate[Any, Any]
