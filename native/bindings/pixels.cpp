@@ -69,6 +69,18 @@ std::vector<size_t> rows_to_decode(HeaderTable headers, nb::handle slot_list) {
   return rows;
 }
 
+// Those that are not known to be in their caches. With `or_will_be`, those that have no room there either.
+std::vector<size_t> rows_not_cached(HeaderTable headers, nb::handle slot_list, bool or_will_be) {
+  const std::vector<CacheSlot> slots = read_slots(slot_list, headers);
+  std::vector<size_t> rows;
+  for (size_t row = 0; row < slots.size(); ++row) {
+    const auto& [cache, key] = slots[row];
+    if (cache == nullptr || !((or_will_be && cache->has_room(key)) || cache->is_checked(key)))
+      rows.push_back(row);
+  }
+  return rows;
+}
+
 void open_cache(CacheFile* self, int descriptor, int64_t slots, int64_t limit, int max_side) try {
   require(slots >= 0 && slots < int64_t{1} << 40 && limit >= 0 && max_side >= 0, "no such cache");
   new (self) CacheFile(descriptor, slots, limit, max_side);
@@ -132,6 +144,8 @@ void bind_pixels(nb::module_ module) {
   module.def("fingerprints", &fingerprints);
   module.def("decode_jpeg", &decode_whole_jpeg, nb::arg("encoded"), nb::arg("out").noconvert());
   module.def("rows_to_decode", &rows_to_decode, nb::arg("headers"), nb::arg("slots").none());
+  module.def("rows_not_cached", &rows_not_cached, nb::arg("headers"), nb::arg("slots").none(),
+             nb::arg("or_will_be"));
   const char* version = jpeg_library_version();
   module.attr("JPEG_LIBRARY_VERSION") = version != nullptr ? nb::cast(version) : nb::none();
 

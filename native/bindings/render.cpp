@@ -107,7 +107,7 @@ Source read_source(nb::handle content, const HeaderTable& headers, size_t row, c
   source.slot = slot;
   if (const Buffer& buffer = held.emplace_back(content, PyBUF_RECORDS_RO); buffer.view().ndim == 3) {
     point_at_pixels(source, buffer.view());
-  } else if (is_decoded_natively(headers, row, slot)) {
+  } else if (buffer.size() > 0 && is_decoded_natively(headers, row, slot)) {
     require(slot.cache == nullptr || shrink == 1, "a cached picture is decoded whole");
     point_at_jpeg(source, buffer, shrink);
   } else {

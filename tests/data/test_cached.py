@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -7,7 +8,9 @@ import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
+from feedline.records.table import Table
 from feedline.render.cpu import Rendering
+from support.loading import plain
 from support.pictures import difference, misses
 
 CROP = C.Detection(True, transforms=[T.RandomResizedCrop(160, (0.1, 0.4)), T.RandomHorizontalFlip()], to="numpy")
@@ -111,3 +114,64 @@ def test_a_later_run_reuses_the_directory_but_not_a_changed_picture(voc_root, tm
     decodes.clear()
     assert epoch(fl.open(root).cache(directory=tmp_path / "cache")) == expected != before
     assert len(decodes) == 1
+
+
+@pytest.fixture(scope="module")
+def packed(data, tmp_path_factory):
+    png = {**data[0], "image": fl.Image(np.asarray(data[0]["image"])), "image_id": 99}
+    return fl.pack([*data, png], tmp_path_factory.mktemp("packed"))
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The records that were read."""
+    positions, read = [], Table.read
+    monkeypatch.setattr(Table, "read", lambda table, rows, parser: positions.extend(rows) or read(table, rows, parser))
+    return positions
+
+
+MOSAIC = C.Yolo(transforms=[T.Mosaic(64)], to="numpy")
+GENERAL = C.Collate(transforms=[T.Resize((20, 20))], to="numpy")
+
+
+def one_loader(data, collate, workers=2):
+    return fl.DataLoader(data, 3, shuffle=True, seed=0, collate_fn=collate, num_workers=workers)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("collate", [CROP, MOSAIC, GENERAL])
+@pytest.mark.parametrize("options", [{}, {"max_side": 100}, {"limit": "2MB"}])
+def test_a_loader_reads_a_cached_record_only_once(packed, reads, collate, workers, options):
+    # With a function in the way, every record is read in every epoch.
+    oracle = one_loader(packed.cache(**options).map(dict), collate, 0)
+    expected = [plain(list(oracle)) for _ in range(3)]
+    loader = one_loader(packed.cache(**options), collate, workers)
+    assert [plain(list(loader)) for _ in range(2)] == expected[:2]
+    reads.clear()
+    assert plain(list(loader)) == expected[2]
+    assert bool(reads) == ("limit" in options)
+
+
+def test_records_are_read_again_once_their_pixels_are_lost(packed, tmp_path):
+    expected, loader = one_loader(packed.cache(), CROP), one_loader(packed.cache(directory=tmp_path), CROP)
+    for _ in range(2):
+        assert plain(list(loader)) == plain(list(expected))
+    os.truncate(next(tmp_path.iterdir()), 4096)
+    with pytest.warns(UserWarning, match="its file was cut"):
+        assert plain(list(loader)) == plain(list(expected))
+
+
+def test_pictures_that_are_handed_on_encoded_still_have_their_bytes(packed):
+    loader = fl.DataLoader(packed.cache(), 13, collate_fn=C.Collate(C.List(), to="numpy"))
+    for _ in range(2):
+        assert [image.encoded for image in next(iter(loader))["image"]] == [each["image"].encoded for each in packed]
+
+
+def test_a_picture_file_that_changes_between_epochs_is_noticed(tmp_path):
+    (path := tmp_path / "cat" / "a.png").parent.mkdir()
+    PIL.Image.new("RGB", (8, 8), "white").save(path)
+    loader = fl.DataLoader(fl.open(tmp_path).cache(), collate_fn=C.Collate(dtype="uint8", to="numpy"))
+    assert [batch["image"][0].max() for _ in range(2) for batch in loader] == [255, 255]
+    PIL.Image.new("RGB", (8, 8), "black").save(path, compress_level=0)
+    with pytest.raises(fl.DataError, match="has changed"):
+        list(loader)

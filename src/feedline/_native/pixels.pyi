@@ -13,6 +13,9 @@ def fingerprints(contents: Iterable[bytes | memoryview | NDArray[np.generic]], /
 def rows_to_decode(headers: NDArray[np.int32], slots: Sequence[object] | None) -> list[int]:
     """The pictures that the renderer can neither decode nor find in their caches."""
 
+def rows_not_cached(headers: NDArray[np.int32], slots: Sequence[object] | None, or_will_be: bool) -> list[int]:
+    """Those that are not known to be in their caches. With `or_will_be`, those that have no room there either."""
+
 class CacheFile:
     def __init__(self, descriptor: int, slots: int, limit: int, max_side: int, /) -> None: ...
     def size_for(self, height: int, width: int, /) -> tuple[int, int]: ...

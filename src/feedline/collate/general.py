@@ -18,7 +18,7 @@ from feedline.collate.structure import Leaf, check_rules, put_together
 from feedline.data.arrays import is_tensor
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.data.device_cache import with_bytes
+from feedline.data.kept import with_bytes
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
 from feedline.data.ragged import Ragged

@@ -16,6 +16,7 @@ from feedline.data.batch import Batch
 from feedline.data.dataset import Dataset
 from feedline.data.device_cache import DeviceCache
 from feedline.data.devices import checked_device, is_interpreted
+from feedline.data.joined import sources_of
 from feedline.data.pictures import Pictures
 from feedline.data.randomness import hash_key
 from feedline.data.schema import IMAGE
@@ -89,6 +90,11 @@ def _device_cache(device: Any, limit: int | str | None, max_side: int | None, di
     if directory is not None:
         raise UsageError("a cache lies on a `device` or in a `directory`, not in both")
     return DeviceCache(chosen, None if limit is None else parse_byte_size(limit, "limit"), max_side)
+
+
+def is_cached(data: Dataset) -> bool:
+    """Whether any part of it is."""
+    return any(isinstance(source, Cached) for source in sources_of(data))
 
 
 def device_cache_of(data: Any, outer: tuple[int, ...] = ()) -> DeviceCache | None:

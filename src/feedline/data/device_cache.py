@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
@@ -17,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from feedline.data.arrays import Array, Indices, import_torch
-from feedline.data.dataset import Dataset
+from feedline.data.kept import Kept
 from feedline.data.pictures import Pictures
 from feedline.errors import UsageError
 
@@ -90,16 +89,6 @@ def _unpickled(device: Any, limit: int | None, max_side: int | None, token: byte
     return _caches.get(token) or DeviceCache(device, limit, max_side, token)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Kept:
-    """Stands in Pictures for the bytes of one that is in the cache, and was therefore not read."""
-
-    key: int
-    data: Dataset
-    field: str
-    index: int
-
-
 def keys_of(pictures: Pictures) -> Indices:
     # With no Python for each picture where all are Kept, which is the case that has to be fast.
     with suppress(AttributeError):
@@ -116,16 +105,3 @@ def _key_of(content: Any, header: Array) -> int:
     digest = hashlib.sha256(content)
     digest.update(header.tobytes())
     return int.from_bytes(digest.digest()[:8], signed=True)
-
-
-def with_bytes(pictures: Pictures) -> Pictures:
-    """For what needs a picture on the host after all."""
-    rows = [row for row, content in enumerate(pictures.contents) if type(content) is Kept]
-    if not rows:
-        return pictures
-    contents, headers = pictures.contents.copy(), pictures.headers.copy()
-    for row in rows:
-        kept = contents[row]
-        read = kept.data._read(np.array([kept.index]), [kept.field])[kept.field]
-        contents[row], headers[row] = read.contents[0], read.headers[0]
-    return replace(pictures, contents=contents, headers=headers)

@@ -1,6 +1,6 @@
 """Datasets laid end to end, as `+` gives them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +12,7 @@ from feedline.data.batch import Batch, concatenate
 from feedline.data.blocks import Blocks, common_blocks
 from feedline.data.dataset import Dataset, Rows, to_indices
 from feedline.data.schema import Schema
+from feedline.data.views import View
 from feedline.errors import UsageError, listed
 
 
@@ -94,3 +95,10 @@ def _check_joinable(first: Schema, second: Schema) -> None:
                 f'datasets whose fields differ cannot be joined: "{name}" is {first.get(name, "absent")} in one and '
                 f"{second.get(name, 'absent')} in the other; choose the shared fields with `columns`"
             )
+
+
+def sources_of(data: Dataset) -> Iterator[Dataset]:
+    """It, and all that it is made of."""
+    yield data
+    for part in data._parts if isinstance(data, Joined) else [data._parent] if isinstance(data, View) else []:
+        yield from sources_of(part)

@@ -13,6 +13,7 @@ from feedline.collate.base import StagedCollate, Stretches
 from feedline.collate.cutting import Cutter
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
+from feedline.data.cached import is_cached
 from feedline.data.context import Context
 from feedline.data.dataset import Dataset
 from feedline.data.ragged import Ragged
@@ -30,7 +31,7 @@ _PICTURES_PER_READ = 512
 _BYTES_PER_READ = 10 << 20
 # A larger batch is shared between threads, so that memory does not grow with their number times the batch's size. A
 # smaller share would not be worth the turns of the GIL that a thread needs to join.
-_PICTURES_PER_THREAD = 32
+_PICTURES_PER_THREAD, _CACHED_PICTURES_PER_THREAD = 32, 128
 _BYTES_PER_THREAD = 2 << 20
 # Padding or stacking a batch of so few numbers is mostly Python, which another thread would only slow.
 _BYTES_RENDERED_IN_PLACE = 256 << 10
@@ -54,7 +55,8 @@ class ColumnWork(Work):
             size <= _BYTES_OF_A_SHORT_SAMPLE and not self._runs_user_code and all(kind.is_number for kind in kinds)
         )
         if self.can_share_render and collate._renders_on_cpu and not has_masks and data._bytes_per_sample:
-            self.samples_per_thread = max(_PICTURES_PER_THREAD, int(_BYTES_PER_THREAD / size))
+            least = _CACHED_PICTURES_PER_THREAD if is_cached(data) else _PICTURES_PER_THREAD
+            self.samples_per_thread = max(least, int(_BYTES_PER_THREAD / size))
 
     def prepare(self, ticket: Ticket) -> Planned:
         return self._plan(ticket, self._read(self._indices(ticket)))

@@ -63,7 +63,11 @@ class Destination:
 
     def dataset_for(self, dataset: Dataset, collate: Any) -> Dataset:
         """For a pass that reads columns in this process, and runs none of the user's code."""
-        if self._cache is None or not Remembering.suits(dataset.schema, fields := collate._fields(dataset.schema)):
+        if not isinstance(collate, StagedCollate):
+            return dataset
+        fields = collate._fields(dataset.schema)
+        has_cache = self._cache is not None if self._on_gpu else Remembering.suits_on_host(dataset, fields)
+        if not has_cache or not Remembering.suits(dataset.schema, fields):
             return dataset
         if self._remembering is None or self._remembering.fields != fields:
             self._remembering = Remembering(dataset, self._cache, fields)

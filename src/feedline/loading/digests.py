@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.data.arrays import Indices, as_array, is_tensor
 from feedline.data.dataset import Dataset
-from feedline.data.joined import Joined
+from feedline.data.joined import Joined, sources_of
 from feedline.data.ragged import Ragged
 from feedline.data.subset import Subset
 from feedline.data.table import Table
@@ -66,27 +66,20 @@ def _of_dataset(data: Dataset) -> Digests:
         given = digests_of(data._parent)
         return {**given, "choice of samples": _of_rows(data._rows, given)} if isinstance(data, Subset) else given
     is_near = data._blocks is None
-    is_small = all(isinstance(source, Table) for source in _sources(data) if not isinstance(source, View | Joined))
+    is_small = all(isinstance(source, Table) for source in sources_of(data) if not isinstance(source, View | Joined))
     is_small |= len(data) * (data._bytes_per_sample or 0) <= _MOST_BYTES_READ
     digests = {"some samples": _of_samples(data, [_spread(len(data))]), "all samples": None}
     if is_near and is_small and len(data) <= _MOST_SAMPLES_READ:
         starts = range(0, len(data), _SAMPLES_PER_READ)
         chunks = (np.arange(start, min(start + _SAMPLES_PER_READ, len(data))) for start in starts)
         digests["all samples"] = _of_samples(data, chunks)
-    has_few_sizes = is_near and max(map(len, _sources(data))) <= _MOST_SIZES
+    has_few_sizes = is_near and max(map(len, sources_of(data))) <= _MOST_SIZES
     for name, field in data.schema.items():
         if field.dtype == "image" or field.is_ragged or field.dtype == "text":
             find = data._picture_sizes if field.dtype == "image" else data._lengths
             sizes = find(name) if has_few_sizes else None
             digests[f"sizes of {name}"] = None if sizes is None else digest(sizes.astype("<i8").tobytes())
     return digests
-
-
-def _sources(data: Dataset) -> Iterator[Dataset]:
-    """It, and all that it is made of."""
-    yield data
-    for part in data._parts if isinstance(data, Joined) else [data._parent] if isinstance(data, View) else []:
-        yield from _sources(part)
 
 
 def _of_samples(data: Dataset, chunks: Iterable[Indices]) -> str | None:

@@ -1,4 +1,4 @@
-"""Not reading a sample again once its pictures are in the device cache, which is faster than any read."""
+"""Not reading a sample again once its pictures are in a cache, which is faster than any read."""
 
 import threading
 from collections.abc import Sequence
@@ -7,22 +7,34 @@ from itertools import repeat
 
 import numpy as np
 
+from feedline import _native
 from feedline.data.arrays import Indices, object_array
 from feedline.data.batch import Batch, concatenate
+from feedline.data.cached import is_cached
 from feedline.data.dataset import Dataset
-from feedline.data.device_cache import DeviceCache, Kept, keys_of
-from feedline.data.pictures import Pictures, where_among
+from feedline.data.device_cache import NO_KEY, DeviceCache, keys_of
+from feedline.data.joined import Joined, sources_of
+from feedline.data.kept import Kept
+from feedline.data.pictures import where_among
+from feedline.data.ragged import Ragged
 from feedline.data.schema import IMAGE, Schema
 from feedline.data.views import View
+from feedline.records.dataset import RecordDataset
 
 # Joining costs as much as the dataset is long, so within a pass it waits for reads of this share of it.
 _READS_PER_JOIN = 1 / 8
+_MOST_SAMPLES = 1 << 26
+_MOST_BYTES_OF_A_SAMPLE = 16 << 10
 
 
 class Remembering(View):
-    """The same columns, with Kept in the place of some pictures' bytes. Only the GPU renderer's loader reads it."""
+    """The same columns, with Kept in the place of some pictures' bytes. Only a loader's built-in collate reads it.
 
-    def __init__(self, parent: Dataset, cache: DeviceCache, fields: Sequence[str] | None) -> None:
+    Without a device `cache`, the pictures' own slots count. One that has room is taken as cached, since it will be
+    once it is rendered; the renderer reads any that is not.
+    """
+
+    def __init__(self, parent: Dataset, cache: DeviceCache | None, fields: Sequence[str] | None) -> None:
         super().__init__(parent)
         self._cache, self.fields = cache, fields
         self._pictures = [name for name in fields or parent.schema if parent.schema[name] == IMAGE]
@@ -38,6 +50,16 @@ class Remembering(View):
         chosen = [schema[name] for name in fields or schema]
         return IMAGE in chosen and all(
             field == IMAGE or field.is_number or field.dtype in ("text", "mask") for field in chosen
+        )
+
+    @staticmethod
+    def suits_on_host(data: Dataset, fields: Sequence[str] | None) -> bool:
+        """Loose picture files may change between epochs, and are compared each time. A record cannot, unnoticed."""
+        return (
+            len(data) <= _MOST_SAMPLES
+            and is_cached(data)
+            and all(isinstance(source, View | Joined | RecordDataset) for source in sources_of(data))
+            and all(data.schema[name].dtype != "mask" for name in fields or data.schema)
         )
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
@@ -64,8 +86,12 @@ class Remembering(View):
 
     def _read_anew(self, indices: Indices) -> Batch:
         batch = self._parent._read(indices, self.fields)
-        keys = {name: keys_of(batch[name]) for name in self._pictures}
-        rows = np.flatnonzero(np.all([self._cache.find(each) for each in keys.values()], axis=0))
+        if self._cache is None:
+            keys = dict.fromkeys(self._pictures, np.full(len(batch), NO_KEY))
+            rows = _rows_cached_on_host(batch, self._pictures)
+        else:
+            keys = {name: keys_of(batch[name]) for name in self._pictures}
+            rows = np.flatnonzero(np.all([self._cache.find(each) for each in keys.values()], axis=0))
         with self._lock:
             if len(rows):
                 self._pieces.append((self._without_bytes(batch.take(rows), indices[rows], keys, rows), indices[rows]))
@@ -78,11 +104,23 @@ class Remembering(View):
     def _without_bytes(self, batch: Batch, indices: Indices, keys: dict[str, Indices], rows: Indices) -> Batch:
         for name in self._pictures:
             kept = map(Kept, keys[name][rows].tolist(), repeat(self._parent), repeat(name), indices.tolist())
-            batch = batch.with_column(name, replace(batch[name], contents=object_array(list(kept)), slots=None))
+            slots = batch[name].slots if self._cache is None else None
+            batch = batch.with_column(name, replace(batch[name], contents=object_array(list(kept)), slots=slots))
         return self._named(batch, indices)
 
     def _named(self, batch: Batch, indices: Indices) -> Batch:
         """With places that refer to no earlier batch."""
         where = where_among(self._parent._where, indices)
-        pictures = {name: Pictures(batch[name].contents, batch[name].headers, where) for name in self._pictures}
+        pictures = {name: replace(batch[name], where=where) for name in self._pictures}
         return Batch(batch.schema, {**batch.columns, **pictures}, len(batch), where)
+
+
+def _rows_cached_on_host(batch: Batch, pictures: Sequence[str]) -> Indices:
+    """None if the other fields are large, since no limit counts them."""
+    arrays = [column.values if isinstance(column, Ragged) else column for column in batch.columns.values()]
+    size = sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
+    is_kept = np.full(len(batch), size <= _MOST_BYTES_OF_A_SAMPLE * len(batch))
+    for column in map(batch.__getitem__, pictures):
+        slots = None if column.slots is None else column.slots.tolist()
+        is_kept[_native.pixels.rows_not_cached(column.headers, slots, or_will_be=True)] = False
+    return np.flatnonzero(is_kept)

@@ -9,6 +9,7 @@ import PIL.Image
 
 from feedline import _native, crew, timing
 from feedline.data.arrays import Array
+from feedline.data.kept import Kept, with_bytes
 from feedline.data.pictures import Pictures
 from feedline.errors import DataError
 from feedline.pixels.cache import Slot
@@ -17,7 +18,13 @@ from feedline.pixels.cache import Slot
 def contents_of(pictures: Pictures, slots: list[Slot | None] | None) -> list[object]:
     """Encoded bytes, or pixels for a picture that the renderer can neither decode nor find in a cache."""
     contents: list[object] = pictures.contents.tolist()
-    if rows := _native.pixels.rows_to_decode(pictures.headers, slots):
+    rows = _native.pixels.rows_to_decode(pictures.headers, slots)
+    if slots is not None and Kept in map(type, contents):
+        lacking = _native.pixels.rows_not_cached(pictures.headers, slots, or_will_be=False)
+        pictures = with_bytes(pictures, {*lacking, *rows})
+        # No bytes tell the renderer to rely on the cache.
+        contents = [b"" if type(content) is Kept else content for content in pictures.contents.tolist()]
+    if rows:
         crew.share_out([partial(_decode, pictures, iter(rows), contents)] * min(1 + crew.idle_threads(), len(rows)))
         for row in rows:
             # The first in the batch, whichever thread met its own first.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from feedline.data.arrays import Array, object_array
-from feedline.data.device_cache import with_bytes
+from feedline.data.kept import with_bytes
 from feedline.data.layers import Layers, stack
 from feedline.data.pictures import Pictures
 from feedline.data.plan import Plan
