@@ -159,7 +159,7 @@ def idle_threads() -> int:
 
 def share_out(parts: Sequence[Callable[[], Result]]) -> list[Result]:
     """The parts' results, or the error of the first that fails. This thread runs those that no other has begun."""
-    if _thread.crew is None or len(parts) == 1:
+    if _thread.crew is None or len(parts) < 2:
         return [part() for part in parts]
     tasks = [Task(parts[0]), *map(_thread.crew.submit, parts[1:])]
     try:

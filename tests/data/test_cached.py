@@ -175,3 +175,12 @@ def test_a_picture_file_that_changes_between_epochs_is_noticed(tmp_path):
     PIL.Image.new("RGB", (8, 8), "black").save(path, compress_level=0)
     with pytest.raises(fl.DataError, match="has changed"):
         list(loader)
+
+
+@pytest.mark.parametrize("shape", [lambda number: (80, 80), lambda number: (80 + number, 80 - number)])
+def test_large_arrays_beside_the_pictures_are_not_kept_in_memory(tmp_path, reads, shape):
+    samples = [{"image": fl.Image(np.zeros((8, 8, 3), np.uint8)), "depth": np.ones(shape(n))} for n in range(3)]
+    loader = fl.DataLoader(fl.pack(samples, tmp_path / "data").cache(), collate_fn=C.Collate(to="numpy"))
+    list(loader)
+    reads.clear()
+    assert len(list(loader)) == len(reads) == 3

@@ -1,5 +1,6 @@
 """Not reading a sample again once its pictures are in a cache, which is faster than any read."""
 
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +43,12 @@ class Remembering(View):
         """Remembered samples, and each index's row there or -1. It is replaced whole, since other threads read it."""
         self._pieces: list[tuple[Batch, Indices]] = []
         """Remembered samples with their indices: first those of the table, then those that have yet to join it."""
-        self._reads, self._lock = 0, threading.Lock()
+        self._reads, self._locks = 0, dict[int, threading.Lock]()
+
+    @property
+    def _lock(self) -> threading.Lock:
+        # By process, because a fork may copy a lock that another thread holds.
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     @staticmethod
     def suits(schema: Schema, fields: Sequence[str] | None) -> bool:
@@ -55,11 +61,12 @@ class Remembering(View):
     @staticmethod
     def suits_on_host(data: Dataset, fields: Sequence[str] | None) -> bool:
         """Loose picture files may change between epochs, and are compared each time. A record cannot, unnoticed."""
+        kinds = [data.schema[name] for name in fields or data.schema]
         return (
             len(data) <= _MOST_SAMPLES
             and is_cached(data)
             and all(isinstance(source, View | Joined | RecordDataset) for source in sources_of(data))
-            and all(data.schema[name].dtype != "mask" for name in fields or data.schema)
+            and all(kind.dtype != "mask" and None not in kind.shape[1:] for kind in kinds)
         )
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
@@ -116,7 +123,7 @@ class Remembering(View):
 
 
 def _rows_cached_on_host(batch: Batch, pictures: Sequence[str]) -> Indices:
-    """None if the other fields are large, since no limit counts them."""
+    """No row if the other fields are large, since no limit counts them."""
     arrays = [column.values if isinstance(column, Ragged) else column for column in batch.columns.values()]
     size = sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
     is_kept = np.full(len(batch), size <= _MOST_BYTES_OF_A_SAMPLE * len(batch))
