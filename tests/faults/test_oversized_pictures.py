@@ -94,9 +94,10 @@ def test_a_png_whose_text_or_pixels_inflate_without_end_takes_no_memory(tmp_path
     assert pixels == "(16, 16, 3)"
 
 
-def test_a_jpeg_of_endless_scans_is_refused(tmp_path):
+@pytest.mark.parametrize("mode", ["L", "CMYK"])
+def test_a_jpeg_of_endless_scans_is_refused(tmp_path, mode):
     file = io.BytesIO()
-    PIL.Image.new("L", (4000, 4000)).save(file, "JPEG", progressive=True)
+    PIL.Image.new(mode, (4000, 4000)).save(file, "JPEG", progressive=True)
     jpeg = file.getvalue()
     # The second scan is the first of AC values. Repeated, each copy is a pass over all the picture's blocks.
     start = jpeg.index(b"\xff\xda", jpeg.index(b"\xff\xda") + 2)

@@ -1,16 +1,16 @@
+import io
 import re
 
 import numpy as np
+import PIL.Image
 import pytest
 from hypothesis import given, strategies as st
 
 import feedline as fl
 from feedline.data import affine
 from feedline.data.layers import Resampling
-from feedline.pixels.decoding import HAS_NATIVE_JPEG
+from feedline.pixels import pillow_jpeg
 from support.pictures import difference, encode, noise, plan_of, rendered, upright_by_pillow
-
-needs_libjpeg = pytest.mark.skipif(not HAS_NATIVE_JPEG, reason="Pillow does not report this")
 
 
 def test_every_odd_image_gives_upright_rgb(shared):
@@ -59,13 +59,11 @@ def test_bytes_after_the_end_of_a_jpeg_change_nothing():
     np.testing.assert_array_equal(rendered(plan_of(jpeg + bytes(100))), rendered(plan_of(jpeg)))
 
 
-@needs_libjpeg
 def test_a_jpeg_that_lacks_only_its_end_marker_is_whole():
     jpeg = encode(noise(40, 30))
     np.testing.assert_array_equal(rendered(plan_of(jpeg[:-2])), rendered(plan_of(jpeg)))
 
 
-@needs_libjpeg
 def test_a_cut_jpeg_with_an_end_marker_added_is_not_painted_grey():
     with pytest.raises(fl.DataError, match="damaged"):
         rendered(plan_of(encode(noise(200, 100))[:5000] + b"\xff\xd9"))
@@ -104,3 +102,17 @@ def test_a_png_with_a_second_header_has_the_size_that_it_decodes_to():
     first, second = (encode(noise(side, side, 0), format="PNG") for side in (9, 5))
     image = fl.Image(first[:-12] + second[8:33] + first[-12:])
     assert (image.height, image.width) == np.asarray(image).shape[:2] == (9, 9)
+
+
+@pytest.mark.parametrize("mode", ["CMYK", "RGB"])
+def test_pillow_paints_no_cut_jpeg_grey_and_takes_one_that_is_grey(mode):
+    def saved(pixels):
+        PIL.Image.fromarray(pixels).convert(mode).save(file := io.BytesIO(), "JPEG")
+        return file.getvalue()
+
+    jpeg = saved(noise(64, 48))
+    np.testing.assert_array_equal(pillow_jpeg.decode(jpeg[:-2]), upright_by_pillow(jpeg))
+    for ending, cause in [(b"\xff\xd9", "ends before its last pixel"), (b"", "cut short")]:
+        with pytest.raises(fl.DataError, match=cause):
+            pillow_jpeg.decode(jpeg[: len(jpeg) // 2] + ending)
+    assert (pillow_jpeg.decode(saved(np.full((40, 40, 3), 128, np.uint8))) == 128).all()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from feedline import _native
 from feedline.errors import DataError, warn
-from feedline.pixels import pillow
+from feedline.pixels import pillow, pillow_jpeg
 from feedline.pixels.headers import Encoding, Headers
 
 HAS_NATIVE_JPEG = _native.pixels.JPEG_LIBRARY_VERSION is not None
@@ -30,7 +30,7 @@ def decode_stored(encoded: bytes | memoryview, header: Headers) -> NDArray[np.ui
         return pixels
     if encoding == Encoding.PLAIN_JPEG:
         _warn_of_slow_build()
-    pixels = pillow.decode(encoded)
+    pixels = (pillow_jpeg if bytes(encoded[:2]) == b"\xff\xd8" else pillow).decode(encoded)
     if pixels.shape[:2] != (height, width):
         raise DataError("the picture is damaged (it states two different sizes)")
     return pixels
