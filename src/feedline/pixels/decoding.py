@@ -30,7 +30,7 @@ def decode_stored(encoded: bytes | memoryview, header: Headers) -> NDArray[np.ui
         return pixels
     if encoding == Encoding.PLAIN_JPEG:
         _warn_of_slow_build()
-    pixels = (pillow_jpeg if bytes(encoded[:2]) == b"\xff\xd8" else pillow).decode(encoded)
+    pixels = pillow_jpeg.decode(encoded) if bytes(encoded[:2]) == b"\xff\xd8" else pillow.decode(encoded)
     if pixels.shape[:2] != (height, width):
         raise DataError("the picture is damaged (it states two different sizes)")
     return pixels
