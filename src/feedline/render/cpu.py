@@ -1,5 +1,6 @@
 """Rendering on the CPU, into pooled memory."""
 
+import copy
 from collections.abc import Callable, Iterator
 from itertools import repeat
 
@@ -33,8 +34,7 @@ class Rendering:
 
     def stretch(self, start: int, stop: int) -> "Rendering":
         """Of those outputs alone, into memory of their own. The plan is one that `Plan.stretch` takes."""
-        part = object.__new__(Rendering)
-        vars(part).update(vars(self))
+        part = copy.copy(self)
         part._plan, part._shrinks = self._plan.stretch(start, stop), self._shrinks[start:stop]
         part._starts = self._starts[start : stop + 1] - self._starts[start]
         return part

@@ -45,20 +45,23 @@ def check_labels(batch: Batch, lowest: int, cause: str) -> None:
 
 def without_empty_boxes(batch: Batch) -> Batch:
     """For models that fail on a box with no width or height, or learn nonsense from one beside the picture."""
-    boxes = _clipped(batch).values
-    keep = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    return _only_seen(batch, _clipped(batch), shown=batch)
+
+
+def _only_seen(batch: Batch, clipped: Ragged, shown: Batch) -> Batch:
+    keep = (clipped.values[:, 2:] > clipped.values[:, :2]).all(axis=1)
     if keep.all():
         return batch
     first, *others = np.flatnonzero(~keep).tolist()
     more = f", as are {len(others)} more loaded with it" if others else ""
-    warn(f"{_describe(batch, first)} covers none of the picture, so the object is left out{more}")
+    warn(f"{_describe(shown, first)} covers none of the picture, so the object is left out{more}")
     return batch.keep_objects(keep)
 
 
 def within_pictures(batch: Batch) -> Batch:
     """For models whose boxes are shares of the picture, from 0 to 1."""
-    batch = without_empty_boxes(batch)
-    return batch.with_column("boxes", _clipped(batch))
+    clipped = _clipped(batch)
+    return _only_seen(batch.with_column("boxes", clipped), clipped, shown=batch)
 
 
 def without_crowds(batch: Batch) -> Batch:
