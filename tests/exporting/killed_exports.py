@@ -16,6 +16,8 @@ from feedline.exporting.export import export
 
 root, to, fault = Path(sys.argv[1]), *sys.argv[2:]
 old, new, place = fl.open(root / "old"), fl.open(root / "new"), root / "place"
+MINE = ["runs/best.pt", "annotations/notes"]
+os.fsync = lambda _: None  # only a power loss would tell
 
 
 def stop_at(step):
@@ -54,6 +56,9 @@ def names(folder):
 for step in itertools.count():
     shutil.rmtree(place, ignore_errors=True)
     export(old, place / "out", to)
+    for mine in MINE:
+        (place / "out" / mine).parent.mkdir(exist_ok=True)
+        (place / "out" / mine).write_text(mine)
     if finishes(step):
         break
     assert all(names(folder) is None for folder in place.glob(".*/unfinished"))
@@ -69,4 +74,5 @@ for step in itertools.count():
     assert names(place / "out") in (["old.jpg"], ["a.jpg", "b.jpg"])
     export(new, place / "out", to, overwrite=True)
     assert names(place / "out") == ["a.jpg", "b.jpg"] and [path.name for path in place.iterdir()] == ["out"]
+    assert [(place / "out" / mine).read_text() for mine in MINE] == MINE
 print(step)

@@ -116,11 +116,8 @@ def test_a_write_that_the_system_cuts_short_is_reported_and_leaves_nothing(tmp_p
 
 
 @pytest.mark.parametrize("has_links", [True, False])
-def test_a_pack_that_replaces_its_own_source_survives_being_stopped_twice(tmp_path, monkeypatch, has_links):
-    def reverse():
-        with pytest.warns(UserWarning, match="whole copy"):
-            data = fl.open(tmp_path)
-        return fl.pack(data[::-1], tmp_path, shard_size=90, overwrite=True)
+def test_a_pack_that_replaces_another_survives_being_stopped_twice(tmp_path, monkeypatch, has_links):
+    reverse = partial(pack, OLD[::-1], tmp_path, overwrite=True)
 
     def refuse(*_, **__):
         raise PermissionError
@@ -136,7 +133,9 @@ def test_a_pack_that_replaces_its_own_source_survives_being_stopped_twice(tmp_pa
     assert state(tmp_path) == OLD[::-1]
     with pytest.raises(FileExistsError, match="already holds a pack"):
         pack(NEW, tmp_path)
-    assert [sample["n"] for sample in reverse()] == state(tmp_path) == OLD
+    with pytest.warns(UserWarning, match="whole copy"), pytest.raises(FileExistsError, match="being packed"):
+        fl.pack(fl.open(tmp_path), tmp_path, overwrite=True)
+    assert [sample["n"] for sample in pack(OLD, tmp_path, overwrite=True)] == state(tmp_path) == OLD
     assert not list(tmp_path.glob(".*"))
 
 
@@ -157,7 +156,7 @@ def test_the_old_pack_is_given_up_only_when_the_new_one_is_on_the_disk(tmp_path,
 
 
 @pytest.mark.parametrize("lost", [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: bytes(len(data))])
-def test_what_a_power_loss_may_leave_of_a_new_pack_is_never_read_as_data(tmp_path, lost):
+def test_a_pack_that_lost_bytes_is_never_read_as_data(tmp_path, lost):
     pack(OLD, tmp_path)
     for path in tmp_path.iterdir():
         whole = path.read_bytes()

@@ -25,6 +25,7 @@ from feedline.preview.colours import colour_of
 from feedline.preview.drawing import draw_scene
 from feedline.preview.inputs import scenes_of
 
+TITLE_START = "feedline check: "
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_PICTURES = 12
 _MOST_ROWS = 500
@@ -39,7 +40,7 @@ def render_page(report: Report, title: str) -> str:
         Element("meta", charset="utf-8"),
         Element("meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY}),
         Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        _tag("title", f"feedline check: {title}"),
+        _tag("title", TITLE_START + title),
         style := Element("style"),
     )
     style.text = resources.files(__package__).joinpath("page.css").read_text()

@@ -11,6 +11,7 @@ from feedline.checking.page import render_page
 from feedline.checking.wording import counted
 from feedline.cli.exits import BAD_DATA
 from feedline.cli.options import Json, Source
+from feedline.cli.outputs import save_report
 from feedline.cli.terminal import plain, say, say_json
 from feedline.errors import UsageError
 from feedline.progress import progress_bar
@@ -40,8 +41,7 @@ def check(
     with progress_bar("Checking", len(data)) as advance:
         report = checking.check(data, findings, advance)
     if html is not None:
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(render_page(report, str(source)), "utf-8")
+        save_report(render_page(report, str(source)), html, source, data)
     if as_json:
         say_json({"source": source.shown_location, **report.to_json()})
     else:

@@ -11,6 +11,7 @@ from feedline import collate as C, preview, transforms as T
 from feedline.checking.wording import counted
 from feedline.cli import landscapes
 from feedline.cli.options import Source
+from feedline.cli.outputs import save_preview
 from feedline.cli.terminal import plain, say
 from feedline.data.dataset import Dataset
 from feedline.data.schema import IMAGE
@@ -37,7 +38,9 @@ def demo(
         path = str(_FOLDER / "voc")
         landscapes.write_voc(Path(path), pictures)
         _report("drew", f"{counted(pictures, 'picture')} as Pascal VOC in {path}")
-    data = fl.pack(Source([path], split="all").open_with_samples(), _FOLDER / "shards", overwrite=True)
+    source = Source([path], split="all")
+    opened = source.open_with_samples()
+    data = fl.pack(opened, _FOLDER / "shards", overwrite=True)
     classes = f" of {counted(len(data.classes), 'class', 'classes')}" if data.classes else ""
     _report("packed", f"{counted(len(data), 'sample')}{classes} as TFRecord in {_FOLDER / 'shards'}")
 
@@ -52,7 +55,8 @@ def demo(
     _report("rate", f"{rate:,.0f} {'images' if has_pictures else 'samples'}/s")
     if has_pictures:
         _report("decoder", jpeg_decoder_name())
-        preview.show(first_batch, size=_SIDE, classes=data.classes).save(_FOLDER / "preview.png")
+        sheet = preview.show(first_batch, size=_SIDE, classes=data.classes)
+        save_preview(sheet, _FOLDER / "preview.png", source, opened)
         _report("preview", (_FOLDER / "preview.png").absolute())
 
 

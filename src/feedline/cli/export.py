@@ -1,6 +1,6 @@
 """`feedline export`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,10 +31,9 @@ def export(
       feedline export train.tfrecord yolo --to yolo --task detect
     """
     data = source.open()
+    options: dict[str, Any] = {"task": task, "overwrite": overwrite, "on_error": source.on_error or "raise"}
     with progress_bar("Exporting", len(data)) as advance:
-        counts = exporting.export(
-            data, dest, to.lower(), task=task, overwrite=overwrite, on_error=source.on_error or "raise", advance=advance
-        )
+        counts = exporting.export(data, dest, to.lower(), advance=advance, named=source.named, **options)
     if as_json:
         say_json({"dest": dest, "to": to.lower(), **counts})
     else:

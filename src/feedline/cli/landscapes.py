@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import PIL.Image
 from PIL import ImageColor, ImageDraw
 
+from feedline.errors import DestinationExistsError
 from feedline.exporting.voc import annotation
 
 Polygon = list[tuple[float, float]]
@@ -42,10 +44,15 @@ class Thing:
 
 def write_voc(root: Path, count: int) -> None:
     """A Pascal VOC folder, in which every fifth picture is for validation. Earlier landscapes there are replaced."""
-    for folder in ("Annotations", "JPEGImages", "ImageSets/Main"):
-        (root / folder).mkdir(parents=True, exist_ok=True)
-        for earlier in (root / folder).glob("landscape_*"):
-            earlier.unlink()
+    folders = [root / folder for folder in ("Annotations", "JPEGImages", "ImageSets/Main")]
+    earlier = [path for folder in folders for path in folder.glob("*") if not path.name.startswith(".")]
+    for path in earlier:
+        if not _is_drawn(path):
+            raise DestinationExistsError(f"{path} is not the demo's, so {root} is not replaced; move that folder away")
+    for path in earlier:
+        path.unlink()
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
     splits: dict[str, list[str]] = {"train": [], "val": []}
     for number in range(count):
         stem = f"landscape_{number:04}"
@@ -58,6 +65,12 @@ def write_voc(root: Path, count: int) -> None:
         splits["val" if number % 5 == 4 else "train"].append(f"{stem}\n")
     for name, lines in splits.items():
         (root / "ImageSets" / "Main" / f"{name}.txt").write_text("".join(lines))
+
+
+def _is_drawn(path: Path) -> bool:
+    if path.name in ("train.txt", "val.txt"):
+        return re.fullmatch(rb"(landscape_\d{4,}\n)*", path.read_bytes()) is not None
+    return re.fullmatch(r"landscape_\d{4,}\.(jpg|xml)", path.name) is not None
 
 
 def draw_landscape(seed: int) -> tuple[PIL.Image.Image, list[Thing]]:

@@ -13,6 +13,7 @@ import typer
 import feedline as fl
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, UsageError, check_choice
+from feedline.opening.source_files import local_matches
 from feedline.stores import is_url, shown
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
@@ -52,6 +53,12 @@ class Source:
     def shown_location(self) -> str | list[str]:
         """Without what may be secret in a URL."""
         return shown(self.paths[0]) if len(self.paths) == 1 else list(map(shown, self.paths))
+
+    @property
+    def named(self) -> list[str]:
+        """The files and folders on this machine that these arguments name."""
+        classes = self.keywords().get("classes")
+        return local_matches(filter(None, [*self.paths, self.images, classes if isinstance(classes, Path) else None]))
 
     def keywords(self) -> dict[str, Any]:
         """Those of `fl.open` that were given."""

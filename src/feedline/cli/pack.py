@@ -37,7 +37,9 @@ def pack(
     start = time.perf_counter()
     with on_cluster(ray) as cluster:
         data, on_error = source.open(), source.on_error or "raise"
-        packed = pack_with(cluster.workers, data, dest, shard_size, layout, compression, overwrite, on_error)
+        packed = pack_with(
+            cluster.workers, data, dest, shard_size, layout, compression, overwrite, on_error, source.named
+        )
     seconds = time.perf_counter() - start
     if as_json:
         say_json({"dest": dest, "samples": len(packed), "splits": packed.splits, "seconds": round(seconds, 3)})

@@ -10,13 +10,12 @@ import feedline as fl
 from feedline import collate as C, preview
 from feedline.checking.wording import counted
 from feedline.cli.options import Source
+from feedline.cli.outputs import PICTURE_FORMATS, save_preview
 from feedline.cli.terminal import say
 from feedline.data.dataset import Dataset
 from feedline.data.randomness import Permutation, hash_key
 from feedline.errors import UsageError, check_choice
 from feedline.transforms.recipes import RECIPES
-
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 def show(
@@ -39,8 +38,8 @@ def show(
       feedline show coco --split val --shuffle --seed 3 -n 9 --size 640
       feedline show voc --recipe mosaic
     """
-    if output.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"{output}: the picture's name must end in one of {', '.join(_SUFFIXES)}")
+    if output.suffix.lower() not in PICTURE_FORMATS:
+        raise UsageError(f"{output}: the picture's name must end in one of {', '.join(PICTURE_FORMATS)}")
     if recipe is not None:
         check_choice("recipe", recipe, list(RECIPES))
     data = source.open_with_samples()
@@ -48,8 +47,7 @@ def show(
         data = data[Permutation(len(data), hash_key(seed, "show"))[np.arange(min(count, len(data)))]]
     shown = data if recipe is None else _augmented(data, recipe, count, seed)
     sheet = preview.show(shown, n=count, size=size, classes=data.classes)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(output, quality=92)
+    save_preview(sheet, output, source, data)
     say(f"Drew {counted(min(count, len(data)), 'sample')} in {output}")
 
 

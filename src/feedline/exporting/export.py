@@ -62,13 +62,14 @@ def export(
     overwrite: bool = False,
     on_error: str = "raise",
     advance: Callable[[int], None] = lambda _: None,
+    named: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Writes the folder whole or not at all, with pictures' bytes unchanged, and returns the counts."""
+    """Writes the folder whole or not at all, and returns the counts. `named` are the paths that `data` came from."""
     check_choice("to", to, list(_WRITERS))
     categories, findings = categories_of(data), Findings(on_error)
     wanted = _fields_for(task, data)
     counts = {"samples": 0, "objects": 0}
-    with staged(dest, overwrite=overwrite, source=data._where(0) if len(data) else "") as root:
+    with staged(dest, overwrite=overwrite, data=data, named=named) as root:
         writer = _WRITERS[to](root, data.schema, wanted, categories, findings)
         fields = [name for name in wanted if name in (*_ALWAYS_KEPT, *writer.fields)]
         if lost := [name for name in wanted if name not in fields]:

@@ -4,12 +4,13 @@ import errno
 import json
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from feedline.errors import DataError, DestinationExistsError, UsageError, listed
+from feedline.opening.source_files import resolved
 from feedline.packing.bucket import Bucket
 from feedline.packing.disk import Disk
 from feedline.packing.volume import Volume
@@ -64,6 +65,19 @@ class Destination:
         self.volume.make_folder(folder := self.home.staging / uuid.uuid4().hex[:16])
         return folder
 
+    def spare(self, sources: Iterable[str]) -> None:
+        """Refuses to replace a pack that one of these files belongs to. They are looked at only if there is one."""
+        if not self.old_files:
+            return
+        folder = self.home.folder if isinstance(self.home.folder, Location) else self.home.folder.resolve()
+        replaced = {str(folder / name) for name in (*self.old_files, self.home.manifest.name)}
+        staging = f"{folder / self.home.staging.name}/"
+        for source in resolved(sources):
+            if source in replaced or source.startswith(staging):
+                raise DestinationExistsError(
+                    f"{source} is part of the data that is being packed, so it is not replaced; pack elsewhere"
+                )
+
     def commit(self, staged: Staged) -> Manifest:
         home, volume, manifest = self.home, self.volume, staged.named()
         for name in sorted({*volume.names(home.folder)} & {*manifest.files} - {*self.old_files}):
@@ -72,9 +86,9 @@ class Destination:
             )
         sources = [staged.folder / name for name in staged.manifest.files]
         if self.replaces:
-            # The old pack is given up only for one that is on the disk, and that readers can open where it lies.
+            # The old pack is given up only for one that readers can open where it lies.
             _write_manifest(volume, Home(staged.folder), staged.manifest)
-            volume.make_durable([*sources, staged.folder.parent, home.folder])
+        volume.make_durable([*sources, *([staged.folder.parent, home.folder] if self.replaces else [])])
         files = sorted({*self.old_files, *manifest.files})
         _write_marker(volume, home, _Marker(files, staged.folder.name if self.replaces else None))
         volume.remove([home.folder / name for name in {*self.old_files} - {*manifest.files}])
@@ -82,7 +96,7 @@ class Destination:
         volume.install(dict(zip(paths, sources, strict=True)), keep=self.replaces)
         _write_manifest(volume, home, manifest)
         volume.remove([home.marker])
-        volume.make_durable([home.folder] * self.replaces)
+        volume.make_durable([home.folder])
         return manifest
 
 
@@ -128,22 +142,25 @@ def _destination(volume: Volume[Any], home: Home, overwrite: bool) -> Destinatio
     if home.file:
         present = [name for name in present if name in (home.file, home.manifest.name, home.marker.name)]
     is_pack = bool(marker) or home.manifest.name in present
+    if home.file and present and not is_pack:
+        raise DestinationExistsError(
+            f"{home.path} belongs to no pack, so it is not replaced; move it, or pack elsewhere"
+        )
     if present and not overwrite:
-        held = "a pack" if is_pack else "data" if home.file else listed(present, 3)
+        held = "a pack" if is_pack else listed(present, 3)
         raise DestinationExistsError(
             f"{home.path} already holds {held}; pack elsewhere, or pass overwrite=True, which replaces "
             "an earlier pack and keeps all other files"
         )
     if marker:
         return Destination(home, volume, marker.files, replaces=True)
-    files = [name for name in present if name == home.file]
     try:
-        files += read_manifest(home.manifest).files if is_pack else []
+        files = read_manifest(home.manifest).files if is_pack else []
     except DataError as error:
         raise DestinationExistsError(
             f"cannot tell which files to replace, so delete the old pack first: {error}"
         ) from None
-    return Destination(home, volume, files, replaces=is_pack or bool(files))
+    return Destination(home, volume, files, replaces=is_pack)
 
 
 def _write_manifest(volume: Volume[Any], home: Home, manifest: Manifest) -> None:

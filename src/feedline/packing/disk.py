@@ -1,30 +1,35 @@
 """A local or mounted file system, as a pack's Volume."""
 
-import errno
-import fcntl
-import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from feedline import storage
+from feedline.cores import ThreadPool
 from feedline.errors import DestinationExistsError
 from feedline.packing.outputs import FileOutput
 from feedline.records.manifest import Home
 
+_BYTES_BETWEEN_SYNCS = 8 << 20
+
 
 class Disk:
+    def __init__(self) -> None:
+        self._syncer = ThreadPool(storage.SYNCS_AT_ONCE, "feedline-sync")
+
     @contextmanager
     def locked(self, home: Home, lock: Path) -> Iterator[None]:
         created = [folder for folder in lock.parents if not folder.exists()]
         try:
             try:
-                lock.parent.mkdir(parents=True, exist_ok=True)
+                storage.make_folders(lock.parent)
             except (FileExistsError, NotADirectoryError):
                 raise DestinationExistsError(
                     f"{home.folder}: a file is in the way of this folder; pack elsewhere"
                 ) from None
-            with _flocked(home, lock):
+            with _flocked(home, lock), self._syncer:
                 yield
         except BaseException:
             with suppress(OSError):
@@ -45,38 +50,14 @@ class Disk:
         folder.mkdir(parents=True)
 
     def create(self, path: Path) -> FileOutput:
-        return FileOutput(path.open("wb", buffering=0), path)
+        return _SyncedOutput(path, self._syncer)
 
-    @contextmanager
-    def writing(self, path: Path, *, durable: bool = True) -> Iterator[Path]:
+    def writing(self, path: Path, *, durable: bool = True) -> AbstractContextManager[Path]:
         # One name serves, because there is one writer; and the next takes over what a killed one left.
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            yield partial
-            self.make_durable([partial] * durable)
-            partial.replace(path)
-        except OSError as error:
-            error.filename = error.filename or os.fspath(path)
-            raise
-        finally:
-            partial.unlink(missing_ok=True)
-        self.make_durable([path.parent] * durable)
+        return storage.replacing(path, path.with_name(f".{path.name}.partial"), durable=durable)
 
     def make_durable(self, paths: Sequence[Path]) -> None:
-        for path in paths:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-                if hasattr(fcntl, "F_FULLFSYNC"):
-                    # macOS's fsync stops at the drive's cache.
-                    with suppress(OSError):
-                        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            except OSError as error:
-                if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-                    error.filename = os.fspath(path)
-                    raise
-            finally:
-                os.close(descriptor)
+        storage.sync_all(paths)
 
     def install(self, sources: Mapping[Path, Path], *, keep: bool) -> None:
         for path, source in sources.items():
@@ -88,7 +69,7 @@ class Disk:
                 path.hardlink_to(source)
             except OSError:
                 shutil.copyfile(source, path)  # FAT and many mounted buckets have no links
-                self.make_durable([path])
+                storage.sync(path)
 
     def remove(self, paths: Sequence[Path]) -> None:
         for path in paths:
@@ -98,18 +79,38 @@ class Disk:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+class _SyncedOutput(FileOutput):
+    """Other threads send a shard to the disk while it grows, so that little is left to wait for at the end."""
+
+    def __init__(self, path: Path, syncer: Executor) -> None:
+        super().__init__(path.open("wb", buffering=0), path)
+        self._syncer, self._size_at_last_sync = syncer, 0
+        self._syncs: list[Future[None]] = []
+
+    def flush(self, pieces: Sequence[bytes | memoryview] = ()) -> None:
+        super().flush(pieces)
+        if self._size - self._size_at_last_sync >= _BYTES_BETWEEN_SYNCS and all(s.done() for s in self._syncs[-1:]):
+            self._start_sync()
+
+    def finish(self) -> None:
+        super().finish()
+        self._start_sync()
+
+    def wait(self) -> int:
+        # The system reports a failed write only to the first sync after it, so each one's result counts.
+        for sync in self._syncs:
+            sync.result()
+        return super().wait()
+
+    def _start_sync(self) -> None:
+        self._size_at_last_sync = self._size
+        self._syncs.append(self._syncer.submit(storage.sync, self._path))
+
+
 @contextmanager
 def _flocked(home: Home, path: Path) -> Iterator[None]:
     with path.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The last holder may have removed the file between our opening and our locking it.
-            is_ours = os.path.samestat(os.fstat(lock.fileno()), path.stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_ours = False
-        except OSError:
-            is_ours = True  # some network file systems have no locks
-        if not is_ours:
+        if not storage.try_lock(lock.fileno(), path):
             raise DestinationExistsError(f"{home.path}: another process is packing into it; wait for that to end")
         try:
             yield

@@ -28,7 +28,7 @@ class Output(Protocol):
         """Nothing more will be written. The rest of the work may go on in the background."""
 
     def wait(self) -> int:
-        """Until the file is whole. Gives its size."""
+        """Until the file is whole, and would survive a power loss. Gives its size."""
 
     def close(self) -> None:
         """Lets go of everything, whether it is finished or not."""

@@ -1,13 +1,15 @@
 """`fl.pack`: check the call, claim the destination, write the shards and commit them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from feedline.cores import ThreadPool, usable_cores
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, UsageError, check_choice, listed, warn
+from feedline.opening.source_files import files_of
 from feedline.packing.destination import Destination, Staged, claim, home_of
 from feedline.packing.encoding import Encoder
 from feedline.packing.groups import group_by_splits
@@ -36,8 +38,9 @@ def pack(
     """Write a dataset, or any iterable of dicts, as TFRecord shards, and give the packed dataset.
 
     `dest` is a folder, or one file if it ends in `.tfrecord`. `layout="tf-od"` adds the keys and the label map of the
-    TensorFlow Object Detection API, and `compression` may be "gzip". `overwrite` replaces an earlier pack, and no other
-    file. `on_error="skip"` leaves out the samples that cannot be read, and names them in a warning.
+    TensorFlow Object Detection API, and `compression` may be "gzip". `overwrite` replaces an earlier pack, and never
+    another file or the source. `on_error="skip"` leaves out the samples that cannot be read, and names them in a
+    warning. The pack is on the disk when this returns.
     """
     return pack_with(None, data, dest, shard_size, layout, compression, overwrite, on_error)
 
@@ -51,8 +54,12 @@ def pack_with(
     compression: str | None,
     overwrite: bool,
     on_error: str,
+    named: Sequence[str] = (),
 ) -> Dataset:
-    """This process's threads do the work if there are no `workers`, and whenever users' code makes the samples."""
+    """This process's threads do the work if there are no `workers`, and whenever users' code makes the samples.
+
+    `named` are the paths that the data was opened from.
+    """
     home = home_of(dest)
     compression = "gzip" if (home.file or "").endswith(".gz") else compression and str(compression).lower()
     check_choice("layout", layout, _LAYOUTS)
@@ -72,11 +79,13 @@ def pack_with(
         ThreadPool(count, "feedline-pack") as pool,
         progress_bar("Packing", len(data) if isinstance(data, Sized) else None) as advance,
     ):
+        destination.spare(chain(named, files_of(data) if isinstance(data, Dataset) else ()))
         job, threads = Job(destination, encoder, size, compression, advance), Threads(pool, count)
         if isinstance(source, Dataset):
             staged = job.pack_dataset(source, groups, workers or threads)
         else:
             staged = job.pack_dicts(source, groups, threads)
+            destination.spare(source.record_files)
         if job.left_out and not any(shard.records for shard in staged.manifest.shards):
             raise DataError(f"no sample could be packed: {listed(job.left_out.values(), 3)}")
         if layout == "tf-od":

@@ -63,6 +63,8 @@ class Dicts:
         self.left_out: dict[int, str] = {}
         self.known: Schema | None = None
         """What the samples' own dataset says of them."""
+        self.record_files: set[str] = set()
+        """Those that the samples so far were read from."""
 
     def tasks(self) -> Iterator[Task]:
         samples: list[Mapping[str, Any]] = []
@@ -75,6 +77,8 @@ class Dicts:
             if isinstance(sample, Sample) and self.known and sample.schema.classes != self.known.classes:
                 raise DataError(f"{sample.origin}: its classes differ from those of the samples before it")
             place = sample.origin if isinstance(sample, Sample) else f"sample {position}"
+            if file := place.rpartition(", record ")[0]:
+                self.record_files.add(file)
             try:
                 samples.append(_snapshot_of(sample, place))
             except DataError as error:

@@ -19,7 +19,7 @@ SIZE_COLUMN = "size"
 FRAMING_BYTES = 16
 """What a record's size holds beside its payload."""
 
-_MAGIC, _VERSION = b"FLINDEX\0", 1
+MAGIC, _VERSION = b"FLINDEX\0", 1
 _START = struct.Struct("<8sIIQ")  # magic, version, bytes of the column list, records
 _COLUMN = struct.Struct("<II")  # CRC of the values, bytes of the name
 _CHECKSUM = struct.Struct("<I")
@@ -57,7 +57,7 @@ def open_index(source: Path | bytes) -> Index | None:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
             start = file.read(_START.size)
             magic, version, list_size, count = _START.unpack(start)
-            if (magic, version) != (_MAGIC, _VERSION) or list_size > file_size:
+            if (magic, version) != (MAGIC, _VERSION) or list_size > file_size:
                 return None
             entries = file.read(list_size)
             (checksum,) = _CHECKSUM.unpack(file.read(_CHECKSUM.size))
@@ -80,7 +80,7 @@ def write_index(path: Path, columns: Mapping[str, Sizes]) -> int:
     entries = b"".join(
         _COLUMN.pack(native.crc32c(values.data), len(name.encode())) + name.encode() for name, values in columns.items()
     )
-    header = _START.pack(_MAGIC, _VERSION, len(entries), len(columns[SIZE_COLUMN])) + entries
+    header = _START.pack(MAGIC, _VERSION, len(entries), len(columns[SIZE_COLUMN])) + entries
     checksum = native.crc32c(header)
     with path.open("wb") as file:
         file.write(header + _CHECKSUM.pack(checksum))

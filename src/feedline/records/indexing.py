@@ -1,6 +1,7 @@
 """Writing indexes ahead of use, for feedline or for other readers."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import TypeAlias
 from feedline import storage
 from feedline.errors import DataError, DestinationExistsError, UsageError, check_choice
 from feedline.records import text_index
-from feedline.records.cache import cache_folder, replacing
-from feedline.records.index import SIZE_COLUMN, SUFFIX, Sizes, open_index, write_index
+from feedline.records.cache import cache_folder
+from feedline.records.index import MAGIC, SIZE_COLUMN, SUFFIX, Sizes, open_index, write_index
 from feedline.records.packs import open_pack
 from feedline.records.scanning import SCANS_AT_ONCE, find_sizes, load_sizes, remember
 from feedline.records.shard import Shard, each_place
@@ -21,6 +22,9 @@ from feedline.stores import Location, Place, StoreError, in_parallel, place_of
 Each: TypeAlias = Callable[[Callable[[Shard], Sizes], Sequence[Shard]], Iterable[Sizes]]
 
 _SUFFIXES = {"feedline": SUFFIX, **text_index.SUFFIXES}
+_START_BYTES = 64
+# The first record is at offset 0, and the second where that ends.
+_TEXT_START = re.compile(rb"0[ \t]+(\d+)\s*(\Z|\n\1[ \t])")
 
 
 def write_indexes(
@@ -72,6 +76,13 @@ def _destinations(shards: Sequence[Shard], style: str, out: str | os.PathLike[st
         folder = shard.path.parent if out is None else place_of(out) / "/".join(parts[:-1])
         name = shard.path.name.removesuffix(".tfrecord") if style == "tfrecord" else shard.path.name
         paths.append(folder / (name + _SUFFIXES[style]))
+    owners: dict[Place, Place | None] = {shard.path: None for shard in shards}
+    for shard, path in zip(shards, paths, strict=True):
+        if owners.setdefault(path if isinstance(path, Location) else path.absolute(), shard.path) != shard.path:
+            raise DestinationExistsError(
+                f"{path} cannot be the index of {shard.path}, since it is a source or another's index; "
+                "index that file alone, and choose a folder with `out`"
+            )
     each_place(_check_replaceable, paths)
     return paths
 
@@ -81,7 +92,8 @@ def _write(path: Place, sizes: Sizes, style: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             _write(local := Path(folder, "index"), sizes, style)
             return path.upload(local)
-    with replacing(path) as partial:
+    storage.make_folders(path.parent)
+    with storage.replacing(path) as partial:
         if style == "feedline":
             write_index(partial, {SIZE_COLUMN: sizes})
         else:
@@ -99,6 +111,11 @@ def _index_in_use(shard: Shard, sizes: Sizes) -> Place:
 
 
 def _check_replaceable(path: Place) -> None:
-    holds_other = path.suffix != SUFFIX and path.is_file() and storage.read_bytes(path).strip(b"0123456789 \t\r\n")
-    if holds_other or path.is_dir():
+    if path.is_dir() or (path.is_file() and not _is_index(path)):
         raise DestinationExistsError(f"{path} is not an index, so it is not replaced; choose a folder with `out`")
+
+
+def _is_index(path: Place) -> bool:
+    """By its start, so that a stale or cut one counts."""
+    start = storage.read_bytes(path, _START_BYTES)
+    return not start or (start.startswith(MAGIC) if path.suffix == SUFFIX else _TEXT_START.match(start) is not None)

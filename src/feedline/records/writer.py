@@ -1,6 +1,5 @@
 """Writing one TFRecord file, a record at a time."""
 
-import gzip
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from feedline.errors import DataError, UsageError, did_you_mean
 from feedline.records.features import Kind, Stored, is_utf8
 from feedline.records.index import Sizes
 from feedline.records.inference import parse_overrides
+from feedline.records.record_file import RecordFile
 from feedline.stores import place_of
 
 _LARGEST_INT64 = np.iinfo(np.int64).max
@@ -26,11 +26,13 @@ _KIND_NAMES = {Kind.BYTES: "text or bytes", Kind.FLOAT: "floats", Kind.INT64: "w
 
 
 class RecordWriter:
-    """Writes dicts as tf.train.Example and bytes as they are. Like `open(path, "w")`, it replaces the file.
+    """Writes dicts as tf.train.Example and bytes as they are.
+
+    The file appears, or replaces an earlier one, when the writer is closed, and is then on the disk. An exception in
+    its `with` block leaves things as they were. A path that ends in `.gz` is compressed.
 
     A value is a number, text, bytes, a picture, or a list, array or tensor of them. It is stored flat, as int64,
     float32 or bytes. A key keeps the type of its first value, or that of `schema`, as in `{"score": "float32[?]"}`.
-    A path that ends in `.gz` is compressed.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, schema: Mapping[str, Field | str] | None = None) -> None:
@@ -39,30 +41,34 @@ class RecordWriter:
         self._path, self._fields = place, parse_overrides(schema)
         self._kinds = {key: _kind_of(key, field) for key, field in self._fields.items()}
         self._count = 0
-        self._file = gzip.GzipFile(place, "wb", 6, mtime=0) if place.suffix == ".gz" else place.open("wb")
+        self._file = RecordFile(place)
 
     def write(self, record: Mapping[str, Any] | bytes) -> None:
         """A record that is refused leaves the file as it was."""
-        if self._file.closed:
+        if not self._file.is_open:
             raise UsageError(f"{self._path}: the writer is closed")
         if isinstance(record, bytes | bytearray | memoryview):
             frame = _native.records.frame(bytes(record))
             _check_size(len(frame), f"{self._path}, record {self._count}")
-            self._file.write(frame)
+            self._file.write([frame])
         elif isinstance(record, Mapping):
-            self._file.writelines(self._encode(record))
+            self._file.write(self._encode(record))
         else:
             raise UsageError(f"a record is a dict or bytes, not {type(record).__name__}")
         self._count += 1
 
     def close(self) -> None:
-        self._file.close()
+        """Puts the file in place, with the records written so far."""
+        self._file.commit()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._file.discard()
 
     def _encode(self, record: Mapping[str, Any]) -> list[memoryview]:
         place = f"{self._path}, record {self._count}"
