@@ -1,4 +1,4 @@
-"""Times packing, reading and parsing against TensorFlow, and the reopening of many records."""
+"""Times packing to the disk, reading and parsing against TensorFlow, and the reopening of many records."""
 
 import json
 import os
@@ -95,6 +95,8 @@ def _write_many_records(path: Path, count: int) -> None:
 
 def _time_races(folder: Path, voc: Path, rounds: int) -> dict[str, Any]:
     out = folder / "out"
+    # The first sync of a turn must not wait for the corpus to be written.
+    os.sync()
 
     def readers(source: Path, sizes: Sequence[int]) -> dict[str, list[Callable[[], Totals]]]:
         return {
@@ -113,7 +115,7 @@ def _time_races(folder: Path, voc: Path, rounds: int) -> dict[str, Any]:
     with machine.new_process() as ours, machine.new_process() as theirs:
         run = partial(race, processes={"feedline": ours, "TensorFlow": theirs, "cat": theirs}, rounds=rounds, out=out)
         return {
-            "pack photographs from VOC": run(packers),
+            "pack photographs from VOC, synced to disk": run(packers),
             "the same, straight after a deletion": run(packers, timed=partial(_after_deleting, voc=voc, out=out)),
             "read photographs": run(readers(folder / "photos", (8, 64))),
             "read small records": run(readers(folder / "small", (256, 2048))),

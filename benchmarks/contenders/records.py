@@ -1,5 +1,6 @@
 """What `benchmarks.records` times: packing, reading and reopening, with feedline and with TensorFlow."""
 
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ def pack_with_feedline(voc: Path, out: Path) -> Totals:
 
 
 def pack_with_tensorflow(voc: Path, out: Path) -> Totals:
-    """The script that people write."""
+    """The script that people write, and a sync."""
     import tensorflow as tf
 
     out.mkdir()
@@ -43,6 +44,7 @@ def pack_with_tensorflow(voc: Path, out: Path) -> Totals:
                 "image/label": tf.train.Feature(int64_list=tf.train.Int64List(value=numbers)),
             }
             writer.write(tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString())
+    _sync(out / "data.tfrecord")
     return (len(annotations),)
 
 
@@ -52,7 +54,16 @@ def copy_pictures(voc: Path, out: Path) -> Totals:
     pictures = sorted((voc / "JPEGImages").iterdir())
     with (out / "pictures").open("wb") as file:
         subprocess.run(["cat", *pictures], stdout=file, check=True)
+    _sync(out / "pictures")
     return (len(pictures),)
+
+
+def _sync(file: Path) -> None:
+    """Waits for the file and its new folder to be on the disk, as `fl.pack` does for its own."""
+    for path in (file, file.parent, file.parent.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
 
 
 def read_with_feedline(folder: Path, batch_size: int, *, shuffle: bool = False) -> Totals:

@@ -142,12 +142,13 @@ def test_real_masks_and_keypoints_come_back(coco_folder, tmp_path, to, file, key
     data = fl.open(coco_folder / f"{file}_val2017.json")
     again, _ = round_trip(data, tmp_path / "out", to)
     for before, after in pairs(data, again):
-        np.testing.assert_array_equal(after["labels"], before["labels"])
+        kept = np.flatnonzero((before["iscrowd"] == 0) | (to == "coco"))
+        np.testing.assert_array_equal(after["labels"], before["labels"][kept])
         if key == "keypoints":
-            np.testing.assert_allclose(after[key], before[key], atol=1e-4)
+            np.testing.assert_allclose(after[key], before[key][kept], atol=1e-4)
             assert again.schema.keypoints.flip == data.schema.keypoints.flip
             continue
-        for one, other in zip(before[key], after[key], strict=True):
+        for one, other in zip([before[key][row] for row in kept], after[key], strict=True):
             # Normalising can tip a point that lies exactly between two of the rasteriser's steps.
             allowed = 0.02 * np.asarray(one).sum() + 3 if to == "yolo" else 0
             assert np.count_nonzero(np.asarray(one) != np.asarray(other)) <= allowed
@@ -219,14 +220,53 @@ def test_repeated_image_ids_are_refused_in_ground_truth_and_renumbered_in_files(
 
 
 @FORMATS
-def test_a_turned_picture_keeps_its_bytes_and_its_boxes(tmp_path, to):
-    exif = PIL.Image.Exif()
-    exif[0x0112] = 6
-    data = ListedData([sample([[2, 30, 20, 60]], name="a.jpg", picture=encoded(format="JPEG", exif=exif))], ["a"])
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_turned_picture_fits_its_boxes_for_the_formats_readers(tmp_path, to, orientation):
+    """Ultralytics applies the EXIF tag; torchvision's CocoDetection and VOCDetection do not."""
+    exif, file = PIL.Image.Exif(), io.BytesIO()
+    exif[0x0112] = orientation
+    PIL.Image.effect_noise((64, 48), 50).convert("RGB").save(file, "JPEG", exif=exif)
+    data = ListedData([sample([[2, 30, 20, 40]], name="a.jpg", picture=file.getvalue())], ["a"])
     with warnings.catch_warnings(action="ignore"):
         again, warned = round_trip(data, tmp_path / "out", to)
-    np.testing.assert_allclose(again[0]["boxes"], [[2, 30, 20, 60]], atol=1e-4)
-    assert again[0]["image"].height == 64 and "EXIF" in warned
+    np.testing.assert_allclose(again[0]["boxes"], [[2, 30, 20, 40]], atol=1e-4)
+    np.testing.assert_array_equal(again[0]["image"], data[0]["image"])
+    if to == "yolo":
+        assert (again[0]["image"].encoded, warned) == (file.getvalue(), "")
+    else:
+        np.testing.assert_array_equal(PIL.Image.open(next(tmp_path.rglob("a.png"))), data[0]["image"])
+        assert "written upright" in warned
+
+
+def yolo_rows(data, dest, **options):
+    with pytest.warns(fl.DataWarning) as caught:
+        counts = export(data, dest, "yolo", **options)
+    rows = [list(map(float, line.split())) for line in (dest / "labels/train/a.txt").read_text().splitlines()]
+    assert counts["objects"] == len(rows)
+    return rows, str(caught[0].message)
+
+
+def test_yolo_gets_no_crowd_and_nothing_that_ultralytics_would_discard_the_picture_for(tmp_path):
+    boxes = [[0, 0, 32, 24], [-32, 0, 96, 24], [70, 0, 90, 24], [0, 0, 64, 48]]
+    points = np.array([[[16, 12, 2], [80, 12, 2]]] * 4, np.float32)
+    data = ListedData([sample(boxes, iscrowd=np.array([0, 0, 0, 1]), keypoints=points)], ["a"])
+    rows, warned = yolo_rows(data, tmp_path / "out")
+    assert rows == [[0, x, 0.25, width, 0.5, 0.25, 0.25, 2, 0, 0, 0] for x, width in ((0.25, 0.5), (0.5, 1))]
+    assert all(f"object {n}" in warned for n in (1, 2, 3, 4))
+
+
+def test_yolo_outlines_are_cut_at_the_edge_and_never_made_up(tmp_path):
+    masks = [Mask.from_polygons([[32, 0, 96, 0, 96, 24, 32, 24]], 48, 64), Mask(np.zeros((48, 64), np.uint8))]
+    data = ListedData([sample([[32, 0, 64, 24], BOX], masks=masks)], ["a"])
+    with pytest.raises(fl.DataError, match=r'object 2: its mask is empty.*task="detect"'):
+        export(data, tmp_path / "out", "yolo")
+    (row,), _ = yolo_rows(data, tmp_path / "out", on_error="skip")
+    assert sorted(zip(row[1::2], row[2::2], strict=True)) == [(0.5, 0), (0.5, 0.5), (1, 0), (1, 0.5)]
+
+
+def test_voc_does_not_merge_classes_of_one_name(tmp_path):
+    with pytest.raises(fl.DataError, match='2 classes are called "crane"'):
+        export(ListedData([sample([BOX] * 2, [0, 1])], ["crane", "crane"]), tmp_path / "out", "voc")
 
 
 def cut_picture():

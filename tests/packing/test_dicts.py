@@ -1,5 +1,7 @@
 """Packing any iterable of dicts, and the types that it settles on."""
 
+import io
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -13,7 +15,7 @@ from feedline.data.samples import from_samples
 from feedline.data.schema import NUMBER_TYPES, Classes, Field, Keypoints, Schema
 from feedline.data.table import Table
 from feedline.packing import sources
-from support.records import assert_same, opened
+from support.records import assert_same, opened, write
 
 PIXELS = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
 
@@ -121,6 +123,67 @@ def test_detection_dicts_get_the_four_keys_and_pixels_become_a_png(tmp_path):
 
 def test_pixels_that_a_png_cannot_hold_stay_exact(tmp_path):
     assert_same(fl.pack([{"image": PIXELS / 7}], tmp_path)[0]["image"], PIXELS / 7)
+
+
+@pytest.mark.parametrize("key", ["image", "depth"])
+@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        PIXELS[..., 0],
+        PIXELS[..., :1],
+        PIXELS.reshape(3, 3, 4),
+        PIXELS.transpose(2, 0, 1),
+        torch.from_numpy(PIXELS).permute(2, 0, 1),
+        torch.from_numpy(PIXELS)[None, ..., 0],
+        torch.from_numpy(PIXELS),
+        PIXELS,
+    ],
+    ids=lambda pixels: f"{type(pixels).__name__}{list(pixels.shape)}",
+)
+def test_an_array_of_pixels_comes_back_in_its_own_shape(tmp_path, key, mapped, pixels):
+    samples = [{key: pixels}] * 2
+    if mapped:
+        samples = fl.pack([{key: fl.Image(PIXELS)}] * 2, tmp_path / "pictures").map(lambda _: {key: pixels})
+    assert_same(np.asarray(fl.pack(samples, tmp_path / "pack")[1][key]), np.asarray(pixels))
+
+
+def in_mode(mode):
+    return PIL.Image.fromarray(7 * PIXELS.reshape(3, 3, 4)).convert(mode)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
+def test_a_pil_image_keeps_its_mode_as_a_picture_and_its_values_under_any_other_key(tmp_path, mode):
+    image = in_mode(mode)
+    image.getexif()[0x0112] = 6
+    sample = {"image": image, "label_map": image, "frames": [image] * 2}
+    packed = fl.pack([sample], tmp_path / "pack")[0]
+    written = next(fl.read_records(write(tmp_path / "a.tfrecord", [{"image": image}])))
+    for encoded in (packed["image"].encoded, written["image"]):
+        file = PIL.Image.open(io.BytesIO(encoded))
+        assert (file.mode, file.tobytes()) == (mode, image.tobytes())
+        assert_same(np.asarray(fl.Image(encoded)), np.asarray(fl.Image(image)))
+    for value in (packed["label_map"], packed["frames"][1]):
+        np.testing.assert_array_equal(value, np.asarray(image), strict=True)
+
+
+def test_pil_images_of_any_mode_pack_together_as_pictures(tmp_path):
+    images = [in_mode(mode) for mode in ("L", "RGB", "CMYK", "RGBA")]
+    for sample, image in zip(fl.pack([{"image": image} for image in images], tmp_path), images, strict=True):
+        assert_same(np.asarray(sample["image"]), np.asarray(fl.Image(image)))
+
+
+@pytest.mark.parametrize("count", [1, 512])
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("key", "pair"), [("image", (PIXELS, PIXELS[..., 0])), ("jpg", (in_mode("RGB"), in_mode("L")))]
+)
+def test_pictures_beside_arrays_are_refused_until_all_are_wrapped(tmp_path, count, order, key, pair):
+    first, last = pair[::order]
+    samples = [{key: first}] * count + [{key: last}]
+    with pytest.raises(fl.DataError, match=rf"sample {count}.*wrap each in fl\.Image"):
+        fl.pack(samples, tmp_path)
+    assert str(fl.pack([{key: fl.Image(sample[key])} for sample in samples[-2:]], tmp_path).schema[key]) == "image"
 
 
 def test_a_mapped_dataset_keeps_classes_and_splits_and_a_torch_dataset_packs(tmp_path):

@@ -99,6 +99,7 @@ class CocoWriter:
     """annotations/instances_SPLIT.json, and images/SPLIT/."""
 
     fields: tuple[str, ...] = _OPTIONAL_FIELDS
+    readers_apply_exif = False
 
     def __init__(
         self, root: Path, schema: Schema, fields: Sequence[str], categories: Categories, findings: Findings
@@ -112,7 +113,7 @@ class CocoWriter:
         self._documents[split] = self._new_document()
         return self._root / "images" / (split or "")
 
-    def add(self, item: Item, split: str | None) -> None:
+    def add(self, item: Item, split: str | None) -> int:
         document = self._documents[split]
         if item.image_id in document.image_ids:
             # It waits until the ids that are taken are known.
@@ -120,6 +121,7 @@ class CocoWriter:
             self._repeats.append((document, replace(item, image=None, others=others)))
         else:
             document.add(item)
+        return len(item.labels)
 
     def finish(self, splits: Mapping[str, Indices]) -> None:
         largest = max((max(document.image_ids, default=0) for document in self._documents.values()), default=0)

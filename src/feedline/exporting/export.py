@@ -14,15 +14,17 @@ from feedline.checking.splits import distinct_splits
 from feedline.data.arrays import Indices
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding, Findings
+from feedline.data.image import Image
 from feedline.data.schema import Schema
 from feedline.errors import UsageError, check_choice, listed, warn
 from feedline.exporting.coco import CocoWriter
 from feedline.exporting.destination import staged
-from feedline.exporting.items import LEFT_OUT, Categories, Item, categories_of, read_items
+from feedline.exporting.items import Categories, Item, categories_of, read_items
 from feedline.exporting.names import Names
 from feedline.exporting.voc import VocWriter
 from feedline.exporting.yolo import YoloWriter
 from feedline.formats.exported import CLASSES_FILE, IMAGE_IDS_FILE, key_of
+from feedline.formats.tree import PICTURE_SUFFIXES
 
 # Every format states these, or lets them be worked out.
 _ALWAYS_KEPT = ("image", "name", "image_id", "boxes", "labels", "area")
@@ -35,12 +37,14 @@ class Writer(Protocol):
 
     fields: tuple[str, ...]
     """The optional fields that it has a place for."""
+    readers_apply_exif: bool
+    """Whether the programs that read this format turn a picture as its EXIF tag says."""
 
     def picture_folder(self, split: str | None) -> Path:
         """`split` is safe as a file name, or None for data without splits."""
 
-    def add(self, item: Item, split: str | None) -> None:
-        """The item's name is that of its picture's file."""
+    def add(self, item: Item, split: str | None) -> int:
+        """The item's name is that of its picture's file. Gives the number of objects written."""
 
     def finish(self, splits: Mapping[str, Indices]) -> None:
         """`splits` gives the positions in the dataset of each split's samples."""
@@ -81,11 +85,11 @@ def export(
             folder = writer.picture_folder(split)
             folder.mkdir(parents=True, exist_ok=True)
             for item in read_items(data, rows, fields, findings):
-                saved = _save_picture(item, folder, names.setdefault(folder, Names()), findings)
-                writer.add(saved, split)
+                shown = item if writer.readers_apply_exif else _upright(item, findings)
+                saved = _save_picture(shown, folder, names.setdefault(folder, Names()), findings)
+                counts["objects"] += writer.add(saved, split)
                 image_ids[key_of((folder / saved.name).relative_to(root).as_posix())] = item.image_id
                 counts["samples"] += 1
-                counts["objects"] += len(item.boxes)
                 advance(1)
         writer.finish({safe: np.asarray(data._split_rows[name]) for name, safe in splits.items()})
         if to != "coco":
@@ -95,10 +99,10 @@ def export(
 
 
 def _warn_of(findings: Sequence[Finding]) -> None:
-    """One warning, with every sample that was left out and one example of each other kind."""
+    """One warning, with every fault that was skipped and one example of each other kind."""
     counts, seen, lines = Counter(finding.kind for finding in findings), set(), []
     for finding in findings:
-        if finding.kind == LEFT_OUT:
+        if finding.is_fault:
             lines.append(str(finding))
         elif finding.kind not in seen:
             seen.add(finding.kind)
@@ -142,6 +146,16 @@ def _partition(
         yield _UNSPLIT if splits else None, np.flatnonzero(left)
 
 
+def _upright(item: Item, findings: Findings) -> Item:
+    """A turned picture as a PNG of its upright pixels, which its annotations fit for any reader."""
+    assert item.image is not None
+    if item.image._read_header()[2] <= 1:
+        return item
+    name = f"{item.name.rpartition('.')[0] if item.name.lower().endswith(PICTURE_SUFFIXES) else item.name}.png"
+    findings.note("EXIF orientation", item.origin, "", f'its EXIF tag turns it, so it is written upright, as "{name}"')
+    return replace(item, name=name, image=Image(np.asarray(item.image)))
+
+
 def _save_picture(item: Item, folder: Path, names: Names, findings: Findings) -> Item:
     assert item.image is not None
     encoded = item.image.encoded
@@ -150,9 +164,6 @@ def _save_picture(item: Item, folder: Path, names: Names, findings: Findings) ->
         findings.note(
             "renamed picture", item.origin, "", f'"{item.name}" is taken or is no file name, so it is "{name}"'
         )
-    if item.image._read_header()[2] > 1:
-        message = "its annotations are written for the upright picture, so a reader must apply the EXIF orientation"
-        findings.note("EXIF orientation", item.origin, "", message)
     (folder / name).write_bytes(encoded)
     return replace(item, name=name)
 

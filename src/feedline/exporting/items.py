@@ -20,7 +20,6 @@ from feedline.errors import DataError, UsageError
 Categories: TypeAlias = Mapping[int, tuple[int, str]]
 """Each label's id in the source, and its name."""
 
-LEFT_OUT = "bad sample"
 _UNWRITABLE = ("invalid box", "inverted box", "unknown class")
 
 
@@ -70,7 +69,7 @@ def read_items(data: Dataset, rows: Indices, fields: Sequence[str], findings: Fi
     def leave_out(index: int, error: DataError) -> None:
         if "image" not in fields:
             raise error
-        findings.fault(LEFT_OUT, data._where(index), "", cause_of(error, data._where(index)))
+        findings.fault("bad sample", data._where(index), "", cause_of(error, data._where(index)))
 
     for indices in chunks(data, rows):
         for read, batch in readable_batches(data, indices, leave_out, wanted, verify):

@@ -1,6 +1,7 @@
 """Pascal VOC files."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -24,11 +25,16 @@ class VocWriter:
     """Annotations/, JPEGImages/, ImageSets/Main/, and for masks SegmentationObject/ and SegmentationClass/."""
 
     fields: tuple[str, ...] = ("difficult", "truncated", "iscrowd", "masks", "segmentation")
+    readers_apply_exif = False
 
     def __init__(
         self, root: Path, schema: Schema, fields: Sequence[str], categories: Categories, findings: Findings
     ) -> None:
-        for _, name in categories.values():
+        for name, count in Counter(name for _, name in categories.values()).items():
+            if count > 1:
+                raise DataError(
+                    f'{count} classes are called "{name}", and VOC would merge them; export as COCO or YOLO'
+                )
             if _NOT_IN_XML.search(name) or not name.strip():
                 raise DataError(f"the class name {name!r} cannot be written in XML; export as COCO or YOLO")
         self._root, self._categories, self._findings = root, categories, findings
@@ -39,7 +45,7 @@ class VocWriter:
     def picture_folder(self, split: str | None) -> Path:
         return self._root / "JPEGImages"
 
-    def add(self, item: Item, split: str | None) -> None:
+    def add(self, item: Item, split: str | None) -> int:
         stem = self._stems[item.index] = item.name.rpartition(".")[0]
         names = [self._categories[label][1] for label in item.labels]
         # Evaluation ignores both a crowd and a difficult object.
@@ -56,6 +62,7 @@ class VocWriter:
             self._save_map("SegmentationObject", stem, self._object_map(item))
         if "segmentation" in item.others:
             self._save_map("SegmentationClass", stem, np.asarray(item.others["segmentation"]))
+        return len(names)
 
     def finish(self, splits: Mapping[str, Indices]) -> None:
         for task in ("Main", "Segmentation") if self._has_masks else ("Main",):

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import PIL.Image
 
 from feedline.data.arrays import as_array
 from feedline.data.batch import Batch, Column
+from feedline.data.image import Image
 from feedline.data.inference import infer_schema
 from feedline.data.pictures import Where
 from feedline.data.ragged import Ragged
@@ -17,10 +19,11 @@ from feedline.errors import DataError, UsageError
 from feedline.packing.values import LARGEST_EXACT
 
 _LARGEST_EXACT = np.int64(LARGEST_EXACT)
+_WRAP = "; if all are pictures, wrap each in fl.Image"
 
 
 def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where: Where) -> Schema:
-    """Of a few samples. Pixels that a PNG cannot hold stay the array that they are."""
+    """Of a few samples. An array is stored as a picture only if it would come back as it is."""
     schema = infer_schema(samples, known)
     fields = dict(schema.fields)
     for name, field in schema.items():
@@ -37,7 +40,12 @@ def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where:
             # torch.tensor([]) is float32 for want of anything better, and must not make floats of the others.
             told = infer_schema([sample for sample in samples if _has_values(sample[name])])[name]
             fields[name] = field = replace(told, per_object=field.per_object) if told.shape else field
-        if field == IMAGE and not all(map(_is_picture, values)):
+        if field == IMAGE or (field.is_number and len(field.shape) in (2, 3)):
+            are_pictures = [_is_picture(value, name) for value in values]
+            if any(are_pictures) and not all(are_pictures):
+                row = are_pictures.index(not are_pictures[0])
+                raise DataError(f'{where(row)}, field "{name}": only some samples hold a picture there{_WRAP}')
+        if field == IMAGE and not _is_picture(values[0], name):
             fields[name] = infer_schema([{"": value} for value in values])[""]
         elif field.dtype == "float64" and _are_whole_numbers(values):
             # NumPy's common type for int64 and uint64 is a float, which would round 64-bit hashes.
@@ -72,12 +80,10 @@ def _are_whole_numbers(values: Sequence[Any]) -> bool:
     return "u" in kinds and "f" not in kinds
 
 
-def _is_picture(value: Any) -> bool:
-    if not hasattr(value, "dtype") and not isinstance(value, list):
-        return True
-    shape = np.shape(value)
-    channels = 1 if len(shape) == 2 else shape[-1 if isinstance(value, np.ndarray) else 0]
-    return str(getattr(value, "dtype", "")).endswith("uint8") and channels in (1, 3)
+def _is_picture(value: Any, name: str) -> bool:
+    if name == "image" and isinstance(value, np.ndarray):
+        return value.dtype == np.uint8 and value.shape[2:] == (3,) and value.size > 0
+    return isinstance(value, Image | PIL.Image.Image)
 
 
 class Settler:
@@ -137,6 +143,7 @@ class Settler:
         if len(old.shape) != len(new.shape) or not (old.dtype == new.dtype or (old.is_number and new.is_number)):
             raise DataError(
                 f'{where(0)} or one soon after, field "{name}": it is {new}, but earlier samples have {old}'
+                + _WRAP * (IMAGE in (old, new))
             )
         dtype = old.dtype if old.dtype == new.dtype else np.result_type(old.dtype, new.dtype).name
         if dtype == "float64" and "float" not in old.dtype + new.dtype:

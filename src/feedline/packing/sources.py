@@ -13,7 +13,7 @@ from feedline.data.samples import Sample
 from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
 from feedline.packing.settling import exact_batch, schema_of
-from feedline.packing.values import snapshot, weight
+from feedline.packing.values import as_stored, snapshot, weight
 
 _BYTES_PER_TASK = 16 << 20
 _MOST_SAMPLES_PER_TASK = 4096
@@ -114,7 +114,8 @@ class Dicts:
         known = self.known
 
         def read(rows: Indices) -> Batch:
-            chosen, where = [samples[row] for row in rows], [places[row] for row in rows].__getitem__
+            chosen = [{name: as_stored(name, value) for name, value in samples[row].items()} for row in rows]
+            where = [places[row] for row in rows].__getitem__
             return exact_batch(chosen, schema_of(chosen, known, where), where)
 
         return Task(np.array(positions), read)

@@ -9,6 +9,7 @@ import PIL.Image
 from feedline.data.arrays import Array, is_tensor
 from feedline.data.image import Image
 from feedline.errors import DataError
+from feedline.records.pil_images import as_picture
 
 LARGEST_EXACT = 1 << 53
 """Past it, float64 skips whole numbers."""
@@ -30,6 +31,19 @@ def snapshot(value: Any) -> Any:
     if not is_plain:
         return items
     return numbers if numbers.dtype.kind in "biuf" else _copy_of(value)
+
+
+def as_stored(name: str, value: Any) -> Any:
+    """PIL images that are not RGB, in a form that keeps their values.
+
+    Under `image` one is a picture, whatever its mode. Under a key of unknown meaning it may be a map of classes or
+    depths, so it is its array.
+    """
+    if isinstance(value, list) and isinstance(_first_of(value), PIL.Image.Image):
+        return [as_stored(name, item) for item in value]
+    if not isinstance(value, PIL.Image.Image) or value.mode == "RGB" or name in ("masks", "segmentation"):
+        return value
+    return as_picture(value) if name == "image" else np.array(value)
 
 
 def weight(value: Any) -> int:

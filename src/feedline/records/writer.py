@@ -18,6 +18,7 @@ from feedline.errors import DataError, UsageError, did_you_mean
 from feedline.records.features import Kind, Stored, is_utf8
 from feedline.records.index import Sizes
 from feedline.records.inference import parse_overrides
+from feedline.records.pil_images import as_picture
 from feedline.records.record_file import RecordFile
 from feedline.stores import place_of
 
@@ -81,8 +82,9 @@ class RecordWriter:
             if isinstance(value, np.ndarray) and np.ma.is_masked(value):
                 raise DataError(f'{place}, key "{key}": a masked array would lose its mask; give `array.filled(...)`')
             if key in self._fields:
-                value = _fitted(key, value, self._fields[key], place)
+                from_samples([{key: value}], Schema({key: self._fields[key]}), lambda _: place)
             try:
+                value = _fitted(value, self._fields[key]) if key in self._fields else value
                 kind, values = _flatten(value, self._kinds.get(key, Kind.NONE))
             except (ValueError, TypeError) as error:
                 raise DataError(f'{place}, key "{key}": {error}') from None
@@ -117,10 +119,9 @@ def _kind_of(key: str, field: Field) -> Kind:
     return Kind.BYTES
 
 
-def _fitted(key: str, value: Any, field: Field, place: str) -> Any:
-    from_samples([{key: value}], Schema({key: field}), lambda _: place)
+def _fitted(value: Any, field: Field) -> Any:
     if field.dtype == "image":
-        return [Image(item) for item in (value if field.shape else [value])]
+        return [_picture_of(item) for item in (value if field.shape else [value])]
     return as_array(value).astype(field.dtype) if field.is_number else value
 
 
@@ -161,13 +162,17 @@ def _values_of(value: Any) -> tuple[Kind, Any]:
     return Kind.INT64, numbers.astype(np.int64)
 
 
+def _picture_of(item: Any) -> Image:
+    return as_picture(item) if isinstance(item, PIL.Image.Image) else Image(item)
+
+
 def _holds_objects(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "OUS"
 
 
 def _string_of(item: Any) -> str | bytes | None:
     if isinstance(item, Image | PIL.Image.Image):
-        return Image(item).encoded
+        return _picture_of(item).encoded
     if isinstance(item, bytearray | memoryview):
         return bytes(item)
     return item if isinstance(item, str | bytes) else None
