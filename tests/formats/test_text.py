@@ -221,13 +221,45 @@ def test_pictures_and_annotations_are_not_text(shared, voc_root):
     ("content", "message"),
     [
         (CLEAN + "hello,Pay.\n", '"Pay." and "pay" are different classes'),
-        ("text,label\n" + GOOD + "Total,4\n", "line 11: .*if it is a sum"),
         ("Report,2024\n" + GOOD, "line 1: .*if this is a title"),
     ],
 )
 def test_what_is_kept_but_looks_like_a_slip_is_warned_of(opened, content, message):
     with pytest.warns(fl.DataWarning, match=message):
         opened(content)
+
+
+def test_a_last_row_called_total_is_left_out_only_if_it_adds_up(opened):
+    with pytest.warns(fl.DataWarning, match="line 11: it adds up"):
+        assert len(opened("text,label\n" + GOOD + "Total,4\n")) == 9
+    assert opened("text,label\n" + GOOD + "total,1\n")[9] == {"text": "total", "label": 1}
+
+
+def test_classes_come_from_every_shard_of_the_other_splits_however_large(opened, tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    shards = {"train-0-of-2": ("x" * (65 << 20), "b"), "train-1-of-2": ("x", "a"), "test-0-of-1": ("x", "b")}
+    for name, (text, label) in shards.items():
+        table = arrow.table({"text": [text], "label": [label]})
+        parquet.write_table(table, tmp_path / f"{name}.parquet", compression="none")
+    test = fl.open(tmp_path / "test-0-of-1.parquet")
+    assert (test.classes, test[0]["label"]) == (["a", "b"], 1)
+
+
+def test_parquet_keeps_the_class_names_of_lists_of_labels(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    features = datasets.Features({"labels": datasets.List(datasets.ClassLabel(names=["O", "B", "I"]))})
+    datasets.Dataset.from_dict({"labels": [[1, 2], [0]]}, features).to_parquet(tmp_path / "a.parquet")
+    data = fl.open(tmp_path / "a.parquet")
+    assert (str(data.schema), data.classes) == ("{labels: int64[?]}", ["O", "B", "I"])
+    assert fl.open(tmp_path / "a.parquet", classes=["B", "I", "O"])[0]["labels"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "values"), [("[-100, 7]", [-100, 7]), ("[-100    7]", [-100, 7]), ("[0. 1.]", [0, 1])]
+)
+def test_a_list_of_numbers_in_a_cell_is_no_class_name(opened, cell, values):
+    data = opened(saved([("text", "labels"), ("a", cell), ("b", "[]")]))
+    assert (data[0]["labels"].tolist(), data[1]["labels"].tolist(), data.classes) == (values, [], None)
 
 
 def test_an_accent_makes_one_class_however_it_is_stored(opened):

@@ -27,9 +27,6 @@ from feedline.formats.text.table import Places, Source, TextTable
 from feedline.formats.text.values import TEXT, Faults
 from feedline.formats.tree import Tree
 
-# Of a sharded set that is larger, the first shards stand for the rest.
-_MOST_BYTES_BESIDE = 64 << 20
-
 
 def open_text(
     paths: Sequence[Path],
@@ -79,6 +76,8 @@ def _read_table(
         cells = list(chain.from_iterable(sheet.columns[source] for sheet in sheets))
         values.find_absent(cells, faults, source)
         if name == label and asked.get(name, values.INTEGER).dtype.startswith("int"):
+            if name in asked and asked[name].shape:
+                cells = values.parse_as(cells, asked[name], faults, source)
             cells = labels.clean_labels(cells, faults, source, keep_names=classes is not None)
             cells, known = _numbered(cells, classes, sheets, source, faults, findings, format)
             field = asked.get(name) or labels.label_field(_usable(cells, faults))
@@ -167,7 +166,7 @@ def _numbered(
     if given is not None:
         classes = given.for_source(None)
         if stored is not None:
-            cells = [stored[cell] if isinstance(cell, int) and 0 <= cell < len(stored) else cell for cell in cells]
+            cells = [labels.named(cell, stored) for cell in cells]
     elif stored is not None:
         # Hugging Face marks the rows of a hidden test set with -1.
         return cells, Classes.numbered(stored)
@@ -182,12 +181,8 @@ def _numbered(
 def _names_in_other_splits(sheets: Sequence[Sheet], source: str, format: str | None) -> set[str]:
     """So that train.csv and test.csv, opened one by one, number their classes alike even if one lacks a class."""
     names: set[str] = set()
-    size = 0
     for file in other_splits_of(sheet.file for sheet in sheets):
-        if size > _MOST_BYTES_BESIDE:
-            break
         with suppress(DataError, OSError):
-            size += file.stat().st_size
             cells = read_sheet(file, format, Findings("skip")).columns.get(source, [])
             faults: Faults = {}
             names.update(labels.names_in(_usable(labels.clean_labels(cells, faults, source), faults)))

@@ -1,6 +1,7 @@
 """CSV and TSV as people save them: any delimiter, with or without quoting, a header or a title."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -58,6 +59,9 @@ def read_delimited(text: str, file: Path, usual_delimiter: str, findings: Findin
         else:
             body.append(_Row(row.line, (row.cells + [""] * width)[:width]))
 
+    if _ends_in_a_sum(body):
+        findings.note("sum", file, f"line {body.pop().line}", "it adds up the rows above it, and is left out")
+
     names = [_cleaned(name) for name in header or [""] * width]
     columns = [[row.cells[position] for row in body] for position in range(width)]
     kept = [(name, cells) for name, cells in zip(names, columns, strict=True) if name or any(map(str.strip, cells))]
@@ -68,19 +72,32 @@ def read_delimited(text: str, file: Path, usual_delimiter: str, findings: Findin
         if count > 1:
             raise DataError(f'{file}, line {rows[top or 0].line}: {count} columns are called "{name}"; rename them')
     by_name = {name: cells for name, (_, cells) in zip(names, kept, strict=True)}
-    _note_odd_ends(body, by_name.get("label", []) if header is None else [], file, findings)
+    _note_odd_start(body, by_name.get("label", []) if header is None else [], file, findings)
     return Sheet(file, by_name, [row.line for row in body], holds_cells=True, has_names=header is not None)
 
 
-def _note_odd_ends(body: list[_Row], unnamed_labels: list[str], file: Path, findings: Findings) -> None:
-    """Rows that are kept, since they may be samples, but that more often are a spreadsheet's title or sum."""
+def _note_odd_start(body: list[_Row], unnamed_labels: list[str], file: Path, findings: Findings) -> None:
+    """A row that is kept, since it may be a sample, but that more often is a spreadsheet's title."""
     if len(unnamed_labels) >= 10 and unnamed_labels.count(unnamed_labels[0]) == 1 < unnamed_labels.count(
         unnamed_labels[1]
     ):
         cause = f'no other row has the label "{unnamed_labels[0]:.40}"; if this is a title, remove it'
         findings.note("odd row", file, f"line {body[0].line}", cause)
-    if len(body) > 1 and len(body[-1].cells) > 1 and body[-1].cells[0].strip(" :").lower() in ("total", "grand total"):
-        findings.note("odd row", file, f"line {body[-1].line}", "it is read as a sample; if it is a sum, remove it")
+
+
+def _ends_in_a_sum(body: list[_Row]) -> bool:
+    """Whether the last row is called a total, and has a number that is its column's sum or the count of rows."""
+    if len(body) < 3 or body[-1].cells[0].strip(" :").lower() not in ("total", "grand total"):
+        return False
+    for position in range(1, len(body[-1].cells)):
+        *above, last = (_number_in(row.cells[position]) for row in body)
+        if last and (last == len(above) or math.isclose(last, sum(above), rel_tol=1e-4)):
+            return True
+    return False
+
+
+def _number_in(cell: str) -> float:
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell.strip()) else 0
 
 
 def _delimiter_of(lines: list[str], usual: str) -> str:

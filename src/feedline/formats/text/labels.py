@@ -1,5 +1,6 @@
 """The column of labels: class names become numbers, and numbers stay as they are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -14,6 +15,8 @@ from feedline.formats.text.values import INTEGER, TOKENS, Faults, infer_field, i
 from feedline.formats.tree import composed
 
 _SHARE_OF_NUMBERS = 0.8
+# As Python and NumPy print a list of numbers.
+_LIST_OF_NUMBERS = re.compile(r"\[[-+.,\de\s]*\]")
 
 
 def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bool = False) -> list[Any]:
@@ -22,6 +25,8 @@ def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bo
     for row, label in enumerate(labels):
         if label is None or (isinstance(label, str | float) and (label == "" or label != label)):
             faults.setdefault(row, f'it has no label in "{name}"')
+    if not keep_names and (lists := _as_lists(labels, faults)) is not None:
+        return lists
     texts = Counter(label for row, label in enumerate(labels) if isinstance(label, str) and row not in faults)
     numbers = {text for text in texts if is_number(text)}
     words = sum(count for text, count in texts.items() if text not in numbers)
@@ -39,6 +44,18 @@ def clean_labels(values: list[Any], faults: Faults, name: str, *, keep_names: bo
     return labels
 
 
+def _as_lists(labels: list[Any], faults: Faults) -> list[Any] | None:
+    """Where every label is a list of numbers in a cell. Taken for a name, each would be a class of its own."""
+    cells = (label for row, label in enumerate(labels) if row not in faults)
+    if not all(isinstance(cell, str) and _LIST_OF_NUMBERS.fullmatch(cell) for cell in cells):
+        return None
+    items: list[list[str]] = [
+        [] if row in faults else cell[1:-1].replace(",", " ").split() for row, cell in enumerate(labels)
+    ]
+    parse = number_parser({item for row in items for item in row})
+    return None if parse is None else [list(map(parse, row)) for row in items]
+
+
 def _cleaned(name: str) -> str:
     return composed(name.strip())
 
@@ -49,6 +66,13 @@ def names_in(labels: Iterable[Any]) -> Iterator[str]:
             yield label
         elif isinstance(label, list):
             yield from (_cleaned(item) for item in label if isinstance(item, str))
+
+
+def named(label: Any, names: Sequence[str]) -> Any:
+    """A label, or a list of them, by the names that its file gives the numbers."""
+    if isinstance(label, list | np.ndarray):
+        return [named(item, names) for item in label]
+    return names[int(label)] if isinstance(label, int | np.integer) and 0 <= label < len(names) else label
 
 
 def to_indices(labels: list[Any], classes: Classes, faults: Faults) -> list[Any]:
@@ -77,6 +101,8 @@ def to_indices(labels: list[Any], classes: Classes, faults: Faults) -> list[Any]
 
 def label_field(labels: Sequence[Any]) -> Field:
     """Whole numbers are classes, even where a spreadsheet wrote 1.0; other numbers are scores."""
+    if kinds := {label.dtype.kind for label in labels if isinstance(label, np.ndarray)}:
+        return Field("float32", (None,)) if "f" in kinds else TOKENS
     if any(isinstance(label, list) for label in labels):
         field = infer_field([label for label in labels if isinstance(label, list)])
         return Field("float32", field.shape) if field.dtype == "float64" else field if field.is_number else TOKENS

@@ -43,9 +43,9 @@ def read_parquet(file: Path) -> Sheet:
 
 
 def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    """Hugging Face keeps them in the file's metadata."""
+    """Hugging Face keeps them in the file's metadata: for a list of labels, with the type of its items."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        described = {name: feature for name, feature in features.items() if isinstance(feature, dict)}
+        described = {name: each.get("feature", each) for name, each in features.items() if isinstance(each, dict)}
         return {name: list(map(str, feature["names"])) for name, feature in described.items() if "names" in feature}
     return {}
