@@ -111,6 +111,31 @@ def test_sizes_are_found_in_other_samples(make, by):
     assert sorted(map(sorted, batches)) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
+FRAMES = [100 + 37 * n for n in range(40)]
+
+
+@pytest.mark.parametrize("source", ["pack", "mapped pack", "nested lists"])
+@pytest.mark.parametrize("shape", [(80, -1), (1, -1), (-1, 80), (1, 8, -1)])
+def test_a_budget_counts_the_side_that_varies(tmp_path, source, shape):
+    rows = [{"audio": np.zeros([n if side < 0 else side for side in shape], np.int8)} for n in FRAMES]
+    if source == "nested lists":
+        data = [{"audio": row["audio"].tolist()} for row in rows]
+    else:
+        data = fl.pack(rows, tmp_path / "pack")
+        data = data if source == "pack" else fl.pack(data.map(dict), tmp_path / "again")
+    assert list(fl.BucketSampler(data, max_tokens=6000)) == list(fl.BucketSampler(rows, max_tokens=6000, by=FRAMES))
+
+
+@pytest.mark.parametrize("shapes", [[(80, 300), (80, 300)], [(1, 300), (2, 400)], [(300,), (2, 400)]])
+def test_a_budget_refuses_shapes_whose_length_cannot_be_told(shapes):
+    with pytest.raises(fl.UsageError, match=r"dimension 0 or 1; say which, as in by="):
+        fl.BucketSampler([{"audio": np.zeros(shape)} for shape in shapes], max_tokens=6000)
+
+
+def test_clips_of_one_length_and_one_channel_count_their_frames():
+    assert len(fl.BucketSampler([{"audio": np.zeros((1, 300))}] * 6, max_tokens=600)) == 3
+
+
 def test_real_pictures_group_by_shape(voc_root):
     data = fl.open(voc_root, split="all")
     is_wide = [sample["image"].width > sample["image"].height for sample in data]

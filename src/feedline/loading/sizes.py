@@ -1,6 +1,7 @@
 """Finding each sample's length or shape, from an index where there is one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,20 +48,44 @@ def _lengths(data: Any, name: str | None, needs_tokens: bool) -> Array:
             "max_tokens counts tokens, and the samples hold text; tokenise them with data.map, or count tokens here, "
             'as in by=lambda sample: len(tokenizer(sample["text"]).input_ids)'
         )
+    declared: tuple[int | None, ...] = ()
     if isinstance(data, Dataset) and isinstance(field, str):
-        if (known := data._lengths(field)) is not None:
+        declared, is_ragged = data.schema[field].shape, data.schema[field].is_ragged
+        # An index holds the first side, even of arrays such as [80,T].
+        if (is_ragged or not declared) and (known := data._lengths(field)) is not None:
             return known
-        if data.schema[field].is_ragged:
+        if is_ragged:
             columns = columns_of(data, field)
             return np.concatenate([c.lengths if isinstance(c, Ragged) else list(map(len, c)) for c in columns])
         values: Iterator[Any] = (value for column in columns_of(data, field) for value in column)
     else:
         values = map(pick, samples_of(data))
     shapes = [_shape(value, index) for index, value in enumerate(values)]
-    rank = min(map(len, shapes))
-    lengths = np.array([shape[:rank] for shape in shapes])
-    # Audio is often [channels, time]: the length is the first side that varies.
-    return lengths[:, int((lengths != lengths[0]).any(axis=0).argmax())]
+    # An empty list cannot tell its other sides.
+    is_filled = np.array([shape != (0,) for shape in shapes])
+    lengths = np.zeros(len(shapes), np.int64)
+    if is_filled.any():
+        rank = max(map(len, shapes))
+        sides = np.array([shape + (1,) * (rank - len(shape)) for shape in compress(shapes, is_filled)])
+        lengths[is_filled] = sides[:, _length_axis(sides, declared, field, needs_tokens)]
+    return lengths
+
+
+def _length_axis(sides: Array, declared: tuple[int | None, ...], field: str | int | None, needs_tokens: bool) -> int:
+    """The side that varies, since sound is [T,80] as often as [80,T]. `sides` is [N,rank]."""
+    axes = (
+        np.flatnonzero((sides != sides[0]).any(axis=0)).tolist()
+        or [axis for axis, side in enumerate(declared) if side is None and declared.count(None) == 1]
+        or np.flatnonzero(sides[0] != 1).tolist()
+        or [0]
+    )
+    if len(axes) > 1 and needs_tokens:
+        value = "sample" if field is None else f"sample[{field!r}]"
+        raise UsageError(
+            f"max_tokens counts one side, and of shapes such as {sides[0].tolist()} that could be dimension "
+            f"{' or '.join(map(str, axes))}; say which, as in by=lambda sample: np.shape({value})[{axes[-1]}]"
+        )
+    return int(axes[0])
 
 
 def _stand_in(schema: Schema) -> dict[str, Any]:
@@ -97,7 +122,11 @@ def _shape(value: Any, index: int) -> tuple[int, ...]:
             f"sample {index} holds a {type(value).__name__}, which has no length; "
             'group pictures with by="aspect_ratio", and anything else with a function, as in by=lambda sample: ...'
         )
-    return tuple(value.shape) if hasattr(value, "shape") else (len(value),)
+    if hasattr(value, "shape"):
+        return tuple(value.shape)
+    # Hugging Face's datasets give an array as nested lists.
+    is_nested = isinstance(value, list) and value and (isinstance(value[0], list) or getattr(value[0], "ndim", 0) > 0)
+    return (len(value), *(_shape(value[0], index) if is_nested else ()))
 
 
 def _picture_sizes(data: Any) -> Array:
