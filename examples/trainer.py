@@ -26,7 +26,7 @@ def main(arguments=None):
 
     tokenizer = AutoTokenizer.from_pretrained(options.model)
     # GPT-2's tokenizer adds no end token, and a model that never saw one never stops.
-    data = fl.open(options.source, split="all").map(lambda sample: {"text": sample["text"] + tokenizer.eos_token})
+    data = fl.open(options.source, split="all").map(lambda sample: tokenizer(sample["text"] + tokenizer.eos_token))
     train, held_out = data.random_split(0.95, 0.05)
 
     trainer = Trainer(
@@ -36,9 +36,6 @@ def main(arguments=None):
             max_steps=options.steps,
             learning_rate=options.learning_rate,
             save_strategy="no",
-            prediction_loss_only=True,
-            # Otherwise the Trainer would remove "text", which the collate needs and the model does not name.
-            remove_unused_columns=False,
         ),
         data_collator=C.CausalLM(tokenizer, max_length=256, pack=True),
         train_dataset=train,

@@ -60,6 +60,7 @@ CUT = [
     (C.Text(Left(), max_length=8, multiple_of=4), {"input_ids": rows(), "labels": rows(), "token_type_ids": rows()}),
     (C.Text(max_length=3), {"input_ids": rows(), "attention_mask": rows(high=2), "labels": stacked()}),
     (C.CausalLM(max_length=6), {"input_ids": rows()}),
+    (C.CausalLM(), {"input_ids": rows(), "completion_mask": Ragged(np.ones(OFFSETS[-1]), OFFSETS)}),
     (C.CausalLM(Left()), {"input_ids": rows(), "labels": rows()}),
 ]
 NOT_CUT = [
@@ -75,10 +76,11 @@ NOT_CUT = [
 
 def loaded(columns, collate, workers):
     loader = fl.DataLoader(Numbers(**columns), 4, collate_fn=collate, num_workers=workers)
-    counted = ("real_values", "padded_values", "truncated_samples")
+    counted = ("real_values", "padded_values", "truncated_samples", "unlabelled_samples")
     return plain([(batch, [loader._tally.counts.get(name, 0) for name in counted]) for batch in loader])
 
 
+@pytest.mark.filterwarnings("ignore:a batch has no label")
 @pytest.mark.parametrize(
     ("collate", "columns", "is_cut"), [(*each, True) for each in CUT] + [(*each, False) for each in NOT_CUT]
 )

@@ -102,13 +102,6 @@ def test_ids_are_cut_on_the_side_that_text_is(side):
     assert as_lists(collate(tokenizer(TEXTS)["input_ids"])) == as_lists(collate(TEXTS))
 
 
-def test_leaving_out_a_key_that_is_meant_for_the_model_warns(dataset_of):
-    rows = [{"input_ids": [5, 6], "completion_mask": [0, 1]}]
-    for data in (rows, dataset_of(rows)):
-        with pytest.warns(fl.DataWarning, match="leave out completion_mask"):
-            next(iter(fl.DataLoader(data, collate_fn=C.CausalLM())))
-
-
 @pytest.mark.parametrize("make", [C.Text, C.CausalLM, lambda tokenizer: C.CausalLM(tokenizer, pack=True)])
 @pytest.mark.parametrize("raw", [True, False])
 def test_a_datasets_columns_give_what_its_samples_give(dataset_of, make, raw):
@@ -132,6 +125,7 @@ def test_a_datasets_columns_give_what_its_samples_give(dataset_of, make, raw):
         (C.Text(), [{"text": "Help", "topics": [3, 0]}], "needs a tokenizer"),
         (C.Text(), [{"input_ids": torch.ones(1, 3, dtype=torch.int64)}], "without return_tensors"),
         (C.CausalLM(), [([1, 2], [-100, 2])], "second part of each pair"),
+        (C.CausalLM(lambda texts: {}), [("Help", "Gladly")], "second part of each pair"),
         (C.Text(), [([1], "spam")], "a model takes numbers"),
         (C.Text(), [[1, 2], [1.5]], "not integers"),
         (C.Text(), [{"input_ids": [1]}, {"input_ids": [1], "label": 1}], 'sample 0 of the batch has no "label"'),
@@ -164,19 +158,22 @@ def test_a_samples_own_labels_hide_its_prompt():
     assert samples[1]["labels"] == [4, 5]
 
 
+@pytest.mark.filterwarnings("ignore:a batch has no label")
 @given(LISTS)
 def test_packing_equals_hugging_faces_flattening(lists):
     samples = [{"input_ids": ids} for ids in lists]
-    expected = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)(samples)
+    expected = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True, return_seq_idx=True)(samples)
     batch = C.CausalLM(pack=True)(samples)
     assert as_lists(batch) == {**as_lists(expected), "use_cache": False}
-    assert batch["cu_seq_lens_q"].dtype == torch.int32
+    assert batch["cu_seq_lens_q"].dtype == batch["seq_idx"].dtype == torch.int32
 
 
+@pytest.mark.filterwarnings("ignore:a batch has no label")
 @given(st.lists(st.lists(st.integers(1, 99), max_size=8), min_size=1, max_size=6), st.integers(8, 12))
 def test_rows_of_fixed_length_hold_every_sample_whole(lists, width):
     batch = C.CausalLM(pack=width, to="numpy")(lists)
     assert batch["input_ids"].shape[1] == width
+    assert (batch["seq_idx"] == (batch["position_ids"] == 0).cumsum(axis=1) - 1).all()
     cuts = batch["cu_seq_lens_q"][1:-1]
     pieces = zip(
         *(np.split(batch[name].ravel(), cuts) for name in ("input_ids", "labels", "position_ids")), strict=True

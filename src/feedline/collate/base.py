@@ -72,7 +72,7 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     def _finish(self, rendered: Rendered) -> Any: ...
 
     def _counts(self, rendered: Rendered) -> Mapping[str, int]:
-        """What the loader adds up in `stats()`: "real_values", "padded_values" and "truncated_samples"."""
+        """What the loader adds up, by its key in `stats()`."""
         return {}
 
     def _cutter(self, batch: Batch) -> Cutter | None:

@@ -56,6 +56,7 @@ class Cutter(NamedTuple):
     """An array has a row for each sample, and is stacked as it is."""
     deliver: Callable[[Array], Any]
     is_truncated: Array | None = None
+    report_unlabelled: Callable[[int, int], int] | None = None
 
     def cut(self, start: int, stop: int) -> tuple[dict[str, Any], Counts]:
         """The batch of those samples, and what it adds to the statistics."""
@@ -65,6 +66,8 @@ class Cutter(NamedTuple):
             batch[name] = self.deliver(array)
         if self.is_truncated is not None:
             counts["truncated_samples"] = int(np.count_nonzero(self.is_truncated[start:stop]))
+        if self.report_unlabelled is not None:
+            counts["unlabelled_samples"] = self.report_unlabelled(start, stop)
         return batch, counts
 
 

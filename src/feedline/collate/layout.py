@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.collate import roles
 from feedline.collate.numbers import NUMBER, holds_numbers, place_in_batch
-from feedline.collate.rules import List, NumberRule
+from feedline.collate.rules import List, NumberRule, Pad
 from feedline.collate.structure import ANNOTATIONS, Branch, Leaf, describe, nodes_of, rules_of_children, take_apart
 from feedline.data.arrays import object_array
 from feedline.data.batch import Batch
@@ -18,6 +18,7 @@ from feedline.data.masks import Mask
 from feedline.data.pictures import Where
 from feedline.data.samples import Sample, from_samples
 from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, MASKS, SEGMENTATION, Field, Schema
+from feedline.data.token_fields import padding_of
 from feedline.errors import UsageError
 
 RAW = Field("object")
@@ -56,6 +57,7 @@ def layout_of_columns(schema: Schema, request: Request) -> Layout:
             raise UsageError(f"{describe((name,))} is {field}, which takes one rule, not several")
         leaves.append(Leaf((name,), own.get(name) if mirrors else rules, mirrors, [], per_object=field.per_object))
     root = Branch((), {}, {leaf.path[0]: leaf for leaf in leaves})
+    _pad_beside_tokens([root])
     picture = _chosen_picture(leaves, [leaf for leaf in leaves if schema[leaf.path[0]] == IMAGE], request)
     if picture is not None and (found := schema[picture.path[0]]) != IMAGE:
         raise UsageError(
@@ -76,6 +78,7 @@ def gather(samples: Sequence[Any], request: Request, where: Where | None = None)
     pictures = [leaf for leaf in leaves if _holds_pictures(leaf, holders)]
     picture = _chosen_picture(leaves, pictures, request)
     _mark_per_object(holders)
+    _pad_beside_tokens(nodes)
 
     if request.has_transforms and len(holders) > 1:
         raise UsageError(
@@ -143,6 +146,16 @@ def _mark_per_object(holders: Sequence[Branch]) -> None:
                 child.per_object = all(
                     getattr(value, "ndim", isinstance(value, list | tuple)) for value in child.values
                 )
+
+
+def _pad_beside_tokens(nodes: Sequence[Leaf | Branch]) -> None:
+    """The value of a rule for all fields suits the ids. In labels it would be learned, and in a mask attended to."""
+    for node in nodes:
+        if isinstance(node, Branch) and "input_ids" in node.children:
+            for key, child in node.children.items():
+                if isinstance(child, Leaf) and isinstance(child.rule, Pad) and not child.rule_is_own:
+                    value = padding_of(str(key), child.rule.value)
+                    child.rule = child.rule if value == child.rule.value else replace(child.rule, value=value)
 
 
 def _named(leaves: Sequence[Leaf], picture: Leaf | None, holder: Branch | None) -> dict[str, Leaf]:

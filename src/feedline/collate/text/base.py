@@ -2,58 +2,34 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from feedline.collate.base import StagedCollate
-from feedline.collate.cutting import Padding
-from feedline.collate.text.fields import BESIDE_TOKENS, token_field, warn_of_unread
+from feedline.collate.cutting import Cutter, Padding
+from feedline.collate.text.fields import TEXT, Roles, Task, roles_of
 from feedline.collate.text.gathering import gather_text
+from feedline.collate.text.reading import check_parts, first_padded, read_tokens
 from feedline.collate.text.tokenizing import Tokenizing
-from feedline.data.arrays import Array, Indices, offsets_of
+from feedline.collate.text.tokens import INT64, Tokens
+from feedline.collate.text.unlabelled import Unlabelled
+from feedline.data.arrays import Array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.ragged import Ragged, fill_bytes, length_range, mark_rows, pad_rows
 from feedline.data.schema import Schema
+from feedline.data.token_fields import IGNORED
 from feedline.errors import DataError, UsageError, at_least
 from feedline.transforms.base import Transform
 
-IGNORED = -100
-"""The label that a loss leaves out."""
-
 Inputs: TypeAlias = dict[str, Any]
 _Rendered: TypeAlias = tuple[Inputs, Mapping[str, int]]
-_INT64 = np.dtype(np.int64)
-
-
-@dataclass(slots=True)
-class Tokens:
-    columns: dict[str, Array]
-    """int64, one number a token: "input_ids", and "token_type_ids" and "labels" where the samples have them."""
-    offsets: Indices
-    truncated: int
-    is_truncated: Array | None = None
-    """For each sample, where token ids were cut here."""
-
-    def keeping(self, keep: Array) -> "Tokens":
-        columns = {name: values[keep] for name, values in self.columns.items()}
-        return Tokens(columns, offsets_of(keep)[self.offsets], self.truncated, self.is_truncated)
-
-    def cut_to(self, length: int, *, at_start: bool) -> "Tokens":
-        lengths, positions = np.diff(self.offsets), self.positions()
-        kept = self.keeping(positions >= np.repeat(lengths - length, lengths) if at_start else positions < length)
-        return replace(kept, truncated=int(np.count_nonzero(lengths > length)), is_truncated=lengths > length)
-
-    def positions(self) -> Indices:
-        """Each token's position in its sample."""
-        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
 
 
 class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
-    _beside: ClassVar[tuple[str, ...]] = BESIDE_TOKENS
-    """The fields that it reads besides the tokens."""
+    _task: ClassVar[Task]
 
     def __init__(
         self,
@@ -74,20 +50,23 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
             raise UsageError(f"max_length={max_length} is not a multiple of multiple_of={multiple_of}")
         self._tokenizing = None if tokenizer is None else Tokenizing(tokenizer, self._max_length)
         self._left = getattr(tokenizer, "padding_side", "right") == "left"
+        self._separator_id = getattr(tokenizer, "sep_token_id", None)
         self._cuts_start = getattr(tokenizer, "truncation_side", "right") == "left"
         if pad_id is None and (pad_id := getattr(tokenizer, "pad_token_id", 0)) is None:
             raise UsageError("this tokenizer has no padding token; pass one, as in pad_id=tokenizer.eos_token_id")
         self._fills = {"input_ids": at_least(0, "pad_id", pad_id), "token_type_ids": 0, "labels": IGNORED}
 
     @abstractmethod
-    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs: ...
+    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]: ...
 
     def _gather(self, samples: Sequence[Any]) -> Batch:
-        return gather_text(samples, self._tokenizing is not None, self._beside)
+        return gather_text(samples, self._task, self._tokenizing is not None)
 
     def _fields(self, schema: Schema) -> list[str]:
-        warn_of_unread(schema)
-        return [token_field(schema, self._tokenizing is not None), *(name for name in self._beside if name in schema)]
+        return self._roles(schema).names
+
+    def _roles(self, schema: Schema) -> Roles:
+        return roles_of(schema.fields, self._task, self._tokenizing is not None)
 
     def _plan(self, batch: Batch, context: Context) -> tuple[Batch, Context]:
         return batch, context
@@ -96,9 +75,12 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         batch, context = planned
         tokens = self._tokens(batch)
         real = len(tokens.columns["input_ids"])
-        inputs = self._inputs(tokens, batch, context)
+        inputs, unlabelled = self._inputs(tokens, batch, context)
         padding = inputs["input_ids"].size - real
-        return inputs, {"real_values": real, "padded_values": padding, "truncated_samples": tokens.truncated}
+        counts = {"real_values": real, "padded_values": padding, "truncated_samples": tokens.truncated}
+        if unlabelled is not None:
+            counts["unlabelled_samples"] = unlabelled.report(0, len(batch))
+        return inputs, counts
 
     def _finish(self, rendered: _Rendered) -> Inputs:
         deliver = self._deliver
@@ -108,29 +90,39 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         return rendered[1]
 
     def _tokens(self, batch: Batch) -> Tokens:
-        columns = batch.columns
-        main = token_field(batch.schema.fields, self._tokenizing is not None)
-        if batch.schema.fields[main].dtype == "text":
+        roles = self._roles(batch.schema)
+        check_parts(batch, roles)
+        if batch.schema.fields[roles.main] == TEXT:
             assert self._tokenizing is not None
-            pairs = columns["text_pair"].tolist() if "text_pair" in columns else None
-            encoded, truncated = self._tokenizing(columns[main].tolist(), pairs)
-            kept = {name: rows.values for name, rows in encoded.items() if name in (*self._beside, "input_ids")}
-            return Tokens(kept, encoded["input_ids"].offsets, truncated)
+            pairs = batch[roles.pair].tolist() if roles.pair else None
+            encoded, truncated = self._tokenizing(batch[roles.main].tolist(), pairs)
+            columns = {name: rows.values for name, rows in encoded.items()}
+            return Tokens(columns, encoded["input_ids"].offsets, truncated)
 
-        ids = as_rows(columns[main])
-        tokens = Tokens({"input_ids": _integers(ids.values, main, batch)}, ids.offsets, 0)
-        for name in ("token_type_ids", "attention_mask", "labels"):
-            if name in columns and name in self._beside and self._is_per_token(name, columns, ids):
-                tokens.columns[name] = _integers(_matched(as_rows(columns[name]), ids, name, batch), name, batch)
-        # Samples that were padded beforehand lose that padding.
-        if (mask := tokens.columns.pop("attention_mask", None)) is not None and not mask.all():
-            tokens = tokens.keeping(mask != 0)
+        tokens = read_tokens(batch, roles, with_labels=self._has_token_labels(batch, roles))
+        self._check_tokens(tokens, batch, roles)
         if self._max_length is not None and length_range(tokens.offsets)[1] > self._max_length:
-            tokens = tokens.cut_to(self._max_length, at_start=self._cuts_start)
+            tokens = tokens.cut_to(self._max_length, at_start=self._cuts_start, spared=self._spared(tokens))
         return tokens
 
-    def _is_per_token(self, name: str, columns: Mapping[str, Any], ids: Ragged) -> bool:
-        return isinstance(columns[name], Ragged) or columns[name].ndim == 2
+    def _has_token_labels(self, batch: Batch, roles: Roles) -> bool:
+        return roles.labels is not None
+
+    def _check_tokens(self, tokens: Tokens, batch: Batch, roles: Roles) -> None:
+        """Before they are cut."""
+        self._refuse_padding(tokens, batch, roles)
+
+    def _refuse_padding(self, tokens: Tokens, batch: Batch, roles: Roles, labels: Array | None = None) -> None:
+        ids, pad_id = Ragged(tokens.columns["input_ids"], tokens.offsets), self._fills["input_ids"]
+        if not roles.attention_masks and (row := first_padded(ids, pad_id, self._separator_id, labels)) is not None:
+            raise DataError(
+                f"{batch.where(row)}: its ids seem padded with {pad_id}, which would count as text; give its "
+                f'"attention_mask", or do not pad it. If {pad_id} is text, pass another id as pad_id'
+            )
+
+    def _spared(self, tokens: Tokens) -> Sequence[int]:
+        """The special tokens that a cut keeps, as the tokenizer's own cut does."""
+        return () if self._tokenizing is None else self._tokenizing.added_ids[0 if self._cuts_start else 1]
 
     def _padded(self, tokens: Tokens) -> Inputs:
         offsets, left = tokens.offsets, self._left
@@ -141,38 +133,17 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
             name: pad_rows(Ragged(values, offsets), width, self._fills[name], left)
             for name, values in tokens.columns.items()
         }
-        inputs["attention_mask"] = mark_rows(offsets, width, _INT64, left)
+        inputs["attention_mask"] = mark_rows(offsets, width, INT64, left)
         return inputs
 
-    def _paddings(self, tokens: Tokens) -> dict[str, Padding | Array]:
-        """What `_padded` does, for a Cutter."""
+    def _cutter_of(self, tokens: Tokens, unlabelled: Unlabelled | None, **stacked: Array) -> Cutter:
+        """What `_padded` does, for many batches."""
         mask = Padding(tokens.offsets, multiple_of=self._multiple_of, left=self._left, least_width=1)
         paddings = {}
         for name, values in tokens.columns.items():
-            fill = fill_bytes(self._fills[name], _INT64)
+            fill = fill_bytes(self._fills[name], INT64)
             paddings[name] = replace(
                 mask, values=np.ascontiguousarray(values), fill=fill, is_counted=name == "input_ids"
             )
-        return {**paddings, "attention_mask": mask}
-
-
-def as_rows(column: Any) -> Ragged:
-    """A dataset whose samples all have one length holds them as [B,T]."""
-    if isinstance(column, Ragged):
-        return column
-    return Ragged(column.reshape(-1), np.arange(len(column) + 1) * column.shape[1])
-
-
-def _integers(values: Array, name: str, batch: Batch) -> Array:
-    if values.dtype.kind not in "biu" and values.size:
-        raise DataError(f'"{name}" holds {values.dtype}, not integers, in the batch that starts with {batch.where(0)}')
-    return values.astype(_INT64, copy=False)
-
-
-def _matched(rows: Ragged, ids: Ragged, name: str, batch: Batch) -> Any:
-    if rows.offsets.tobytes() != ids.offsets.tobytes():
-        row = int(np.argmax(rows.lengths != ids.lengths))
-        raise DataError(
-            f'{batch.where(row)}: it has {ids.lengths[row]} tokens, but "{name}" has {rows.lengths[row]} entries'
-        )
-    return rows.values
+        report = None if unlabelled is None else unlabelled.report
+        return Cutter({**paddings, "attention_mask": mask, **stacked}, self._deliver, tokens.is_truncated, report)

@@ -1,17 +1,22 @@
 """Text for models that predict the next token."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from feedline.collate.cutting import Cutter
-from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens
-from feedline.data.arrays import Indices
+from feedline.collate.text.base import Inputs, TokenCollate
+from feedline.collate.text.fields import LEAVE_OUT, Roles
+from feedline.collate.text.packing import check_separable, row_offsets, separators
+from feedline.collate.text.tokens import Tokens
+from feedline.collate.text.unlabelled import Unlabelled
+from feedline.data.arrays import Array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.data.ragged import Ragged, pad_rows
+from feedline.data.ragged import Ragged, length_range, pad_rows
+from feedline.data.token_fields import IGNORED
 from feedline.errors import DataError, UsageError, at_least
 from feedline.transforms.base import Transform
 
@@ -19,11 +24,12 @@ from feedline.transforms.base import Transform
 class CausalLM(TokenCollate):
     """`input_ids`, `attention_mask` and `labels`: the ids, or a sample's own labels, unshifted and -100 on padding.
 
-    The arguments are those of `C.Text`. `pack=True` joins the samples into one row, and a number into rows of that
-    length. A packed batch has no `attention_mask`: restarting `position_ids` and cumulative lengths keep samples apart.
+    The arguments are those of `C.Text`. A mask such as `completion_mask` hides the tokens at its zeros from the loss.
+    `pack=True` joins the samples into one row, and a number into rows of that length. A packed batch has no
+    `attention_mask`: restarting `position_ids`, `seq_idx` and cumulative lengths keep samples apart.
     """
 
-    _beside = ("attention_mask", "labels")
+    _task = "CausalLM"
 
     def __init__(
         self,
@@ -45,27 +51,45 @@ class CausalLM(TokenCollate):
         self._row_length = at_least(2, "pack", pack) if self._packs and pack is not True else None
         if self._row_length is not None and self._row_length % self._multiple_of:
             raise UsageError(f"pack={pack} is not a multiple of multiple_of={multiple_of}")
+        if self._packs:
+            check_separable(tokenizer)
 
-    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
-        tokens = self._labelled(tokens, batch)
-        return self._packed(tokens, batch) if self._packs else self._padded(tokens)
+    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]:
+        tokens, unlabelled = self._labelled(tokens, batch)
+        return self._packed(tokens, batch) if self._packs else self._padded(tokens), unlabelled
 
     def _cutter(self, batch: Batch) -> Cutter | None:
-        if self._packs:
-            return None
-        tokens = self._labelled(self._tokens(batch), batch)
-        return Cutter(self._paddings(tokens), self._deliver, tokens.is_truncated)
+        return None if self._packs else self._cutter_of(*self._labelled(self._tokens(batch), batch))
 
-    def _labelled(self, tokens: Tokens, batch: Batch) -> Tokens:
-        ids, offsets = tokens.columns["input_ids"], tokens.offsets
-        if "labels" not in tokens.columns and isinstance(batch.columns.get("labels"), Ragged):
-            raise UsageError('"labels" holds one entry a token, so the sample needs "input_ids", not raw text')
-        labels = tokens.columns.get("labels", ids)
+    def _check_tokens(self, tokens: Tokens, batch: Batch, roles: Roles) -> None:
+        if "labels" in tokens.columns:
+            _check_labels(tokens, batch)
+        if roles.token_types and (is_other := tokens.columns["token_type_ids"] != 0).any():
+            raise DataError(
+                f'{batch.where(tokens.sample_of(is_other))}: its "{roles.token_types}" are not all 0, and C.CausalLM '
+                f'delivers none; give the samples "labels" and use C.Text. {LEAVE_OUT}'
+            )
+        self._refuse_padding(tokens, batch, roles, _labels_of(tokens) if _has_own_labels(tokens) else None)
+
+    def _spared(self, tokens: Tokens) -> Sequence[int]:
+        # An end token that outlived the answer before it would teach the model to stop at once.
+        return () if _has_own_labels(tokens) and not self._cuts_start else super()._spared(tokens)
+
+    def _labelled(self, tokens: Tokens, batch: Batch) -> tuple[Tokens, Unlabelled | None]:
+        labels = _labels_of(tokens)
         if self._packs or self._left:
             # A sample's first token would be predicted from padding, or from another sample.
             labels = labels.copy()
-            labels[offsets[:-1][offsets[:-1] < offsets[1:]]] = IGNORED
-        return replace(tokens, columns={"input_ids": ids, "labels": labels})
+            labels[tokens.starts()] = IGNORED
+        unlabelled = None
+        if _has_own_labels(tokens) or length_range(tokens.offsets)[0] < 2:
+            flags = is_short = np.diff(tokens.offsets) < 2
+            if _has_own_labels(tokens):
+                is_predicted = labels != IGNORED
+                is_predicted[tokens.starts()] = False
+                flags = tokens.count(is_predicted) == 0
+            unlabelled = Unlabelled(flags, flags & ~is_short, batch.where, tokens.is_truncated)
+        return replace(tokens, columns={"input_ids": tokens.columns["input_ids"], "labels": labels}), unlabelled
 
     def _packed(self, tokens: Tokens, batch: Batch) -> Inputs:
         total, lengths = int(tokens.offsets[-1]), np.diff(tokens.offsets)
@@ -76,28 +100,38 @@ class CausalLM(TokenCollate):
                 f"{batch.where(row)}: its {lengths[row]} tokens do not fit a row of {width}; "
                 f"raise `pack`, or cut it with max_length={width}"
             )
-        row_offsets = _row_offsets(tokens.offsets, width)
-        inputs: Inputs = {
-            name: pad_rows(Ragged(values, row_offsets), width, self._fills[name])
-            for name, values in tokens.columns.items()
+        rows = row_offsets(tokens.offsets, width)
+        inputs = {
+            name: pad_rows(Ragged(values, rows), width, self._fills[name]) for name, values in tokens.columns.items()
         }
-        # Where each sample starts once rows are padded. The padding at a row's end counts as one more sample.
-        rows = row_offsets[:-1].searchsorted(tokens.offsets, "right") - 1
-        starts = tokens.offsets - row_offsets[rows] + rows * width
-        ends = np.diff(row_offsets) + np.arange(len(row_offsets) - 1) * width
-        bounds = np.unique(np.concatenate([starts, ends, [inputs["input_ids"].size]]))
-        inputs["position_ids"] = Tokens({}, bounds, 0).positions().reshape(-1, width)
-        longest = int(np.diff(bounds).max())
-        for side in "qk":
-            inputs[f"cu_seq_lens_{side}"], inputs[f"max_length_{side}"] = bounds.astype(np.int32), longest
-        # With a cache, which most models make unless told not to, attention runs across the samples of a row.
-        inputs["use_cache"] = False
-        return inputs
+        return inputs | separators(tokens.offsets, rows, width)
 
 
-def _row_offsets(offsets: Indices, width: int) -> Indices:
-    """Each row takes whole samples, in order, while they fit."""
-    starts = [0]
-    while len(starts) == 1 or starts[-1] < offsets[-1]:
-        starts.append(int(offsets[offsets.searchsorted(starts[-1] + width, "right") - 1]))
-    return np.array(starts, np.int64)
+def _has_own_labels(tokens: Tokens) -> bool:
+    return "labels" in tokens.columns or "loss_mask" in tokens.columns
+
+
+def _labels_of(tokens: Tokens) -> Array:
+    labels = tokens.columns.get("labels", tokens.columns["input_ids"])
+    return np.where(tokens.columns["loss_mask"], labels, IGNORED) if "loss_mask" in tokens.columns else labels
+
+
+def _check_labels(tokens: Tokens, batch: Batch) -> None:
+    ids, labels = tokens.columns["input_ids"], _labels_of(tokens)
+    is_counted = labels != IGNORED
+    if not (differs := is_counted & (labels != ids)).any():
+        return
+    if (is_negative := differs & (labels < 0)).any():
+        raise DataError(
+            f'{batch.where(tokens.sample_of(is_negative))}: "labels" holds {labels[is_negative][0]}, which is no '
+            "token; the label that a loss leaves out is -100"
+        )
+    # A sample's last token has no next one to compare with.
+    is_counted[tokens.starts() - 1] = False
+    is_shifted = tokens.count(is_counted & differs) > 1
+    is_shifted &= tokens.count(is_counted & (labels != np.roll(ids, -1))) == 0
+    if is_shifted.any():
+        raise DataError(
+            f'{batch.where(int(is_shifted.argmax()))}: each of its "labels" is the next token, and the model would '
+            "shift them again; give them unshifted, or use C.Text for a loss that does not shift"
+        )

@@ -1,43 +1,138 @@
-"""Choosing the text or the token ids among a sample's fields."""
+"""What a sample's fields mean to a text collate. One that bears on the loss or on attention is used or refused."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, TypeAlias
 
 from feedline.data.schema import Field, Schema
-from feedline.errors import UsageError, listed, warn
+from feedline.data.token_fields import (
+    ATTENTION_MASKS,
+    LABELS,
+    LOSS_MASK,
+    OTHER_LISTS,
+    OTHER_NUMBERS,
+    PROMPT_LENGTH,
+    TARGET_LISTS,
+    TOKEN_IDS,
+    TOKEN_TYPES,
+)
+from feedline.errors import UsageError, listed
 from feedline.formats.text.sheet import LABEL_NAMES
 
+Task: TypeAlias = Literal["Text", "CausalLM", "MaskedLM"]
+
 TEXT = Field("text")
-BESIDE_TOKENS = ("attention_mask", "token_type_ids", "labels", "label", "text_pair")
+LEAVE_OUT = "If the model has no use for it, leave it out of the samples, as fl.open does with `columns`"
 
-_NOT_TOKENS = frozenset({*BESIDE_TOKENS, "special_tokens_mask", "position_ids"})
-_TOKEN_NAMES = ("input_ids", "token_ids", "tokens", "ids")
-_CONTENT_NAMES = ("text", "words", "messages", "conversations", *_TOKEN_NAMES)
+_NOT_TOKENS = frozenset({*ATTENTION_MASKS, *TOKEN_TYPES, *LABELS, "text_pair", "special_tokens_mask", "position_ids"})
+_CONTENT_NAMES = ("text", "words", "messages", "conversations", *TOKEN_IDS)
 _IDENTIFIER = re.compile(r"(^|_)(id|uid|guid|uuid|url|path)$", re.IGNORECASE)
-_MEANT_FOR_MODELS = (
-    *("position_ids", "global_attention_mask", "decoder_input_ids", "label_ids", "start_positions", "end_positions"),
-    *("completion_mask", "assistant_masks", "loss_mask", "bbox", "pixel_values"),
-)
+# Tokenizers and trainers give these a meaning: the loss is on them alone.
+_TARGET_TEXTS = ("completion", "text_target", "text_pair_target", "target_text", "chosen", "rejected")
+# These may also be what "text" was put together from.
+_PART_TEXTS = ("prompt", "instruction", "response", "answer", "output", "target", "summary")
+_CHATS = ("messages", "conversations", "conversation")
+_TO_LABELS = {
+    "Text": 'tokenise first, as with data.map(lambda sample: tokenizer(sample["text"], text_target=...))',
+    "CausalLM": 'tokenise first, as with data.map, and give "input_ids" for prompt and answer together, with a '
+    '"completion_mask" that is 1 on the answer',
+    "MaskedLM": 'join the two as "text", or call the second "text_pair"',
+}
 
 
-def token_field(fields: Mapping[str, Field], has_tokenizer: bool) -> str:
+@dataclass(frozen=True, slots=True)
+class Roles:
+    """The fields that a collate reads."""
+
+    main: str
+    """Token ids, or raw text."""
+    pair: str | None
+    labels: str | None
+    token_types: str | None
+    positions: str | None
+    special_tokens: str | None
+    attention_masks: tuple[str, ...]
+    loss_masks: tuple[str, ...]
+    parts: tuple[str, ...]
+    """Texts and chats that would be lost, unless the field "text" holds them."""
+
+    @property
+    def per_token(self) -> list[str]:
+        """Apart from the labels, which need not be."""
+        single = (self.token_types, self.positions, self.special_tokens)
+        return [*filter(None, single), *self.attention_masks, *self.loss_masks]
+
+    @property
+    def names(self) -> list[str]:
+        whole = "text" if self.parts else None
+        names = (self.main, self.pair, self.labels, whole, *self.per_token, *self.parts)
+        return list(dict.fromkeys(filter(None, names)))
+
+
+def roles_of(fields: Mapping[str, Field], task: Task, has_tokenizer: bool) -> Roles:
+    return _roles(tuple(fields.items()), task, has_tokenizer)
+
+
+@lru_cache(maxsize=64)
+def _roles(items: tuple[tuple[str, Field], ...], task: Task, has_tokenizer: bool) -> Roles:
+    fields = {name: field for name, field in items if isinstance(name, str)}
+    main = _main_field(fields, task, has_tokenizer)
+    has_text = fields.get("text") == TEXT
+    is_raw = fields.pop(main) == TEXT
+    labels = _labels_field(fields, task)
+    loss_masks = tuple(filter(LOSS_MASK.fullmatch, fields))
+    parts = _parts(fields, task, has_text) if labels is None and not loss_masks else ()
+    roles = Roles(
+        main,
+        pair="text_pair" if is_raw and "text_pair" in fields else None,
+        labels=labels,
+        token_types=next((name for name in TOKEN_TYPES if name in fields), None),
+        positions="position_ids" if "position_ids" in fields else None,
+        special_tokens="special_tokens_mask" if task == "MaskedLM" and "special_tokens_mask" in fields else None,
+        attention_masks=tuple(name for name in ATTENTION_MASKS if name in fields),
+        loss_masks=loss_masks,
+        parts=parts,
+    )
+    _refuse_unused(fields, roles, task)
+    for name in (*roles.per_token, *([labels] if labels and task != "Text" else [])):
+        if is_raw:
+            raise UsageError(
+                f'"{name}" holds one entry a token, so the sample needs "input_ids", not raw text. {LEAVE_OUT}'
+            )
+        if len(fields[name].shape) != 1 or not fields[name].is_number:
+            raise UsageError(
+                f'"{name}" is {fields[name]}, but C.{task} needs one number a token there{_as_list(name, fields)}. '
+                f"{LEAVE_OUT}"
+            )
+    if roles.pair and (task == "CausalLM" or fields[roles.pair] != TEXT):
+        way_out = _TO_LABELS[task] if task == "CausalLM" else "give one text there"
+        raise UsageError(f'C.{task} cannot use "text_pair", which is {fields[roles.pair]}; {way_out}. {LEAVE_OUT}')
+    return roles
+
+
+def _main_field(fields: Mapping[str, Field], task: Task, has_tokenizer: bool) -> str:
     """The field of token ids; else, with a tokenizer, the field of text."""
-    for name in _TOKEN_NAMES:
+    for name in TOKEN_IDS:
         if name in fields and _holds_ids(fields[name]):
             return name
     if "input_ids" in fields:
-        raise UsageError(
-            f'"input_ids" is {fields["input_ids"]}, not integers, one a token; '
-            "call the tokenizer on one text, and without return_tensors"
-        )
+        way_out = _as_list("input_ids", fields) or "; call the tokenizer on one text, and without return_tensors"
+        raise UsageError(f'"input_ids" is {fields["input_ids"]}, not integers, one a token{way_out}')
     # Beside a field that is named as the content, other text is a title or an id, and other numbers are tags.
-    named = [name for name in fields if str(name).lower() in _CONTENT_NAMES]
-    own = named or [name for name in fields if name not in _NOT_TOKENS and not _IDENTIFIER.search(str(name))]
-    texts = [name for name in own if fields[name] == TEXT and str(name).lower() not in LABEL_NAMES]
+    named = [name for name in fields if name.lower() in _CONTENT_NAMES]
+    own = named or [
+        name for name in fields if not (name in _NOT_TOKENS or _IDENTIFIER.search(name) or LOSS_MASK.fullmatch(name))
+    ]
+    texts = [name for name in own if fields[name] == TEXT and name.lower() not in LABEL_NAMES]
     found = (texts if has_tokenizer else []) + [name for name in own if _holds_ids(fields[name])]
     if len(found) == 1:
         return found[0]
     if found:
+        for name in found[::-1]:
+            if name in _TARGET_TEXTS or (task == "CausalLM" and name in _PART_TEXTS):
+                raise unused_target(name, task)
         raise UsageError(
             f'any of {listed(found)} could be the text; call it "text", or "input_ids" if it is token ids, '
             f'as fl.open does with columns={{"text": "{found[0]}", ...}}. A second text is "text_pair"'
@@ -47,20 +142,64 @@ def token_field(fields: Mapping[str, Field], has_tokenizer: bool) -> str:
             f'"{texts[0]}" is raw text, which needs a tokenizer: pass one to the collate, or give "input_ids"'
         )
     if named:
-        raise UsageError(f'"{named[0]}" is neither one text nor token ids; tokenise it first, and give "input_ids"')
+        how = " with the tokenizer's apply_chat_template" if named[0] in _CHATS else ""
+        raise UsageError(
+            f'"{named[0]}" is neither one text nor token ids; tokenise it first{how}, and give "input_ids"'
+        )
     raise UsageError(
         f'a sample needs "input_ids", a list of integers, or "text", but has {Schema(fields)}. A Hugging Face '
         "Trainer removes the columns that its model does not name, unless given remove_unused_columns=False"
     )
 
 
-def warn_of_unread(names: Collection[str]) -> None:
-    """A model would learn something else without these fields, and might not say so."""
-    if unread := [name for name in _MEANT_FOR_MODELS if name in names]:
-        warn(
-            f'the text collates leave out {listed(unread)}; to hide tokens from the loss, give "labels" with -100 '
-            "there, and to deliver every key, use C.Collate with C.Pad"
+def _labels_field(fields: Mapping[str, Field], task: Task) -> str | None:
+    name = next((name for name in LABELS if name in fields), None)
+    if name is None or name == "labels" or task == "Text":
+        return name
+    # A language model has no use for a text's class. A list may be several classes, or its own labels.
+    if fields[name].shape:
+        raise UsageError(
+            f'C.{task} cannot tell what the list under "{name}" is; if it has one label a token, call it "labels". '
+            f"{LEAVE_OUT}"
         )
+    return None
+
+
+def _parts(fields: Mapping[str, Field], task: Task, has_text: bool) -> tuple[str, ...]:
+    """For samples that do not say which tokens the loss counts."""
+    for name, field in fields.items():
+        if field.is_number and (TARGET_LISTS if field.shape else PROMPT_LENGTH).fullmatch(name):
+            raise unused_target(name, task)
+    if task != "CausalLM":
+        return ()
+    parts = tuple(name for name in fields if name in (*_PART_TEXTS, *_CHATS) and not fields[name].is_number)
+    if parts and not has_text:
+        raise unused_target(parts[-1], task)
+    return parts
+
+
+def _refuse_unused(fields: Mapping[str, Field], roles: Roles, task: Task) -> None:
+    has_targets = bool(roles.loss_masks or (roles.labels and fields[roles.labels].shape))
+    harmless = {*roles.names, "special_tokens_mask"}
+    for name, field in fields.items():
+        if name in _TARGET_TEXTS and not has_targets and (field.shape or not field.is_number):
+            raise unused_target(name, task)
+        is_list = bool(field.shape and OTHER_LISTS.fullmatch(name))
+        if field.is_number and name not in harmless and (is_list or OTHER_NUMBERS.fullmatch(name)):
+            raise UsageError(
+                f'C.{task} cannot use "{name}", and a model would learn something else without it. To hide tokens '
+                f'from the loss, give "labels" with -100 there; to deliver every key, use C.Collate(C.Pad(pad_id)). '
+                f"{LEAVE_OUT}"
+            )
+
+
+def unused_target(name: str, task: Task) -> UsageError:
+    return UsageError(f'C.{task} makes no labels from "{name}"; {_TO_LABELS[task]}. {LEAVE_OUT}')
+
+
+def _as_list(name: str, fields: Mapping[str, Field]) -> str:
+    is_cell = not fields[name].shape and fields[name].dtype in ("text", "int64")
+    return f'; for lists in a CSV file, pass schema={{"{name}": "int64[?]"}} to fl.open' if is_cell else ""
 
 
 def _holds_ids(field: Field) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.collate.numbers import NUMBER, Place, holds_numbers, to_numbers
-from feedline.collate.text.fields import TEXT, token_field, warn_of_unread
+from feedline.collate.text.fields import TEXT, Task, roles_of
 from feedline.data.arrays import object_array
 from feedline.data.batch import Batch
 from feedline.data.pictures import Where
@@ -14,10 +14,8 @@ from feedline.data.ragged import Ragged
 from feedline.data.schema import Field, Schema
 from feedline.errors import DataError, UsageError
 
-_TOKENS = Field("int64", (None,))
 
-
-def gather_text(samples: Sequence[Any], has_tokenizer: bool, beside: Sequence[str]) -> Batch:
+def gather_text(samples: Sequence[Any], task: Task, has_tokenizer: bool) -> Batch:
     """From dicts, from (text or ids, label) pairs, or from texts or ids alone."""
 
     def where(row: int) -> str:
@@ -25,16 +23,18 @@ def gather_text(samples: Sequence[Any], has_tokenizer: bool, beside: Sequence[st
 
     values = _by_key(samples, where)
     fields = {name: _field_of(column) for name, column in values.items()}
-    main = token_field(fields, has_tokenizer)
-    warn_of_unread(fields)
-    if "label" not in beside and not isinstance(samples[0], Mapping) and fields.get("label", TEXT).shape:
+    second = None if isinstance(samples[0], Mapping) else fields.get("label")
+    if task != "Text" and second is not None and (second.shape or second == TEXT):
         raise UsageError(
             "a language model's collate makes its own labels, and would leave out the second part of each pair; "
             'give the ids alone, or {"input_ids": ..., "labels": ...} with labels that are not shifted'
         )
-    columns = {}
-    for name in (main, *(name for name in beside if name in values)):
+    roles, columns = roles_of(fields, task, has_tokenizer), {}
+    for name in roles.names:
         place = Place(f'field "{name}"', where)
+        if name in roles.parts:
+            columns[name] = object_array(values[name])
+            continue
         if fields[name] != TEXT:
             columns[name] = _numbers(values[name], place)
             continue
@@ -42,7 +42,8 @@ def gather_text(samples: Sequence[Any], has_tokenizer: bool, beside: Sequence[st
             if not isinstance(text, str):
                 raise place.error(row, f"{text!r:.60} is not text, as other samples have")
         columns[name] = object_array(values[name])
-    return Batch(Schema({name: fields[name] for name in columns}), columns, len(samples), where)
+    classes = getattr(getattr(samples[0], "schema", None), "classes", None)
+    return Batch(Schema({name: fields[name] for name in columns}, classes), columns, len(samples), where)
 
 
 def _by_key(samples: Sequence[Any], where: Where) -> dict[str, list[Any]]:
@@ -80,7 +81,8 @@ def _field_of(values: Sequence[Any]) -> Field:
     if not holds_numbers(value):
         return Field("object")
     if isinstance(value, list | tuple):
-        return _TOKENS if not value or isinstance(value[0], int | np.integer) else Field("float64", (None,))
+        item = _field_of(value[:1]) if value else Field("int64")
+        return Field(item.dtype, (None, *item.shape))
     dtype = str(getattr(value, "dtype", type(value).__name__)).removeprefix("torch.")
     return Field({"int": "int64", "float": "float64"}.get(dtype, dtype), (None,) * getattr(value, "ndim", 0))
 

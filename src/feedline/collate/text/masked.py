@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens
+from feedline.collate.text.base import Inputs, TokenCollate
+from feedline.collate.text.fields import LEAVE_OUT, Roles
+from feedline.collate.text.tokens import Tokens
+from feedline.collate.text.unlabelled import Unlabelled
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.ragged import length_range, owners
-from feedline.errors import UsageError
+from feedline.data.token_fields import IGNORED
+from feedline.errors import DataError, UsageError
 from feedline.transforms.base import Transform
 
 _SHARE_MASKED = 0.8
@@ -20,11 +24,12 @@ _SHARE_REPLACED = 0.1
 class MaskedLM(TokenCollate):
     """`input_ids`, `attention_mask` and `labels`, which hold the chosen tokens and -100 elsewhere.
 
-    Each token that is not special is chosen with `probability`. Of those, 80% become the mask token, 10% a random
-    token, and 10% stay. The other arguments are those of `C.Text`.
+    Each token that is not special, nor hidden from the loss by its sample, is chosen with `probability`, and at least
+    one in a batch. Of those, 80% become the mask token, 10% a random token, and 10% stay. The other arguments are
+    those of `C.Text`.
     """
 
-    _beside = ("attention_mask", "token_type_ids", "text_pair")
+    _task = "MaskedLM"
 
     def __init__(
         self,
@@ -50,15 +55,35 @@ class MaskedLM(TokenCollate):
     def _is_random(self) -> bool:
         return True
 
-    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
-        ids = tokens.columns["input_ids"]
+    def _check_tokens(self, tokens: Tokens, batch: Batch, roles: Roles) -> None:
+        super()._check_tokens(tokens, batch, roles)
+        ids, labels = tokens.columns["input_ids"], tokens.columns.get("labels")
+        if labels is not None and (differs := (labels != ids) & (labels != IGNORED)).any():
+            raise DataError(
+                f'{batch.where(tokens.sample_of(differs))}: its "labels" are not its ids, and C.MaskedLM would replace '
+                f"them; for tags, or for tokens that are already masked, use C.Text. {LEAVE_OUT}"
+            )
+
+    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]:
+        columns = dict(tokens.columns)
+        ids = columns["input_ids"]
+        may_be_chosen = ~np.isin(ids, self._special_ids) & columns.pop("loss_mask", True)
+        if "labels" in columns:
+            may_be_chosen &= columns["labels"] != IGNORED
         # One draw a token settles whether it is chosen, what becomes of it, and which token replaces it.
         table = context.within("masking").uniform(length_range(tokens.offsets)[1])
         draws = table[owners(tokens.offsets), tokens.positions()] / self._probability
-        draws[np.isin(ids, self._special_ids)] = 1
+        draws[~may_be_chosen] = np.inf
+        if may_be_chosen.any() and draws.min() >= 1:
+            # With no token chosen, the loss would be NaN.
+            draws[draws.argmin()] = 0
         hidden = np.where(draws < _SHARE_MASKED, self._mask_id, ids)
         replaced = (draws >= _SHARE_MASKED) & (draws < _SHARE_MASKED + _SHARE_REPLACED)
         shares = (draws[replaced] - _SHARE_MASKED) / _SHARE_REPLACED
         hidden[replaced] = np.minimum(shares * self._vocabulary, self._vocabulary - 1)
-        columns = {**tokens.columns, "input_ids": hidden, "labels": np.where(draws < 1, ids, IGNORED)}
-        return self._padded(replace(tokens, columns=columns))
+        columns |= {"input_ids": hidden, "labels": np.where(draws < 1, ids, IGNORED)}
+        roles = self._roles(batch.schema)
+        flags = tokens.count(may_be_chosen) == 0
+        is_suspect = flags & bool(roles.labels or roles.loss_masks)
+        unlabelled = Unlabelled(flags, is_suspect, batch.where, tokens.is_truncated)
+        return self._padded(replace(tokens, columns=columns)), unlabelled

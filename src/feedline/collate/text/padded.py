@@ -1,16 +1,22 @@
 """Padded text with labels: for classifying, tagging and translating."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from feedline.collate.cutting import Cutter, is_plain
-from feedline.collate.text.base import IGNORED, Inputs, TokenCollate, Tokens, as_rows
+from feedline.collate.text.base import Inputs, TokenCollate
+from feedline.collate.text.fields import LEAVE_OUT, TEXT, Roles
+from feedline.collate.text.reading import first_padded
+from feedline.collate.text.tokens import Tokens, as_rows
+from feedline.collate.text.unlabelled import Unlabelled
 from feedline.data.arrays import Array
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.data.ragged import Ragged
+from feedline.data.ragged import Ragged, length_range
+from feedline.data.token_fields import IGNORED
 from feedline.errors import DataError, UsageError
 from feedline.transforms.base import Transform
 
@@ -25,6 +31,8 @@ class Text(TokenCollate):
         multiple_of: Rounds T up.
     """
 
+    _task = "Text"
+
     def __init__(
         self,
         tokenizer: Any = None,
@@ -38,27 +46,80 @@ class Text(TokenCollate):
     ) -> None:
         super().__init__(tokenizer, pad_id, max_length, multiple_of, transforms, dtype, to)
 
-    def _is_per_token(self, name: str, columns: Mapping[str, Any], ids: Ragged) -> bool:
-        if not super()._is_per_token(name, columns, ids):
-            return False
-        return name != "labels" or _are_tags(as_rows(columns[name]), ids, columns.get("attention_mask"))
+    def _has_token_labels(self, batch: Batch, roles: Roles) -> bool:
+        name, ids = roles.labels, as_rows(batch[roles.main])
+        mask = batch[roles.attention_masks[0]] if roles.attention_masks else None
+        are_tags = name is not None and _is_list(batch, name) and _are_tags(as_rows(batch[name]), ids, mask)
+        if are_tags and name == "label":
+            # It may be several classes, and stays as it is. Tags would then no longer lie under their tokens.
+            is_cut = self._max_length is not None and length_range(ids.offsets)[1] > self._max_length
+            if is_cut or (mask is not None and not as_rows(mask).values.all()):
+                raise UsageError(
+                    f'{batch.where(0)}: "label" has one integer a token; call it "labels" if it is tags, so that it '
+                    "is cut and padded with them, or give floats if it is classes"
+                )
+            are_tags = False
+        if roles.loss_masks and not are_tags:
+            raise UsageError(
+                f'{batch.where(0)}: C.Text applies "{roles.loss_masks[0]}" to "labels" with one integer a token, and '
+                f"there are none; to predict the next token, use C.CausalLM. {LEAVE_OUT}"
+            )
+        return are_tags
 
-    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> Inputs:
-        inputs = self._padded(tokens)
-        name = "labels" if "labels" in batch.columns else "label"
-        if "labels" not in inputs and name in batch.columns:
-            inputs["labels"] = _labels(batch, name)
-        return inputs
+    def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]:
+        name = self._roles(batch.schema).labels
+        if name is None or "labels" in tokens.columns:
+            tokens, unlabelled = _tagged(tokens, batch)
+            return self._padded(tokens), unlabelled
+        labels, unlabelled = _labels(batch, name), None
+        if labels.ndim == 2 and labels.dtype.kind == "i":
+            self._check_targets(batch, name)
+            flags = (labels == IGNORED).all(axis=1)
+            unlabelled = Unlabelled(flags, flags & (as_rows(batch[name]).lengths > 0), batch.where)
+        return {**self._padded(tokens), "labels": labels}, unlabelled
 
     def _cutter(self, batch: Batch) -> Cutter | None:
-        tokens = self._tokens(batch)
-        fields, name = self._paddings(tokens), "labels" if "labels" in batch.columns else "label"
-        if "labels" not in fields and name in batch.columns:
-            # Several labels a sample may be one a token in some batch, though not in all.
-            if not is_plain(batch[name]) or (name == "labels" and batch[name].ndim > 1):
-                return None
-            fields["labels"] = _labels(batch, name)
-        return Cutter(fields, self._deliver, tokens.is_truncated)
+        tokens, name = self._tokens(batch), self._roles(batch.schema).labels
+        if name is None or "labels" in tokens.columns:
+            return self._cutter_of(*_tagged(tokens, batch))
+        # Several labels a sample may be one a token in some batch, though not in all.
+        if not is_plain(batch[name]) or (name != "label" and batch[name].ndim > 1):
+            return None
+        return self._cutter_of(tokens, None, labels=_labels(batch, name))
+
+    def _check_targets(self, batch: Batch, name: str) -> None:
+        """For lists of integers that are not one a token, which a model takes for a target text."""
+        rows, schema = as_rows(batch[name]), batch.schema
+        if schema.classes is not None and schema[self._roles(schema).main] == TEXT:
+            raise UsageError(
+                f'{batch.where(0)}: "{name}" lists classes. For several classes a text, map it to one float for each '
+                'class, 1.0 or 0.0; for tags, tokenise first, and give "input_ids" and one of "labels" a token'
+            )
+        pad_id = self._fills["input_ids"]
+        # Without a tokenizer, or among zeros and ones, the padding's id is as likely to be a class.
+        if name == "label" or self._tokenizing is None or rows.values.max(initial=0) <= 1:
+            return
+        if (row := first_padded(rows, pad_id)) is not None:
+            raise DataError(
+                f'{batch.where(row)}: its "{name}" seem padded with {pad_id}, which the model would learn; pad them '
+                "with -100, or not at all"
+            )
+
+
+def _is_list(batch: Batch, name: str) -> bool:
+    field = batch.schema.fields[name]
+    return field.is_number and len(field.shape) == 1
+
+
+def _tagged(tokens: Tokens, batch: Batch) -> tuple[Tokens, Unlabelled | None]:
+    if "labels" not in tokens.columns:
+        return tokens, None
+    columns = dict(tokens.columns)
+    if "loss_mask" in columns:
+        columns["labels"] = np.where(columns.pop("loss_mask"), columns["labels"], IGNORED)
+    flags = tokens.count(columns["labels"] != IGNORED) == 0
+    unlabelled = Unlabelled(flags, flags & (np.diff(tokens.offsets) > 0), batch.where, tokens.is_truncated)
+    return replace(tokens, columns=columns), unlabelled
 
 
 def _are_tags(labels: Ragged, ids: Ragged, mask: Any) -> bool:
@@ -79,13 +140,14 @@ def _labels(batch: Batch, name: str) -> Array:
     if values.dtype.kind not in "biuf":
         raise UsageError(
             f'{batch.where(0)}: "{name}" is {column[0]!r:.40}, and a model takes numbers; fl.open turns class names '
-            "into labels, and for other data map each name to its number"
+            "into labels, and for other data map each name to its number. For a target text, tokenise first, as with "
+            'data.map(lambda sample: tokenizer(sample["text"], text_target=...))'
         )
     values = values.astype(np.float32 if values.dtype.kind == "f" else np.int64, copy=False)
     if not is_ragged:
         return values  # type: ignore[no-any-return]
     rows = Ragged(values, column.offsets)
-    if name == "labels" and values.dtype.kind == "i":
+    if name != "label" and values.dtype.kind == "i":
         return np.asarray(rows.to_padded(IGNORED))
     for row in np.flatnonzero(rows.lengths != rows.lengths[0])[:1].tolist():
         raise DataError(

@@ -4,6 +4,7 @@ import copy
 import os
 import sys
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,28 @@ class Tokenizing:
 
     def __call__(self, texts: list[str], pairs: list[str] | None) -> tuple[dict[str, Ragged], int]:
         """The columns that hold one number a token, and how many texts were cut."""
-        with timing.stage(None), _lock, timing.stage("user"):
-            if self._is_shared:
-                self._tokenizer, self._is_shared = _private(self._tokenizer), False
-            encoded = self._tokenizer(*((texts,) if pairs is None else (texts, pairs)), **self._options)
+        encoded = self._encode(*((texts,) if pairs is None else (texts, pairs)), **self._options)
         columns = {name: _joined(encoded[name]) for name in ("input_ids", "token_type_ids") if name in encoded}
         if (limit := self._options["max_length"]) is None:
             return columns, 0
         full = np.flatnonzero(columns["input_ids"].lengths >= limit).tolist()
         encodings = getattr(encoded, "encodings", None)
         return columns, sum(bool(encodings[row].overflowing) for row in full) if encodings else len(full)
+
+    @cached_property
+    def added_ids(self) -> tuple[list[int], list[int]]:
+        """The special tokens that the tokenizer puts before a text, and those that it puts after."""
+        if not hasattr(self._tokenizer, "num_special_tokens_to_add"):
+            return [], []
+        encoded = self._encode("a", return_special_tokens_mask=True)
+        ids, own = encoded["input_ids"], np.flatnonzero(np.equal(encoded["special_tokens_mask"], 0))
+        return (ids[: own[0]], ids[own[-1] + 1 :]) if len(own) else ([], [])
+
+    def _encode(self, *texts: Any, **options: Any) -> Any:
+        with timing.stage(None), _lock, timing.stage("user"):
+            if self._is_shared:
+                self._tokenizer, self._is_shared = _private(self._tokenizer), False
+            return self._tokenizer(*texts, **options)
 
 
 def _private(tokenizer: Any) -> Any:

@@ -1,0 +1,63 @@
+"""A batch's tokens before they are padded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from feedline.data.arrays import Array, Indices, offsets_of
+from feedline.data.ragged import Ragged
+
+INT64 = np.dtype(np.int64)
+
+
+@dataclass(slots=True)
+class Tokens:
+    columns: dict[str, Array]
+    """One number a token: "input_ids", and "token_type_ids", "labels" and "loss_mask" where the samples have them."""
+    offsets: Indices
+    truncated: int = 0
+    is_truncated: Array | None = None
+    """For each sample, where token ids were cut here."""
+
+    def keeping(self, keep: Array) -> "Tokens":
+        columns = {name: values[keep] for name, values in self.columns.items()}
+        return replace(self, columns=columns, offsets=offsets_of(keep)[self.offsets])
+
+    def cut_to(self, length: int, *, at_start: bool, spared: Sequence[int] = ()) -> "Tokens":
+        """A sample that has the `spared` ids at the end that is cut keeps them, and loses the tokens beside them."""
+        lengths, positions = np.diff(self.offsets), self.positions()
+        is_long = lengths > length
+        edge = np.zeros(len(lengths), np.int64)
+        if 0 < len(spared) < length:
+            starts = (self.offsets[:-1] if at_start else self.offsets[1:] - len(spared))[is_long]
+            found = self.columns["input_ids"][starts[:, None] + np.arange(len(spared))]
+            edge[is_long] = len(spared) * (found == spared).all(axis=1)
+        from_edge = positions if at_start else np.repeat(lengths - 1, lengths) - positions
+        first_lost, first_kept = np.repeat(edge, lengths), np.repeat(edge + lengths - length, lengths)
+        kept = self.keeping((from_edge < first_lost) | (from_edge >= first_kept))
+        return replace(kept, truncated=int(np.count_nonzero(is_long)), is_truncated=is_long)
+
+    def positions(self) -> Indices:
+        """Each token's position in its sample."""
+        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
+
+    def starts(self) -> Indices:
+        """Where each sample that has a token starts."""
+        return self.offsets[:-1][self.offsets[:-1] < self.offsets[1:]]
+
+    def count(self, flags: Array) -> Indices:
+        """For each sample, how many of its tokens are flagged."""
+        return np.diff(offsets_of(flags)[self.offsets])
+
+    def sample_of(self, flags: Array) -> int:
+        """The sample of the first flagged token."""
+        return int(self.offsets.searchsorted(flags.argmax(), "right")) - 1
+
+
+def as_rows(column: Any) -> Ragged:
+    """A dataset whose samples all have one length holds them as [B,T]."""
+    if isinstance(column, Ragged):
+        return column
+    return Ragged(column.reshape(-1), np.arange(len(column) + 1) * column.shape[1])

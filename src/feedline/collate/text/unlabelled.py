@@ -1,0 +1,36 @@
+"""Samples that give the loss nothing. A batch of those alone makes it NaN."""
+
+from dataclasses import dataclass
+
+from feedline.data.arrays import Array
+from feedline.data.pictures import Where
+from feedline.errors import warn
+
+
+@dataclass(frozen=True, slots=True)
+class Unlabelled:
+    flags: Array
+    """One a sample."""
+    is_suspect: Array
+    """Those that are named. Good data has the others, as a file of text has lines of one token."""
+    where: Where
+    is_truncated: Array | None = None
+
+    def report(self, start: int, stop: int) -> int:
+        """Names those in the batch of these rows, and gives their number."""
+        rows = [start + row for row in self.flags[start:stop].nonzero()[0].tolist()]
+        if len(rows) == stop - start:
+            self._warn("a batch has no label, so its loss is NaN", rows)
+        elif suspects := [row for row in rows if self.is_suspect[row]]:
+            self._warn("some samples add nothing to the loss", suspects)
+        return len(rows)
+
+    def _warn(self, effect: str, rows: list[int]) -> None:
+        warn(f"{effect}; {self._cause(rows)}: {', '.join(map(self.where, rows))}")
+
+    def _cause(self, rows: list[int]) -> str:
+        if self.is_truncated is not None and self.is_truncated[rows].any():
+            return "raise max_length, or leave out these samples, which have no labelled token within it"
+        if not self.is_suspect[rows].any():
+            return "leave out these samples, which have no token to predict"
+        return "correct the labels or the mask of these samples, which hide every token"

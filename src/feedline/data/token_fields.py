@@ -1,0 +1,35 @@
+"""The names of what stands beside token ids and changes what a model learns from them."""
+
+import re
+
+IGNORED = -100
+"""The label that a loss leaves out."""
+
+TOKEN_IDS = ("input_ids", "token_ids", "tokens", "ids")
+ATTENTION_MASKS = ("attention_mask", "attention_masks", "attn_mask", "input_mask")
+TOKEN_TYPES = ("token_type_ids", "segment_ids", "input_type_ids")
+LABELS = ("labels", "label_ids", "label")
+"""Of several, the first counts: the others are what it was made from."""
+
+LOSS_MASK = re.compile(r"(loss|labels?|completion|assistant(_tokens)?|response|answer|target)_masks?")
+"""1 for each token that the loss counts."""
+
+OTHER_LISTS = re.compile(
+    r"(.+_)?(masks?|weights?)|.+_(input|position|segment|token_type)_ids|.+_(positions|segmentation)|(de|en)coder_.+"
+    r"|masked_lm_.+|(shift|lm|mc)_labels|seq_(idx|lens|lengths)|cu_seq.+|bbox|pixel_values|input_features"
+)
+OTHER_NUMBERS = re.compile(r"(start|end)_positions?|(loss|sample)_weights?|(next_sentence|sentence_order)_labels?")
+"""With `OTHER_LISTS`, what a model or its loss takes and no text collate delivers."""
+
+TARGET_LISTS = re.compile(r"(prompt|completion|response|answer|output|target|chosen|rejected)_(ids|tokens)|targets?")
+PROMPT_LENGTH = re.compile(r"(prompt|prefix|source)_len(gth)?s?")
+"""With `TARGET_LISTS`, what labels are made from."""
+
+_PADDED_WITH_ZERO = re.compile(r"(.+_)?(masks?|weights?|token_type_ids|position_ids|segment_ids)")
+
+
+def padding_of(name: str, pad_id: float) -> float:
+    """What pads a field that stands beside token ids."""
+    if name in ("labels", "label_ids", "shift_labels"):
+        return IGNORED
+    return 0 if _PADDED_WITH_ZERO.fullmatch(name) else pad_id
