@@ -16,7 +16,7 @@ from feedline.data.batch import Batch
 from feedline.data.inference import infer_schema
 from feedline.data.masks import Mask
 from feedline.data.pictures import Where
-from feedline.data.samples import Sample, from_samples
+from feedline.data.samples import Sample, WholeSample, from_samples
 from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, MASKS, SEGMENTATION, Field, Schema
 from feedline.data.token_fields import padding_of
 from feedline.errors import UsageError
@@ -116,7 +116,7 @@ def with_fields(layout: Layout, names: Sequence[str], schema: Schema, rules: Any
 
 def known_schema(samples: Sequence[Any]) -> Schema | None:
     """That of the dataset that the samples come from, if it is one of ours."""
-    if not isinstance(samples[0], Sample):
+    if not isinstance(samples[0], Sample | WholeSample):
         return None
     known = samples[0].schema
     for sample in samples:

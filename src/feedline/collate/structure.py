@@ -10,7 +10,7 @@ from feedline import limits
 from feedline.collate.numbers import NUMBER, Place
 from feedline.collate.rules import List, NumberRule, Rule
 from feedline.data.pictures import Where
-from feedline.data.samples import Sample
+from feedline.data.samples import Sample, WholeSample
 from feedline.errors import DataError, UsageError, did_you_mean, listed
 
 Path: TypeAlias = tuple[Any, ...]
@@ -209,7 +209,7 @@ def put_together(node: Leaf | Branch, results: Mapping[str, Any]) -> Any:
 
 def _like(template: Any, parts: dict[Any, Any]) -> Any:
     kind = type(template)
-    if kind is dict or kind is Sample:
+    if kind in (dict, Sample, WholeSample):
         return parts
     if isinstance(template, tuple):
         return kind(*parts.values()) if hasattr(template, "_fields") else tuple(parts.values())

@@ -1,5 +1,6 @@
 """Between samples, which users see, and columns, which feedline works on."""
 
+from collections import UserDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from feedline.data.masks import Mask
 from feedline.data.pictures import Pictures, Where, where_of_value
 from feedline.data.ragged import Ragged, ragged_of
 from feedline.data.schema import BOXES, Field, Schema
+from feedline.data.token_fields import needs_keys_no_model_names
 from feedline.errors import DataError, MissingFileError, UsageError
 
 
@@ -30,6 +32,30 @@ def make_sample(values: Any, schema: Schema, origin: str) -> Sample:
     sample = Sample(values)
     sample.schema, sample.origin = schema, origin
     return sample
+
+
+class WholeSample(UserDict[str, Any]):
+    """A sample that is no `dict`, as a tokenizer's output is none.
+
+    Hugging Face's Trainer takes from a dict the keys that its model does not name, before any collate sees them.
+    """
+
+    schema: Schema
+    origin: str
+
+    def __copy__(self) -> Sample:  # type: ignore[override]
+        """torch's own collate fills a copy of the first sample, and a batch is a dict."""
+        return make_sample(self.data, self.schema, self.origin)
+
+
+def for_any_loader(samples: list[Sample]) -> list[Any]:
+    """The samples, in a form in which they keep their loss masks on the way to a collate."""
+    if not samples or not needs_keys_no_model_names(samples[0]):
+        return samples
+    whole = [WholeSample(sample) for sample in samples]
+    for each, sample in zip(whole, samples, strict=True):
+        each.schema, each.origin = sample.schema, sample.origin
+    return whole
 
 
 def to_samples(batch: Batch) -> list[Sample]:

@@ -1,6 +1,7 @@
 """The names of what stands beside token ids and changes what a model learns from them."""
 
 import re
+from collections.abc import Collection
 
 IGNORED = -100
 """The label that a loss leaves out."""
@@ -25,7 +26,16 @@ TARGET_LISTS = re.compile(r"(prompt|completion|response|answer|output|target|cho
 PROMPT_LENGTH = re.compile(r"(prompt|prefix|source)_len(gth)?s?")
 """With `TARGET_LISTS`, what labels are made from."""
 
+_MASK_OR_WEIGHT = re.compile(r"(.+_)?masks?|(loss|sample|token)_weights?")
 _PADDED_WITH_ZERO = re.compile(r"(.+_)?(masks?|weights?|token_type_ids|position_ids|segment_ids)")
+
+
+def needs_keys_no_model_names(names: Collection[str]) -> bool:
+    """Whether samples of token ids have a mask or weights that are no argument of a model."""
+    return "input_ids" in names and any(
+        _MASK_OR_WEIGHT.fullmatch(str(name)) and not name.endswith(("attention_mask", "special_tokens_mask"))
+        for name in names
+    )
 
 
 def padding_of(name: str, pad_id: float) -> float:
