@@ -1,6 +1,7 @@
 """Commands replace only what they wrote themselves, and never a source."""
 
 import json
+import os
 import resource
 import shutil
 from pathlib import Path
@@ -31,10 +32,18 @@ def test_an_export_replaces_its_own_files_and_keeps_the_users(run, drawn, to, li
     if not lists_its_files:
         mark = "Written by `feedline export`, which replaces this folder when told to overwrite.\n"
         Path("out/.feedline-export").write_text(mark)
-    beside_pictures = "JPEGImages/mine.jpg" if to == "voc" else "images/train/mine.jpg"
-    mine = ["runs/best.pt", ".git/HEAD", beside_pictures, "Annotations/notes", "annotations/instances_x.json"]
+    beside_pictures = f"{'JPEGImages' if to == 'voc' else 'images/train'}/landscape_0000.json"
+    mine = [
+        "runs/best.pt",
+        ".git/HEAD",
+        beside_pictures,
+        "ImageSets/Main/mine.txt",
+        "Annotations/notes",
+        "annotations/instances_x.json",
+    ]
     for name in mine:
-        write(Path("out", name), name)
+        later = write(Path("out", name), name).stat().st_mtime + 60
+        os.utime(Path("out", name), (later, later))
     Path("out/link").symlink_to(drawn)
     for dest in ("out", "fresh"):
         assert run("export", drawn, dest, "--to", "yolo", "--split", "val", "--overwrite").status == 0

@@ -2,17 +2,22 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from feedline.errors import DestinationExistsError
 from feedline.formats.exported import CLASSES_FILE, IMAGE_IDS_FILE, key_of
+from feedline.formats.tree import PICTURE_SUFFIXES
 
 MARK = ".feedline-export"
 _ABOUT = "Written by `feedline export`, which replaces these when told to overwrite."
 _UNLISTED_START = "Written by"
 _COCO_START = '{"info":{},"licenses":[],'
-_PICTURE_WISE = ("images", "labels", "JPEGImages", "Annotations", "SegmentationObject", "SegmentationClass")
+_IMAGE_SET = re.compile(r"ImageSets/(Main|Segmentation)/[^/]+\.txt")
+_VOC_FOLDERS = {"JPEGImages": PICTURE_SUFFIXES, "Annotations": (".xml",)}
+_VOC_FOLDERS |= dict.fromkeys(("SegmentationObject", "SegmentationClass"), (".png",))
+_YOLO_FOLDERS = {"images": PICTURE_SUFFIXES, "labels": (".txt",)}
 
 
 def names_below(root: Path) -> list[str]:
@@ -46,15 +51,24 @@ def foreign_entries(root: Path, own: set[str], below: str = "") -> Iterator[str]
 
 
 def _entries_by_layout(root: Path) -> set[str]:
-    """For a mark that lists nothing: the files that the export's own annotations account for."""
-    files: list[str] = []
-    if (root / IMAGE_IDS_FILE).exists():
-        keys, names = {*json.loads((root / IMAGE_IDS_FILE).read_bytes())}, names_below(root)
-        files += [CLASSES_FILE, IMAGE_IDS_FILE, *["data.yaml"] * ("labels" in names)]
-        files += [name for name in names if name.partition("/")[0] in _PICTURE_WISE and key_of(name) in keys]
-        files += [name for name in names if name.startswith(("ImageSets/Main/", "ImageSets/Segmentation/"))]
+    """For a mark that lists nothing: the files that the export's own annotations account for.
+
+    The mark was written last, so a later file is the user's whatever its name.
+    """
+    files, names = set(), names_below(root)
+    if IMAGE_IDS_FILE in names:
+        keys = {*json.loads((root / IMAGE_IDS_FILE).read_bytes())}
+        is_yolo = any("/" in key for key in keys)
+        suffixes = _YOLO_FOLDERS if is_yolo else _VOC_FOLDERS
+        files |= {CLASSES_FILE, IMAGE_IDS_FILE}
+        files |= {"data.yaml"} if is_yolo else set(filter(_IMAGE_SET.fullmatch, names))
+        for name in names:
+            if key_of(name) in keys and name.lower().endswith(suffixes.get(name.partition("/")[0], ())):
+                files.add(name)
     for path in root.glob("annotations/instances*.json"):
         pictures = f"images/{path.stem.removeprefix('instances').removeprefix('_')}".rstrip("/")
-        if (root / pictures).is_dir() and (text := path.read_text(errors="replace")).startswith(_COCO_START):
-            files += [f"annotations/{path.name}", *(f"{pictures}/{i['file_name']}" for i in json.loads(text)["images"])]
+        if pictures in names and (text := path.read_text(errors="replace")).startswith(_COCO_START):
+            files |= {f"annotations/{path.name}", *(f"{pictures}/{i['file_name']}" for i in json.loads(text)["images"])}
+    written = (root / MARK).stat().st_mtime_ns
+    files = {name for name in files & {*names} if (root / name).lstat().st_mtime_ns <= written}
     return {*files, *(str(folder) for name in files for folder in PurePosixPath(name).parents)}
