@@ -26,16 +26,11 @@ MOST_DIFFERENCE = 0.01
 
 
 def through_feedline(model: Any, data: fl.Dataset, batch_size: int) -> list[dict[str, Any]]:
-    # The model predicts COCO's category ids, some of which are no class.
-    label_of = torch.full((model.config.num_labels,), -1)
-    label_of[data.class_ids] = torch.arange(len(data.class_ids))
     collate, predictions = C.Detr(normalize=True, transforms=RESIZE), []
     for batch in fl.DataLoader(data, batch_size, collate_fn=collate, num_workers=0):
-        for found in collate.restore(model(batch["pixel_values"], batch["pixel_mask"]), batch):
-            found["labels"] = label_of[found["labels"]]
-            known = {key: found[key][found["labels"] >= 0] for key in ("boxes", "labels", "scores")}
-            predictions.append(found | known)
-    return fl.to_coco(data, predictions)
+        predictions += collate.restore(model(batch["pixel_values"], batch["pixel_mask"]), batch)
+    # The model's labels are COCO's category ids, some of which are no class.
+    return fl.to_coco(data, predictions, classes=model.config.id2label)
 
 
 def through_processor(model: Any, images: list[dict[str, Any]], folder: Path, batch_size: int) -> list[dict[str, Any]]:

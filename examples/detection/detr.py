@@ -26,11 +26,11 @@ def main() -> None:
     model = build(train_data.classes, arguments.small)
     resize = T.Resize(arguments.size, max_size=arguments.size * 5 // 3)
 
-    collate = C.Detr(normalize=True, relative_to="picture", transforms=[resize, T.RandomHorizontalFlip()])
+    collate = C.Detr(normalize=True, transforms=[resize, T.RandomHorizontalFlip()])
     loader = fl.DataLoader(train_data, arguments.batch_size, shuffle=True, collate_fn=collate)
     train(model, loader, lambda batch: model(**batch).loss, arguments)
 
-    collate, predictions = C.Detr(normalize=True, relative_to="picture", transforms=[resize]), []
+    collate, predictions = C.Detr(normalize=True, transforms=[resize]), []
     with torch.no_grad():
         for batch in fl.DataLoader(val_data, arguments.batch_size, collate_fn=collate):
             outputs = model(to_device(batch["pixel_values"]), to_device(batch["pixel_mask"]))

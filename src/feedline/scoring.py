@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from feedline.data.dataset import Dataset
 from feedline.data.masks import Mask
 from feedline.data.pictures import where_among
 from feedline.data.schema import Schema
-from feedline.errors import DataError, UsageError, listed
+from feedline.errors import DataError, UsageError, did_you_mean, listed
 from feedline.exporting.coco import ground_truth, segmentation_of
+
+ModelClasses: TypeAlias = Sequence[str] | Mapping[int, str] | None
 
 _SCORED = ("image", "image_id", "boxes", "labels", "area", "iscrowd", "masks", "keypoints")
 
@@ -27,19 +29,27 @@ _SCORED = ("image", "image_id", "boxes", "labels", "area", "iscrowd", "masks", "
 @overload
 def to_coco(data: Any, predictions: None = None) -> dict[str, Any]: ...
 @overload
-def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]: ...
-def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None) -> Any:
+def to_coco(
+    data: Any, predictions: Iterable[Mapping[str, Any]], *, classes: ModelClasses = None
+) -> list[dict[str, Any]]: ...
+def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None, *, classes: ModelClasses = None) -> Any:
     """A detection dataset's COCO ground truth; or, given what `collate.restore` returned, COCO results.
 
     Both use the source's image and class ids, and hold only what `json.dump` takes. Where the data has no `image_id`,
     positions stand in, and there must be one prediction a sample, in order.
+
+    `classes` names the labels of a model that was trained on other data, as a list or as `model.config.id2label`.
+    They are matched with the data's by name, and detections of a class that the data lacks are left out.
     """
     if not isinstance(data, Dataset):
         if isinstance(data, str | Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
             raise UsageError(f"to_coco takes a dataset first, not {type(data).__name__}")
         data = _OwnData(data)
     if predictions is None:
+        if classes is not None:
+            raise UsageError("`classes` names the labels of predictions, and there are none")
         return ground_truth(data)
+    category_ids = _category_ids(data, classes)
     found = [predictions] if isinstance(predictions, Mapping) else list(predictions)
     for row, prediction in enumerate(found):
         if not isinstance(prediction, Mapping):
@@ -50,7 +60,7 @@ def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None) -
     return [
         result
         for prediction, image_id in zip(found, _image_ids(data, found), strict=True)
-        for result in _results(prediction, image_id, data.class_ids)
+        for result in _results(prediction, image_id, category_ids)
     ]
 
 
@@ -85,12 +95,14 @@ def _known_ids(data: Dataset) -> set[int]:
     return {int(each.item()) for rows in chunks(data) for each in data._read(rows, ["image_id"])["image_id"]}
 
 
-def _results(prediction: Mapping[str, Any], image_id: int, class_ids: list[int] | None) -> list[dict[str, Any]]:
+def _results(
+    prediction: Mapping[str, Any], image_id: int, category_ids: Mapping[int, int | None] | None
+) -> list[dict[str, Any]]:
     place = f"the prediction for image_id {image_id}"
     if not prediction.keys() >= {"labels", "scores"} or not prediction.keys() & {"boxes", "masks", "keypoints"}:
         raise UsageError(f'{place} needs "boxes", "labels" and "scores", but has {listed(prediction)}')
     columns = {
-        "category_id": _category_ids(numbers_of(prediction["labels"]).astype(np.int64), class_ids, place),
+        "category_id": _looked_up(numbers_of(prediction["labels"]).astype(np.int64).tolist(), category_ids, place),
         "score": _finite(prediction, "scores", place).tolist(),
     }
     if "boxes" in prediction:
@@ -108,9 +120,8 @@ def _results(prediction: Mapping[str, Any], image_id: int, class_ids: list[int] 
     if len({len(column) for column in columns.values()}) > 1:
         counts = listed(f"{len(column)} of {name}" for name, column in columns.items())
         raise UsageError(f"{place} needs one entry an object, but has {counts}")
-    return [
-        {"image_id": image_id, **dict(zip(columns, row, strict=True))} for row in zip(*columns.values(), strict=True)
-    ]
+    results = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return [{"image_id": image_id, **result} for result in results if result["category_id"] is not None]
 
 
 def _finite(prediction: Mapping[str, Any], name: str, place: str) -> Array:
@@ -120,15 +131,38 @@ def _finite(prediction: Mapping[str, Any], name: str, place: str) -> Array:
     return values
 
 
-def _category_ids(labels: Indices, class_ids: list[int] | None, place: str) -> list[Any]:
-    if class_ids is None:
-        return list(labels.tolist())
-    if (unknown := labels[(labels < 0) | (labels >= len(class_ids))]).size:
+def _category_ids(data: Dataset, classes: ModelClasses) -> Mapping[int, int | None] | None:
+    """The source's id for each label that the model can predict; None for a class that the data lacks."""
+    known = data.schema.classes
+    if classes is None:
+        return None if known is None else dict(enumerate(known.ids))
+    if isinstance(classes, str) or known is None:
+        raise UsageError("`classes` is the model's list of names, and needs data that names its classes too")
+    names = dict(classes if isinstance(classes, Mapping) else enumerate(classes))
+    if not all(isinstance(name, str) for name in names.values()):
+        raise UsageError("`classes` is a list of names, or maps each label to its name, as `id2label` does")
+    if names.get(0) == "__background__":
+        raise UsageError("restore takes the background off the labels of C.Torchvision, so pass classes[1:]")
+    by_name = dict(zip(known.names, known.ids, strict=True))
+    # Such a class would score 0 only because the model spells it another way.
+    if unknown := [name for name in known.names if name not in names.values()]:
         raise UsageError(
-            f"{place} has the label {unknown[0]}, but the data's labels are 0 to {len(class_ids) - 1}. collate.restore "
-            "undoes a collate's shift; a model that predicts the source's ids needs them looked up in `class_ids`"
+            f"the data's classes {listed(unknown)} are not in `classes`{did_you_mean(unknown[0], names.values())}; "
+            "rename the model's that mean the same, and add at the end any that it cannot predict"
         )
-    return [class_ids[label] for label in labels.tolist()]
+    return {int(label): by_name.get(name) for label, name in names.items()}
+
+
+def _looked_up(labels: list[int], category_ids: Mapping[int, int | None] | None, place: str) -> list[Any]:
+    if category_ids is None:
+        return labels
+    if unknown := [label for label in labels if label not in category_ids]:
+        raise UsageError(
+            f"{place} has the label {unknown[0]}, but the data's labels are {min(category_ids, default=0)} to "
+            f"{max(category_ids, default=0)}. collate.restore undoes a collate's shift; for a model that was trained "
+            "on other data, pass the names of its labels as classes="
+        )
+    return [category_ids[label] for label in labels]
 
 
 class _OwnData(Dataset):

@@ -85,12 +85,18 @@ def test_every_form_of_data_gives_the_same_scene(data, count):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 0), (torch.float16, 1), (torch.bfloat16, 1)])
-def test_normalisation_and_a_label_shift_are_undone(dtype, tolerance):
+def test_normalisation_is_undone(dtype, tolerance):
     image = ((CHW / 255 - torch.tensor(MEAN)[:, None, None]) / torch.tensor(STD)[:, None, None]).to(dtype)
     schema = ListedData([sample()], NAMES).schema
-    (scene,) = scenes(([image], [target(schema=schema, label_offset=1, normalization=(MEAN, STD))]))
+    (scene,) = scenes(([image], [target(schema=schema, normalization=(MEAN, STD))]))
     np.testing.assert_allclose(scene.pixels.astype(int), PIXELS, atol=tolerance)
-    assert scene.name_of(scene.labels[0]) == "cat"
+    assert scene.name_of(scene.labels[0]) == "dog"
+
+
+def test_a_label_shift_is_undone_also_in_a_copy_of_the_targets():
+    images, targets = C.Torchvision()(list(ListedData([sample([BOX], [1])], NAMES)))
+    (scene,) = scenes((images, [dict(each) for each in targets]), NAMES)
+    assert scene.name_of(scene.labels[0]) == "dog"
 
 
 MASK = np.zeros((1, 48, 64), np.uint8)

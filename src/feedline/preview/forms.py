@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     picture: Any
     fields: Mapping[str, Any]
     described: Any
-    """The object whose attributes `schema`, `label_offset` and `normalization` say what the numbers mean."""
+    """The object whose attributes `schema` and `normalization` say what the numbers mean."""
 
 
 def entries_of(data: Any, count: int) -> Iterable[Entry]:

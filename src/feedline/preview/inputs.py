@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feedline.collate.presets.geometry import GEOMETRY, label_offset_in
 from feedline.data.arrays import Array
 from feedline.errors import UsageError, listed
 from feedline.preview.forms import entries_of
@@ -31,7 +32,7 @@ def _scene(picture: Any, fields: Mapping[str, Any], source: Any, classes: ClassN
     boxes = _boxes(fields, unit)
     labels = fields.get("labels", fields.get("class_labels"))
     if labels is not None and len(boxes):
-        labels, names = _numbered(labels, names, getattr(source, "label_offset", 0) or 0)
+        labels, names = _numbered(labels, names, label_offset_in(fields.get(GEOMETRY)))
         if len(labels) != len(boxes):
             raise UsageError(f"a sample with {len(boxes)} boxes has {len(labels)} labels")
     maps = [numbers_of(fields[key]) for key in _LABEL_MAP_KEYS if fields.get(key) is not None]

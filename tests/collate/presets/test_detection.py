@@ -38,6 +38,7 @@ def test_structure_is_the_same_for_any_number_of_boxes(preset, counts):
             "labels": (torch.int64, (count,)),
             "area": (torch.float32, (count,)),
             "iscrowd": (torch.int64, (count,)),
+            "geometry": (torch.int32, (16,)),
         }
         assert found["area"].tolist() == [32 * 24] * count
 
@@ -147,6 +148,26 @@ def test_a_datasets_picture_may_have_another_name():
 @pytest.mark.parametrize("preset", [C.Detection, C.Torchvision, C.Yolo, C.Classification, C.Segmentation])
 def test_presets_pickle(preset):
     assert vars(pickle.loads(pickle.dumps(preset(transforms=FLIP)))) == vars(preset(transforms=FLIP))
+
+
+@pytest.mark.parametrize("transforms", [[], FLIP])
+def test_only_the_general_preset_keeps_crowds(transforms):
+    masks = np.stack([np.zeros((48, 64), np.uint8), np.ones((48, 64), np.uint8)])
+    given = sample([(1, 1, 9, 9), (8, 8, 40, 32)], [0, 1], iscrowd=np.array([1, 0]), masks=masks)
+    for samples in (list(ListedData([given], names="ab")), [{**given, "iscrowd": torch.tensor([True, False])}]):
+        options = {"masks": True, "transforms": transforms}
+        assert C.Detection(**options)(samples)[1][0]["labels"].tolist() == [0, 1]
+        _, (found,) = C.Torchvision(1, **options)(samples)
+        assert (found["labels"].tolist(), found["iscrowd"].tolist(), found["area"].tolist()) == ([2], [0], [768])
+        assert len(found["masks"]) == 1 and found["masks"].all()
+        assert C.Detr(True, **options)(samples)["labels"][0]["class_labels"].tolist() == [1]
+        assert C.Yolo(**options)(samples)["cls"].tolist() == [[1]]
+
+
+@pytest.mark.parametrize("collate", [C.Torchvision(0), C.Detr(True), C.Yolo()])
+def test_one_crowd_flag_for_a_whole_picture_is_refused(collate):
+    with pytest.raises(fl.DataError, match='"iscrowd" needs one 0 or 1 for each box'):
+        collate([(picture(dtype=torch.uint8), target(iscrowd=0))])
 
 
 class TestOwnSamples:

@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -31,7 +33,10 @@ def processed(processor, data):
 @pytest.mark.parametrize(
     "processor, collate",
     [
-        (transformers.DetrImageProcessor, C.Detr(True, transforms=[T.Resize(800, max_size=1333)])),
+        (
+            transformers.DetrImageProcessor,
+            C.Detr(True, relative_to="canvas", transforms=[T.Resize(800, max_size=1333)]),
+        ),
         (transformers.RTDetrImageProcessor, C.Detr(False, transforms=[T.Resize((640, 640))])),
     ],
 )
@@ -52,15 +57,48 @@ def test_crowds_are_dropped_and_boxes_clipped():
     assert (found["class_labels"].tolist(), found["boxes"].tolist()) == ([1], [[0.75, 0.25, 0.5, 0.5]])
 
 
-@pytest.mark.parametrize("relative_to, width", [("picture", 10 / 32), ("canvas", 10 / 64)])
-def test_a_stated_frame_holds_for_labels_and_outputs(relative_to, width):
-    collate = C.Detr(True, relative_to=relative_to)
+def test_by_default_a_pictures_labels_are_the_same_in_any_batch(voc):
+    """They are those that the processor gives it alone, which is what the published weights predict."""
+    (ours,) = fl.DataLoader(voc, 4, collate_fn=C.Detr(True, transforms=[T.Resize(800, max_size=1333)]))
+    assert not ours["pixel_mask"].all()
+    for row, found in enumerate(ours["labels"]):
+        (alone,) = processed(transformers.DetrImageProcessor(), voc[row : row + 1])["labels"]
+        torch.testing.assert_close([found["boxes"], found["size"]], [alone["boxes"], alone["size"]])
+
+
+@pytest.mark.parametrize(
+    "normalize, relative_to, width",
+    [(True, None, 32), ((0.5, 0.5), None, 32), (False, None, 64), (True, "canvas", 64), (False, "picture", 32)],
+)
+def test_labels_and_outputs_share_one_frame(normalize, relative_to, width):
+    collate = C.Detr(normalize, relative_to=relative_to)
     batch = collate([(picture(), target(1)), (picture(48, 64), target(1))])
-    assert batch["labels"][0]["boxes"][0, 2] == width
+    assert batch["labels"][0]["boxes"][0, 2] == 10 / width
     outputs = {"logits": torch.zeros(2, 1, 3), "pred_boxes": torch.stack([each["boxes"] for each in batch["labels"]])}
     for predictions in (outputs, batch["labels"]):
-        for restored in collate.restore(predictions, batch):
+        for restored in collate.restore(predictions, batch) + C.Detr(not normalize).restore(predictions, batch):
             torch.testing.assert_close(restored["boxes"], target(1)["boxes"])
+
+
+@dataclass
+class ModelOutput:
+    """As programs rebuild it from what a Trainer gathered."""
+
+    logits: torch.Tensor
+    pred_boxes: torch.Tensor
+
+
+@pytest.mark.parametrize("container", [dict, ModelOutput])
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    "logits, score", [([0.0, 2], torch.tensor(2.0).sigmoid()), ([0.0, 2, 3], torch.tensor([0.0, 2, 3]).softmax(0)[1])]
+)
+def test_the_number_of_classes_tells_whether_the_last_logit_is_no_object(container, normalize, logits, score):
+    collate = C.Detr(normalize)
+    batch = collate(list(ListedData([sample(labels=[1])], names="ab")))
+    output = container(logits=torch.tensor([[logits]]), pred_boxes=batch["labels"][0]["boxes"][None])
+    (found,) = collate.restore(output, batch)
+    assert found["labels"].tolist() == [1] and found["scores"].item() == pytest.approx(score.item())
 
 
 def tiny_detr(model=transformers.DetrForObjectDetection, **options):

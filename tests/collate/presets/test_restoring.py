@@ -1,10 +1,14 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
+from torchvision.ops import box_convert
 
 import feedline as fl
 from feedline import collate as C, transforms as T
 from support.detection_data import picture, same, target
+from support.listed_data import ListedData, encoded, sample
 
 MOVES = [T.Resize((60, 100)), T.RandomHorizontalFlip(p=1), T.Letterbox(128)]
 
@@ -63,6 +67,85 @@ def test_predictions_are_left_unchanged():
     assert same(found, target())
 
 
+PRESETS = {
+    "detection": C.Detection,
+    "torchvision": lambda **options: C.Torchvision(1, **options),
+    "detr": lambda **options: C.Detr(True, **options),
+    "rt-detr": lambda **options: C.Detr(False, **options),
+    "yolo": C.Yolo,
+}
+
+
+def copied(value, change=lambda tensor: tensor):
+    """As a training loop moves a batch: into plain containers."""
+    if isinstance(value, dict):
+        return {key: copied(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [copied(item, change) for item in value]
+    return change(value) if torch.is_tensor(value) else value
+
+
+def perfect_for(batch):
+    """Predictions in the form of the batch's own labels, and the targets."""
+    if isinstance(batch, tuple):
+        return batch[1], batch[1]
+    if "labels" in batch:
+        return batch["labels"], batch
+    corners = box_convert(batch["bboxes"], "cxcywh", "xyxy") * torch.tensor(batch["img"].shape[:1:-1] * 2)
+    rows = [batch["batch_idx"] == row for row in range(len(batch["img"]))]
+    return [{"boxes": corners[row], "labels": batch["cls"][row, 0]} for row in rows], batch
+
+
+def two_sizes():
+    wide = sample([(8, 8, 40, 32), (2, 2, 9, 9)], [0, 1], image_id=3)
+    return ListedData([wide, sample([(4, 6, 20, 80)], [0], picture=encoded(size=(30, 90)), image_id=4)], names="ab")
+
+
+@pytest.mark.parametrize("transforms", [[], [T.Resize(40), T.RandomHorizontalFlip(p=1)]], ids=["plain", "moved"])
+@pytest.mark.parametrize("restorer", PRESETS)
+@pytest.mark.parametrize("maker", PRESETS)
+def test_any_preset_restores_the_targets_of_any_other(maker, restorer, transforms):
+    data = two_sizes()
+    predictions, targets = perfect_for(PRESETS[maker](transforms=transforms)(list(data)))
+    for collate in (PRESETS[restorer](), PRESETS[restorer](transforms=MOVES)):
+        for found, original in zip(collate.restore(copied(predictions), copied(targets)), data, strict=True):
+            np.testing.assert_allclose(found["boxes"], original["boxes"], atol=1e-3)
+            assert (found["labels"].tolist(), found["image_id"]) == (original["labels"].tolist(), original["image_id"])
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_own_samples_come_back_through_either_preset(offset):
+    samples = [(picture(), target())]
+    for maker, restorer in permutations([C.Detection(), C.Torchvision(offset)]):
+        _, targets = maker(samples)
+        assert same(restorer.restore(targets, targets)[0]["labels"], target()["labels"])
+
+
+def test_targets_that_lost_their_geometry_are_refused_where_it_may_have_held_a_shift():
+    with pytest.raises(fl.UsageError, match='target 0 has no "geometry"'):
+        C.Torchvision(1).restore([target()], [target()])
+
+
+def test_boxes_are_clipped_only_where_pictures_move():
+    beyond = [{"boxes": torch.tensor([[-5.0, 0, 70, 40]])}] * 2
+    for transforms, expected in ([], [-5, 0, 70, 40]), ([T.RandomHorizontalFlip(p=0)], [0, 0, 64, 40]):
+        collate = C.Torchvision(transforms=transforms)
+        assert collate.restore(beyond, collate(list(two_sizes()))[1])[0]["boxes"].tolist() == [expected]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_way_back_survives_a_trainer_that_casts_every_float(name, dtype):
+    collate = PRESETS[name](transforms=[T.Letterbox(333)])
+    predictions, targets = perfect_for(collate(list(two_sizes())))
+    cast = copied(targets, lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+    assert same(collate.restore(predictions, cast), collate.restore(predictions, targets))
+    if name != "yolo":
+        rounded = cast["labels"] if isinstance(cast, dict) else cast
+        with pytest.raises(fl.UsageError, match="no ground truth to score against"):
+            collate.restore(rounded, cast)
+
+
 def test_wrong_calls_are_refused():
     collate = C.Detection(transforms=MOVES)
     _, targets = collate([(picture(), target())])
@@ -70,7 +153,9 @@ def test_wrong_calls_are_refused():
     for predictions, given, cause in [
         ([target()] * 2, targets, "1 pictures needs a list of as many predictions, not 2"),
         ([target()], [target()], 'target 0 has no "geometry"'),
-        ([target()], halved, "needs to stay float32"),
+        ([target()], halved, "do not cast or change it"),
+        ([target(labels=torch.tensor([1, 0.75]))], targets, "labels are whole numbers, not 0.75"),
+        ([target()], targets[0], "and then the targets"),
         ([torch.ones(2, 6)], targets, 'should be a dict with "boxes"'),
         ([{"boxes": torch.ones(2, 6)}], targets, r"\[N,4\], not \[2, 6\]"),
     ]:

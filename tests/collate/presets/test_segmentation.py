@@ -5,7 +5,7 @@ import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
-from support.detection_data import picture, same
+from support.detection_data import picture, same, target
 from support.listed_data import ListedData
 
 
@@ -39,6 +39,71 @@ def test_maps_follow_the_transforms_without_blending(pairs):
     for found, (_, stored) in zip(batch[1], pairs, strict=True):
         expected = np.asarray(stored.resize((123, 101), PIL.Image.Resampling.NEAREST))[:, ::-1]
         assert (found == expected).mean() > 0.995 and set(found.flat) == set(expected.flat)
+
+
+def drawn(*values, height=24):
+    """A picture, and a map with one stripe for each value."""
+    stripes = np.repeat(np.uint8(values), -(-32 // len(values)))[:32]
+    return picture(height), np.tile(stripes, (height, 1))
+
+
+FILLS = [
+    [],
+    [T.Letterbox(64)],
+    [T.CenterCrop(40)],
+    [T.RandomAffine((30, 30))],
+    [T.RandomZoomOut(side_range=(2, 2), p=1)],
+    [T.Mosaic(64, scale=(0.3, 0.3))],
+    [T.Letterbox(64), T.Apply(lambda each: each)],
+]
+
+
+@pytest.mark.parametrize("transforms", FILLS)
+def test_a_white_foreground_stays_apart_from_padding(transforms):
+    def maps(foreground, **options):
+        data = [drawn(0, foreground), drawn(foreground, height=16)]
+        collate = C.Segmentation(transforms=transforms, **options)
+        ((_, found),) = fl.DataLoader(data, 2, collate_fn=collate, seed=0, num_workers=0)
+        return found
+
+    assert same(maps(255, relabel={255: 1}), maps(1))
+    assert maps(1).unique().tolist() == [0, 1, 255]
+    assert maps(255, relabel={255: 255}).unique().tolist() == [0, 255]
+    with pytest.raises(fl.DataError, match=r"sample 0.*white of a foreground.*relabel=\{255: 1\}"):
+        maps(255)
+
+
+@pytest.mark.parametrize("values", [(0, 255), (255,), (0, 128, 255), (0, 85, 170, 255), (0, 3, 97, 254, 255)])
+@pytest.mark.parametrize("others", [[], [drawn(0, 1, 2)], [drawn(0, 15, 255, height=30)]])
+def test_grey_levels_are_refused_whatever_else_the_batch_holds(values, others):
+    samples = [*others, drawn(*values)]
+    data = ListedData([{"image": image, "segmentation": fl.Mask(stored)} for image, stored in samples], names="ab")
+    for loader in (fl.DataLoader(each, 2, collate_fn=C.Segmentation()) for each in (samples, data)):
+        with pytest.raises(fl.DataError, match=f"sample {len(others)}.*white of a foreground"):
+            list(loader)
+
+
+@pytest.mark.parametrize("values", [(0,), (0, 1, 255), (0, 123, 255), (0, 128), (3, 254)])
+def test_class_numbers_need_no_argument(values):
+    assert C.Segmentation()([drawn(*values)])[1].unique().tolist() == list(values)
+
+
+def test_relabel_is_checked_and_changes_only_what_it_names():
+    image, stored = drawn(0, 7, 128, 255)
+    _, maps = C.Segmentation(relabel={128: 1, 255: 2, 0: 255})([(image, stored)])
+    assert maps[0, 0, ::8].tolist() == [255, 7, 1, 2] and stored[0, ::8].tolist() == [0, 7, 128, 255]
+    for wrong in ({255: -100}, {0.5: 1}, [255, 1]):
+        with pytest.raises(fl.UsageError, match="both from 0 to 255"):
+            C.Segmentation(relabel=wrong)
+
+
+def test_beside_boxes_a_white_foreground_is_refused_if_it_is_padded():
+    image, stored = drawn(0, 255)
+    samples = [(image, target(segmentation=stored))]
+    _, (found,) = C.Detection(transforms=[T.RandomHorizontalFlip(p=1)])(samples)
+    np.testing.assert_array_equal(found["segmentation"], stored[:, ::-1])
+    with pytest.raises(fl.DataError, match="white of a foreground"):
+        C.Detection(transforms=[T.Letterbox(64)])(samples)
 
 
 def test_a_map_of_another_size_is_refused():

@@ -72,6 +72,7 @@ def test_own_samples_get_what_the_models_need():
     given = target(1, masks=np.ones((1, 24, 32), bool), file="a.jpg")
     (image,), (found,) = C.Torchvision(0)([(picture(channels=4, dtype=torch.float64), given)])
     assert same(image, picture(channels=4))
+    del found["geometry"]
     derived = {"area": torch.tensor([160.0]), "iscrowd": torch.tensor([0])}
     assert same(found, {**given, **derived, "masks": torch.ones(1, 24, 32, dtype=torch.uint8)})
 
@@ -107,9 +108,7 @@ def test_masks_of_255_become_masks_of_1(transforms):
     assert found["masks"].unique().tolist() == [1] and masks.min() == 255
 
 
-def test_boxes_of_another_canvas_are_warned_of():
+def test_boxes_of_another_canvas_are_refused():
     boxes = BoundingBoxes([[1, 1, 9, 9]], format="XYXY", canvas_size=(48, 64))
-    with pytest.warns(
-        fl.DataWarning, match=r"canvas_size \(48, 64\), but its picture's height and width are \(24, 32\)"
-    ):
+    with pytest.raises(fl.DataError, match=r"canvas_size \(48, 64\), but its picture's .* are \(24, 32\)"):
         C.Torchvision(0)([(picture(), target(1, boxes=boxes))])

@@ -1,28 +1,16 @@
-import importlib
-import os
-from unittest import mock
-
 import numpy as np
-import PIL.Image
 import pytest
 import torch
 
 import feedline as fl
 from feedline import collate as C, transforms as T
 from support.detection_data import picture, same, target
+from support.offline_yolo import offline_ultralytics
 
 
 @pytest.fixture(scope="module")
 def ultralytics(tmp_path_factory):
-    """Offline and with settings of its own. What importing it changes in the process is put back afterwards."""
-    settings = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path_factory.mktemp("yolo"))}
-    with mock.patch.dict(os.environ, settings), np.printoptions(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(PIL.Image, "open", PIL.Image.open)
-        patch.setattr(torch, "save", torch.save)
-        package = importlib.import_module("ultralytics")
-        package.settings.update(sync=False)
-        for part in ("cfg", "nn.tasks", "utils.ops"):
-            importlib.import_module(f"ultralytics.{part}")
+    with offline_ultralytics(tmp_path_factory.mktemp("yolo")) as package:
         yield package
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from feedline.collate.base import StagedCollate, Stretches
 from feedline.collate.layout import known_schema
-from feedline.collate.presets.gathering import PictureKey, as_image, picture_field
+from feedline.collate.presets.gathering import MissingKeyError, PictureKey, as_image, picture_field
 from feedline.data import affine
 from feedline.data.arrays import Array
 from feedline.data.batch import Batch
@@ -26,6 +26,10 @@ from feedline.transforms.sample_wise import are_sample_wise
 
 Planned: TypeAlias = tuple[Batch, Runnable | None]
 Rendered: TypeAlias = tuple[Batch, Array | list[Array] | None]
+
+_REMOVED_COLUMNS = (
+    "Hugging Face's Trainer removes the keys that its model does not name; under it, pass remove_unused_columns=False"
+)
 
 
 class Preset(StagedCollate[Planned, Rendered]):
@@ -66,7 +70,10 @@ class Preset(StagedCollate[Planned, Rendered]):
 
     def _gather(self, samples: Sequence[Any]) -> Batch:
         if not all(isinstance(sample, Sample) for sample in samples):
-            return self._gather_own(samples)
+            try:
+                return self._gather_own(samples)
+            except MissingKeyError as error:
+                raise UsageError(f"{error}. {_REMOVED_COLUMNS}" if type(samples[0]) is dict else str(error)) from None
         schema, origins = infer_schema(samples, known_schema(samples)), [sample.origin for sample in samples]
         return from_samples(samples, select_fields(schema, self._fields(schema)), origins.__getitem__)
 
@@ -108,9 +115,10 @@ class Preset(StagedCollate[Planned, Rendered]):
             raise UsageError(f"{reason}; leave Normalize out")
 
     def _missing(self, name: str, wanted: object, schema: Schema) -> UsageError:
-        found = f"the fields are {listed(schema, 20)}{did_you_mean(name, schema)}"
-        found = f"it is {schema[name]}" if name in schema else found
-        return UsageError(f'{type(self).__name__} needs the field "{name}" as {wanted}, but {found}')
+        needs = f'{type(self).__name__} needs the field "{name}" as {wanted}'
+        if name in schema:
+            return UsageError(f"{needs}, but it is {schema[name]}")
+        return MissingKeyError(f"{needs}, but the fields are {listed(schema, 20)}{did_you_mean(name, schema)}")
 
 
 def padded(batch: Batch, fill: Colour, multiple_of: int = 1) -> Batch:

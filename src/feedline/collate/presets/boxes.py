@@ -66,7 +66,12 @@ def within_pictures(batch: Batch) -> Batch:
 
 def without_crowds(batch: Batch) -> Batch:
     """A crowd is a region for scoring to ignore, and no object to learn."""
-    return batch.keep_objects(batch["iscrowd"].values == 0) if "iscrowd" in batch else batch
+    if "iscrowd" not in batch:
+        return batch
+    if not batch.schema["iscrowd"].per_object:
+        raise DataError(f'{batch.where(0)}: "iscrowd" needs one 0 or 1 for each box; leave it out if none is a crowd')
+    crowds = batch["iscrowd"].values
+    return batch.keep_objects(crowds == 0) if crowds.any() else batch
 
 
 def with_area_and_crowds(batch: Batch) -> Batch:

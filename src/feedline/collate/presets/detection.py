@@ -1,7 +1,7 @@
 """The general collate for pictures with boxes."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,11 @@ from feedline.collate.base import Stretches
 from feedline.collate.presets import own_pictures, own_samples
 from feedline.collate.presets.base import Planned, Rendered
 from feedline.collate.presets.boxes import with_area_and_crowds
-from feedline.collate.presets.fixed_shapes import at_fixed_shapes, rows_of
+from feedline.collate.presets.fixed_shapes import at_fixed_shapes
 from feedline.collate.presets.gathering import PictureKey
 from feedline.collate.presets.geometry import GEOMETRY, geometry_of
 from feedline.collate.presets.objects import ObjectPreset
-from feedline.collate.presets.restoring import Predictions, restore
-from feedline.collate.presets.targets import Pair, described
+from feedline.collate.presets.targets import Pair, Target, UntouchedTarget, described
 from feedline.data.arrays import import_torch, object_array
 from feedline.data.batch import Batch, Column
 from feedline.data.context import Context
@@ -33,8 +32,9 @@ class Detection(ObjectPreset):
     """`(images, targets)`: a list of [C,H,W] pictures, or with `stack` one [B,C,H,W], and one dict a picture.
 
     From a feedline dataset, a target has `boxes` float32 [N,4], `labels` int64 [N], `image_id` int64 [1], `area`
-    float32 [N], `iscrowd` int64 [N] and the sample's other numbers; with `masks`, also `masks` uint8 [N,H,W]. Your own
-    samples keep their keys, and with no transforms their tensors. `dtype` None is float32, or a float tensor's own.
+    float32 [N], `iscrowd` int64 [N], `geometry` for `restore` and the sample's other numbers; with `masks`, also
+    `masks` uint8 [N,H,W]. Your own samples keep their keys, and with no transforms their tensors. `dtype` None is
+    float32, or a float tensor's own.
 
     With `max_objects`, the targets are one dict of arrays [B, max_objects, ...], and `valid` marks the real objects.
     """
@@ -62,18 +62,6 @@ class Detection(ObjectPreset):
         self._stack, self._max_objects = stack or max_objects is not None, max_objects
         self._asked_dtype = None if dtype is None else self._dtype
 
-    def restore(self, predictions: Predictions, targets: Any) -> list[dict[str, Any]]:
-        """One dict a picture, in its original pixels, with the dataset's labels and its `image_id`.
-
-        `predictions` has one dict a picture: `boxes` [N,4] in the pixels of the batch, and any of `labels`, `scores`,
-        `masks` and `keypoints`.
-        """
-        if isinstance(targets, Mapping):
-            targets = rows_of(targets)
-        if isinstance(predictions, Mapping):
-            predictions = rows_of(predictions)
-        return restore(predictions, targets, self._label_shift, moved=bool(self._transforms))
-
     def _gather_own(self, samples: Sequence[Any]) -> Batch:
         flat = self._flattened(samples)
         pictures = [sample["image"] for sample in flat]
@@ -93,7 +81,7 @@ class Detection(ObjectPreset):
         planned = self._planned(batch, context)
         if _OWN_KEYS not in batch:
             planned = with_area_and_crowds(planned)
-        if self._transforms and GEOMETRY in planned:
+        if GEOMETRY in planned and not self._is_untouched(planned):
             raise UsageError(f'the collate adds the key "{GEOMETRY}" to targets, but the samples have one; rename it')
         if _GIVEN_PIXELS in batch:
             return planned, None
@@ -120,15 +108,20 @@ class Detection(ObjectPreset):
         fixed = at_fixed_shapes(batch, self._target_columns(batch), self._max_objects)
         return described(Pair(images, {name: self._handed_on(array) for name, array in fixed.items()}), batch)
 
+    def _is_untouched(self, batch: Batch) -> bool:
+        return _OWN_KEYS in batch and self._leaves_own_targets_untouched
+
     def _target_columns(self, batch: Batch) -> dict[str, Column]:
         columns = _public_columns(batch)
-        if self._transforms:
-            columns[GEOMETRY] = geometry_of(batch, self._keypoint_flip)
+        if not self._is_untouched(batch):
+            columns[GEOMETRY] = geometry_of(
+                batch, self._keypoint_flip, label_offset=self._label_shift, moved=bool(self._transforms)
+            )
         return columns
 
     def _listed_targets(self, batch: Batch) -> Any:
         rows = {name: self._rows_of(name, column, batch.schema) for name, column in self._target_columns(batch).items()}
-        return self._targets(batch, rows, self._label_shift)
+        return self._targets(batch, rows, UntouchedTarget if self._is_untouched(batch) else Target)
 
     def _rows_of(self, name: str, column: Column, schema: Schema) -> Any:
         if name == "image_id" and schema[name].is_number and not schema[name].shape:

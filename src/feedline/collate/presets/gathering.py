@@ -20,6 +20,10 @@ PictureKey: TypeAlias = str | int | None
 _NEVER_PICTURES = frozenset({"masks", "mask", "segmentation", "keypoints"})
 
 
+class MissingKeyError(UsageError):
+    """The samples lack a key that the collate needs."""
+
+
 def picture_field(schema: Schema, key: PictureKey) -> str:
     name = _picture_key(schema, key, [name for name, field in schema.items() if field == IMAGE], "the data")
     if schema[name] != IMAGE:
@@ -85,18 +89,18 @@ def _why_no_target(target: Any, place: str) -> str:
 def _picture_key(fields: Mapping[str, Any], key: PictureKey, pictures: list[str], place: str) -> str:
     if key is not None:
         if not isinstance(key, str) or key not in fields:
-            raise UsageError(
+            raise MissingKeyError(
                 f"image={key!r} is no key of {place}{did_you_mean(str(key), map(str, fields))}; "
                 f"the keys are {listed(fields, 20)}"
             )
         return key
     if "image" in fields:
         return "image"
-    if len(pictures) != 1:
-        found = (
-            f"{listed(pictures)} could each be the picture" if pictures else f"none of {listed(fields)} is a picture"
-        )
-        raise UsageError(f"{place}: {found}; name its key with image=")
+    if len(pictures) > 1:
+        raise UsageError(f"{place}: {listed(pictures)} could each be the picture; name its key with image=")
+    if not pictures:
+        found = f"none of {listed(fields)} is a picture; name its key with image=" if fields else "it is empty"
+        raise MissingKeyError(f'{place} has no "image", and {found}')
     return pictures[0]
 
 

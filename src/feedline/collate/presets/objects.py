@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from feedline.collate.label_maps import render_apart
 from feedline.collate.presets import own_samples
 from feedline.collate.presets.base import Planned, Preset, Rendered
 from feedline.collate.presets.boxes import check_corners, check_in_pixels
 from feedline.collate.presets.gathering import PictureKey, flattened, widened
+from feedline.collate.presets.geometry import Geometry
+from feedline.collate.presets.restoring import Predictions, each_target, geometry_in, restore
 from feedline.collate.presets.targets import Target, description_of, targets_from
 from feedline.data.arrays import as_array, import_torch, is_tensor, object_array
 from feedline.data.batch import Batch, Column
@@ -18,7 +21,7 @@ from feedline.data.ragged import Ragged
 from feedline.data.samples import Sample
 from feedline.data.schema import BOXES, DETECTION_FIELDS, MASKS, Schema, keypoints_field
 from feedline.render.gpu.deferred import Assembly, Rows
-from feedline.render.masks import render_label_maps, render_masks
+from feedline.render.masks import render_masks
 from feedline.transforms.base import Transform
 from feedline.transforms.normalizing import Normalize
 
@@ -41,6 +44,25 @@ class ObjectPreset(Preset):
         self._masks = masks
         stated = (getattr(step, "keypoint_flip", None) for step in self._steps)
         self._keypoint_flip = next((tuple(order) for order in stated if order is not None), None)
+
+    def restore(self, predictions: Predictions, targets: Any) -> list[dict[str, Any]]:
+        """One dict a picture, in its original pixels, with the dataset's labels and its `image_id`.
+
+        `predictions` has one dict a picture: `boxes` [N,4] in the pixels of the batch, and any of `labels`, `scores`,
+        `masks` and `keypoints`. C.Detr also takes the model's output, and C.Yolo the rows [N,6] of non-maximum
+        suppression. `targets` are those of any preset, or the batch where that is one dict.
+        """
+        rows, lenient = each_target(targets), self._leaves_own_targets_untouched
+        geometries = [geometry_in(target, row, may_be_untouched=lenient) for row, target in enumerate(rows)]
+        return restore(self._detections(predictions, geometries), rows, geometries)
+
+    def _detections(self, predictions: Predictions, geometries: Sequence[Geometry | None]) -> Predictions:
+        """The form that this family's models give, as dicts."""
+        return predictions
+
+    @property
+    def _leaves_own_targets_untouched(self) -> bool:
+        return not (self._transforms or self._needs_labels)
 
     def _annotations(self, schema: Schema) -> list[str]:
         self._check_schema(schema)
@@ -95,7 +117,7 @@ class ObjectPreset(Preset):
     def _render(self, planned: Planned) -> Rendered:
         batch, pixels = super()._render(planned)
         rendered = batch
-        for name, render in (("masks", render_masks), ("segmentation", render_label_maps)):
+        for name, render in (("masks", render_masks), ("segmentation", render_apart)):
             if name in batch and batch.schema[name].dtype == "mask":
                 rendered = rendered.with_column(name, object_array(render(batch)), own_samples.ANYTHING)
         if self._needs_labels and "masks" in batch and batch.schema["masks"] == MASKS:
@@ -104,9 +126,9 @@ class ObjectPreset(Preset):
                 np.minimum(masks, 1, out=masks)
         return rendered, pixels
 
-    def _targets(self, batch: Batch, rows: Mapping[str, Any], label_offset: int = 0) -> list[Target] | Assembly:
+    def _targets(self, batch: Batch, rows: Mapping[str, Any], kind: type[Target] = Target) -> list[Target] | Assembly:
         """One dict a sample, from one list a key."""
-        build = partial(targets_from, len(batch), description_of(batch, label_offset))
+        build = partial(targets_from, kind, len(batch), description_of(batch))
         return Assembly(build, rows) if self._defers else build(rows)
 
     def _rows(self, column: Column) -> list[Any] | Rows:

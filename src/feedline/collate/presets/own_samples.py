@@ -16,7 +16,7 @@ from feedline.data.inference import infer_schema
 from feedline.data.masks import Mask
 from feedline.data.samples import from_samples
 from feedline.data.schema import BOXES, DETECTION_FIELDS, IMAGE, Field, Schema, keypoints_field
-from feedline.errors import DataError, UsageError, warn
+from feedline.errors import DataError, UsageError
 
 ANYTHING = Field("object")
 """A value that is handed on as it came."""
@@ -171,9 +171,9 @@ def with_corners(sample: dict[str, Any], row: int) -> dict[str, Any]:
         raise DataError(f'{place_in_batch(row)}: "boxes" is {boxes!r:.40}, not [N,4]; no objects is an empty list')
     canvas, size = getattr(boxes, "canvas_size", None), _extent(sample.get("image"))
     if canvas is not None and size is not None and tuple(canvas) != size:
-        warn(
-            f"a sample's boxes have the canvas_size {tuple(canvas)}, but its picture's height and width are {size}; "
-            "if the picture was resized, resize the boxes with it"
+        raise DataError(
+            f"{place_in_batch(row)}: its boxes have the canvas_size {tuple(canvas)}, but its picture's height and "
+            f"width are {size}; resize the boxes with the picture, or correct canvas_size"
         )
     form = getattr(getattr(boxes, "format", None), "name", "XYXY")
     if form == "XYXY":

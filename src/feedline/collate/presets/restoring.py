@@ -6,8 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import PIL.Image
 
+from feedline.collate.presets.boxes import from_shares
+from feedline.collate.presets.fixed_shapes import rows_of
 from feedline.collate.presets.gathering import widened
-from feedline.collate.presets.geometry import GEOMETRY, Geometry, is_geometry
+from feedline.collate.presets.geometry import GEOMETRY, Geometry, has_form_of_geometry
+from feedline.collate.presets.targets import UntouchedTarget
 from feedline.data import affine
 from feedline.data.arrays import Array, as_array, import_torch, is_tensor
 from feedline.errors import UsageError, listed
@@ -18,21 +21,48 @@ Predictions: TypeAlias = Any
 _INSIDE = 0.5
 
 
+def each_target(targets: Any) -> Sequence[Mapping[str, Any]]:
+    """One dict a picture, from the targets of any preset."""
+    if isinstance(targets, Mapping):
+        if isinstance(targets.get("labels"), Sequence):  # DETR's batch
+            targets = targets["labels"]
+        elif getattr(stacked := targets.get(GEOMETRY, targets.get("valid")), "ndim", 0) == 2:  # YOLO's, fixed shapes
+            names = [name for name in ("boxes", GEOMETRY, "image_id") if name in targets]
+            targets = [{name: targets[name][row] for name in names} for row in range(len(stacked))]
+    if not isinstance(targets, Sequence) or not all(isinstance(target, Mapping) for target in targets):
+        raise UsageError("restore takes the predictions, and then the targets that the collate gave for that batch")
+    return targets
+
+
+def geometry_in(target: Mapping[str, Any], row: int, *, may_be_untouched: bool) -> Geometry | None:
+    """None for a target to which nothing was done. One that was copied to a plain dict no longer says so itself."""
+    if isinstance(target, UntouchedTarget) or (may_be_untouched and not has_form_of_geometry(target.get(GEOMETRY))):
+        return None
+    if GEOMETRY not in target:
+        raise UsageError(
+            f'target {row} has no "{GEOMETRY}"; pass the targets with all their keys, to the collate that gave them'
+        )
+    return Geometry.read(target[GEOMETRY], row)
+
+
 def restore(
-    predictions: Predictions, targets: Sequence[Mapping[str, Any]], label_offset: int = 0, *, moved: bool = True
+    predictions: Predictions, targets: Sequence[Mapping[str, Any]], geometries: Sequence[Geometry | None]
 ) -> list[dict[str, Any]]:
-    """Tensors come back as tensors, on the CPU. Targets need no geometry unless their pictures were `moved`."""
-    check_one_each(predictions, targets)
+    """Tensors come back as tensors, on the CPU."""
+    predictions = rows_of(predictions) if isinstance(predictions, Mapping) else predictions
+    if len(predictions) != len(targets):
+        raise UsageError(
+            f"a batch of {len(targets)} pictures needs a list of as many predictions, not {len(predictions)}"
+        )
     restored = []
-    for row, (prediction, target) in enumerate(zip(predictions, targets, strict=True)):
-        if not isinstance(prediction, Mapping) or not prediction.keys() & {"boxes", "masks", "keypoints"}:
-            found = f"has {listed(prediction)}" if isinstance(prediction, Mapping) else f"is {prediction!r:.60}"
-            raise UsageError(f'prediction {row} {found}; it should be a dict with "boxes", "labels" and "scores"')
-        found_values = {name: value for name, value in prediction.items() if name not in (GEOMETRY, "image_id")}
-        geometry = geometry_in(target, row) if moved or is_geometry(target.get(GEOMETRY)) else None
-        values = _in_original({name: numbers_of(value) for name, value in found_values.items()}, geometry)
-        if label_offset and "labels" in values:
-            values = _without_offset(values, label_offset)
+    for row, (prediction, target, geometry) in enumerate(zip(predictions, targets, geometries, strict=True)):
+        _check_prediction(prediction, row)
+        values = {name: numbers_of(value) for name, value in prediction.items() if name not in (GEOMETRY, "image_id")}
+        if geometry is not None and "class_labels" in values and "labels" not in values:
+            values = _in_pixels(values, geometry)
+        values = _in_original(values, geometry if geometry is not None and geometry.moved else None)
+        if geometry is not None and geometry.label_offset and "labels" in values:
+            values = _without_offset(values, geometry.label_offset)
         if any(map(is_tensor, (*prediction.values(), *target.values()))):
             values = {name: _as_tensor(value) for name, value in values.items()}
         if (image_id := target.get("image_id")) is not None:
@@ -41,18 +71,24 @@ def restore(
     return restored
 
 
-def check_one_each(predictions: Any, targets: Any) -> None:
-    if not isinstance(targets, Sequence) or not all(isinstance(target, Mapping) for target in targets):
-        raise UsageError("restore takes the predictions, and then the targets that the collate gave for that batch")
-    if isinstance(predictions, Mapping) or len(predictions) != len(targets):
-        found = "one dict" if isinstance(predictions, Mapping) else len(predictions)
-        raise UsageError(f"a batch of {len(targets)} pictures needs a list of as many predictions, not {found}")
+def _check_prediction(prediction: Any, row: int) -> None:
+    if not isinstance(prediction, Mapping) or not prediction.keys() & {"boxes", "masks", "keypoints"}:
+        found = f"has {listed(prediction)}" if isinstance(prediction, Mapping) else f"is {prediction!r:.60}"
+        raise UsageError(f'prediction {row} {found}; it should be a dict with "boxes", "labels" and "scores"')
+    dtype = str(getattr(prediction.get("boxes"), "dtype", ""))
+    if dtype.endswith("float16") and has_form_of_geometry(prediction.get(GEOMETRY)):
+        raise UsageError(
+            f"target {row} was cast to {dtype}, which rounded its boxes, so it is no ground truth to score against; "
+            "take that from the dataset, as fl.to_coco(data) does"
+        )
 
 
-def geometry_in(target: Mapping[str, Any], row: int) -> Geometry:
-    if GEOMETRY not in target:
-        raise UsageError(f'target {row} has no "{GEOMETRY}"; pass the targets from this collate, with all their keys')
-    return Geometry.read(target[GEOMETRY], row)
+def _in_pixels(values: dict[str, Any], geometry: Geometry) -> dict[str, Any]:
+    """From the form of DETR's labels."""
+    kept = {name: value for name, value in values.items() if name not in ("class_labels", "size", "orig_size")}
+    if "boxes" in values:
+        kept["boxes"] = from_shares(values["boxes"], geometry.frame_size)
+    return {**kept, "labels": values["class_labels"]}
 
 
 def numbers_of(value: Any) -> Any:
@@ -85,7 +121,10 @@ def _in_original(values: dict[str, Any], geometry: Geometry | None) -> dict[str,
             raise UsageError(f"predicted boxes are [N,4], not {list(values['boxes'].shape)}")
         values["boxes"] = _boxes(values["boxes"].reshape(-1, 4), geometry).astype(np.float32)
     if "labels" in values and isinstance(values["labels"], np.ndarray):
-        values["labels"] = values["labels"].astype(np.int64).reshape(-1)
+        labels = values["labels"].reshape(-1)
+        if (wrong := labels[~np.isfinite(labels) | (labels != labels.round())]).size:
+            raise UsageError(f"predicted labels are whole numbers, not {wrong[0]:g}; is that a score or a coordinate?")
+        values["labels"] = labels.astype(np.int64)
     if "masks" in values:
         values["masks"] = _masks(values["masks"], geometry)
     if geometry is not None and "area" in values:

@@ -1,29 +1,46 @@
 """The collate for semantic segmentation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from feedline.collate.label_maps import NO_LABEL, table_of, with_labels
 from feedline.collate.numbers import place_in_batch
 from feedline.collate.presets.base import Planned, Preset, Rendered, padded
-from feedline.collate.presets.gathering import flattened, widened
+from feedline.collate.presets.gathering import PictureKey, flattened, widened
 from feedline.collate.presets.targets import Pair, described
 from feedline.data.batch import Batch
+from feedline.data.context import Context
 from feedline.data.inference import infer_schema
 from feedline.data.samples import from_samples
 from feedline.data.schema import IMAGE, SEGMENTATION, Field, Schema
 from feedline.render.masks import render_label_maps
+from feedline.transforms.base import Transform
 
-_IGNORED = 255
 _KEYS = ("segmentation", "mask", "label", "labels", "annotation")
 
 
 class Segmentation(Preset):
     """`(images, label_maps)`: [B,C,H,W] and int64 [B,H,W], padded at the bottom and right to the batch's largest.
 
-    The label is 255 wherever no picture is, so give the loss `ignore_index=255`.
+    The label is 255 wherever no picture is, so give the loss `ignore_index=255`. `relabel` gives stored values
+    other labels, as {255: 1} does for black and white masks, which are refused without it.
     """
+
+    def __init__(
+        self,
+        *,
+        relabel: Mapping[int, int] | None = None,
+        transforms: Iterable[Transform] = (),
+        dtype: Any = "float32",
+        to: str = "torch",
+        channels_last: bool = False,
+        image: PictureKey = None,
+    ) -> None:
+        super().__init__(transforms=transforms, dtype=dtype, to=to, channels_last=channels_last, image=image)
+        self._table = None if relabel is None else table_of(relabel)
 
     def _annotations(self, schema: Schema) -> list[str]:
         if schema.get("segmentation") != SEGMENTATION:
@@ -38,12 +55,21 @@ class Segmentation(Preset):
         flat = [{"image": widened(sample["image"]), "segmentation": sample[key]} for sample in flat]
         return from_samples(flat, Schema({"image": IMAGE, "segmentation": SEGMENTATION}), place_in_batch)
 
+    def _transformed(self, batch: Batch, context: Context) -> Batch:
+        if self._runs_user_code:
+            # Such code gets rendered maps, in which the padding is already 255. Others are decoded on a worker.
+            read = context.read
+            batch = with_labels(batch, self._table)
+            context = replace(context, read=lambda indices: with_labels(read(indices), self._table))
+        return super()._transformed(batch, context)
+
     def _arranged(self, batch: Batch) -> Batch:
         return padded(batch, 0)
 
     def _render(self, planned: Planned) -> Rendered:
         batch, pixels = super()._render(planned)
-        maps = np.stack(render_label_maps(batch, _IGNORED), dtype=np.int64)
+        batch = batch if self._runs_user_code else with_labels(batch, self._table)
+        maps = np.stack(render_label_maps(batch, NO_LABEL), dtype=np.int64)
         return batch.with_column("segmentation", maps, Field("int64", maps.shape[1:])), pixels
 
     def _finish(self, rendered: Rendered) -> Pair:

@@ -9,10 +9,15 @@ from feedline.data.schema import Schema
 
 
 class Target(dict[str, Any]):
-    __slots__ = ("label_offset", "normalization", "schema")
+    __slots__ = ("normalization", "schema")
     schema: Schema
-    label_offset: int
     normalization: Normalization | None
+
+
+class UntouchedTarget(Target):
+    """A user's own, in which nothing was moved or shifted, and which therefore got no geometry."""
+
+    __slots__ = ()
 
 
 class _Pair(NamedTuple):
@@ -25,7 +30,7 @@ class Pair(_Pair):
 
 
 Container = TypeVar("Container", Target, Pair)
-Description: TypeAlias = tuple[Schema, int, Normalization | None]
+Description: TypeAlias = tuple[Schema, Normalization | None]
 
 
 def described(container: Container, batch: Batch) -> Container:
@@ -34,17 +39,19 @@ def described(container: Container, batch: Batch) -> Container:
 
 def with_description(container: Container, description: Description) -> Container:
     known: Any = container
-    known.schema, known.label_offset, known.normalization = description
+    known.schema, known.normalization = description
     return container
 
 
-def description_of(batch: Batch, label_offset: int = 0) -> Description:
-    return batch.schema, label_offset, batch["image"].normalization
+def description_of(batch: Batch) -> Description:
+    return batch.schema, batch["image"].normalization
 
 
-def targets_from(count: int, description: Description, rows: Mapping[str, Sequence[Any]]) -> list[Target]:
+def targets_from(
+    kind: type[Target], count: int, description: Description, rows: Mapping[str, Sequence[Any]]
+) -> list[Target]:
     values = zip(*rows.values(), strict=True) if rows else [()] * count
-    targets = [Target(zip(rows, row, strict=True)) for row in values]
+    targets = [kind(zip(rows, row, strict=True)) for row in values]
     for target in targets:
-        target.schema, target.label_offset, target.normalization = description
+        target.schema, target.normalization = description
     return targets

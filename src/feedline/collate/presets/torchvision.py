@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from feedline.collate.presets.boxes import check_labels, with_area_and_crowds, without_empty_boxes
+from feedline.collate.presets.boxes import check_labels, with_area_and_crowds, without_crowds, without_empty_boxes
 from feedline.collate.presets.detection import Detection
 from feedline.collate.presets.gathering import PictureKey
 from feedline.data.batch import Batch, Column
@@ -16,7 +16,8 @@ class Torchvision(Detection):
     """What torchvision's detectors take. Their label 0 is the background, so build them with one class more.
 
     `label_offset` is added to every label. None adds 1 for a dataset with `.classes`, whose labels count from 0; other
-    data must say 1, or 0 if its labels already leave 0 free. `image_id` is an int. Mask R-CNN needs `masks=True`.
+    data must say 1, or 0 if its labels already leave 0 free. Crowds are left out, and `image_id` is an int.
+    Mask R-CNN needs `masks=True`.
     """
 
     _needs_labels = True
@@ -51,7 +52,7 @@ class Torchvision(Detection):
         way_out = "" if self._label_shift else "; if the labels count from 0, pass label_offset=1"
         cause = f"with label_offset={self._label_shift} is no class to torchvision, whose 0 is the background{way_out}"
         check_labels(batch, 1 - self._label_shift, cause)
-        return without_empty_boxes(batch)
+        return without_crowds(without_empty_boxes(batch))
 
     def _arranged(self, batch: Batch) -> Batch:
         labels: Ragged = batch["labels"]
