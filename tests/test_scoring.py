@@ -141,6 +141,14 @@ def test_a_users_own_dataset_is_scored(with_ids):
     assert average_precision(truth, results) == pytest.approx(1)
 
 
+def test_predictions_find_their_pictures_by_ids_that_are_text():
+    own = [(picture(), target(count, image_id=f"frame-{count}")) for count in (1, 2, 3)]
+    collate = C.Torchvision(label_offset=1)
+    _, targets = collate(own[::-1])
+    results = fl.to_coco(own, collate.restore(as_predictions(targets), targets))
+    assert average_precision(fl.to_coco(own), results) == pytest.approx(1)
+
+
 FOUND = {"image_id": 5, "boxes": np.array([[1, 2, 4, 8]]), "labels": [1], "scores": [0.5]}
 GAPPED = ListedData([sample(image_id=5)], names="ab", ids=[3, 17])
 

@@ -1,4 +1,4 @@
-"""What the three detection examples share: their arguments, a training loop, and COCO's scores."""
+"""What the detection examples share: their arguments, a training loop, and COCO's scores."""
 
 import argparse
 from collections.abc import Callable
@@ -57,11 +57,12 @@ def train(
     model.eval()
 
 
-def print_scores(data: fl.Dataset, predictions: list[dict[str, Any]], kind: str = "bbox") -> None:
+def print_scores(data: fl.Dataset, predictions: list[dict[str, Any]], kind: str = "bbox") -> float:
+    """Also gives the first of them, mAP."""
     results = fl.to_coco(data, predictions)
     if not results:
         print("the model found no object")
-        return
+        return 0.0
     truth = COCO()
     truth.dataset = fl.to_coco(data)
     truth.createIndex()
@@ -69,3 +70,4 @@ def print_scores(data: fl.Dataset, predictions: list[dict[str, Any]], kind: str 
     scores.evaluate()
     scores.accumulate()
     scores.summarize()
+    return float(scores.stats[0])

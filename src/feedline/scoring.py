@@ -35,8 +35,8 @@ def to_coco(
 def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None, *, classes: ModelClasses = None) -> Any:
     """A detection dataset's COCO ground truth; or, given what `collate.restore` returned, COCO results.
 
-    Both use the source's image and class ids, and hold only what `json.dump` takes. Where the data has no `image_id`,
-    positions stand in, and there must be one prediction a sample, in order.
+    Both use the source's image and class ids, and hold only what `json.dump` takes. Positions stand in for ids that are
+    not whole numbers. With no `image_id` at all, there must be one prediction a sample, in order.
 
     `classes` names the labels of a model that was trained on other data, as a list or as `model.config.id2label`.
     They are matched with the data's by name, and detections of a class that the data lacks are left out.
@@ -65,34 +65,39 @@ def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None, *
 
 
 def _image_ids(data: Dataset, predictions: Sequence[Mapping[str, Any]]) -> list[int]:
-    if "image_id" not in data.schema or "int" not in data.schema["image_id"].dtype:
+    """As the ground truth has them: the data's own if they are whole numbers, and else positions."""
+    are_numbers = "image_id" in data.schema and "int" in data.schema["image_id"].dtype
+    if not are_numbers and not ("image_id" in data.schema and any("image_id" in each for each in predictions)):
         if len(predictions) != len(data):
             raise UsageError(
-                f"the data has no whole number as image_id, so it needs one prediction a sample, in order; it has "
+                f"with no image_id to go by, there must be one prediction a sample, in order; the data has "
                 f"{len(data)} samples, and there are {len(predictions)} predictions"
             )
         return list(range(len(data)))
-    rows: dict[int, int] = {}
+    rows: dict[Any, int] = {}
     for row, prediction in enumerate(predictions):
         if "image_id" not in prediction:
             raise UsageError(f'prediction {row} has no "image_id"; pass it through collate.restore first')
-        image_id = int(np.asarray(numbers_of(prediction["image_id"])).item())
+        image_id = _plain(prediction["image_id"])
         if image_id in rows:
             raise UsageError(
                 f"predictions {rows[image_id]} and {row} are both for image_id {image_id}, and the second would "
                 "score as false; give each picture once"
             )
         rows[image_id] = row
-    if unknown := rows.keys() - _known_ids(data):
+    ids = (_plain(each) for chunk in chunks(data) for each in data._read(chunk, ["image_id"])["image_id"])
+    positions = {image_id: position for position, image_id in enumerate(ids)}
+    if unknown := [image_id for image_id in rows if image_id not in positions]:
         raise UsageError(
-            f"there is a prediction for image_id {min(unknown)}, which no sample of this data has; pass the dataset "
+            f"there is a prediction for image_id {unknown[0]}, which no sample of this data has; pass the dataset "
             "that the predictions were made on"
         )
-    return list(rows)
+    return [int(image_id) if are_numbers else positions[image_id] for image_id in rows]
 
 
-def _known_ids(data: Dataset) -> set[int]:
-    return {int(each.item()) for rows in chunks(data) for each in data._read(rows, ["image_id"])["image_id"]}
+def _plain(image_id: Any) -> Any:
+    numbers = numbers_of(image_id)
+    return numbers.item() if isinstance(numbers, np.ndarray) else numbers
 
 
 def _results(

@@ -22,7 +22,7 @@ _LOWEST_GREY = 63
 
 def table_of(relabel: Any) -> Array:
     """uint8 [256]: the label that each stored value stands for."""
-    numbers = [*relabel, *relabel.values()] if isinstance(relabel, Mapping) else [None]
+    numbers: list[Any] = [*relabel, *relabel.values()] if isinstance(relabel, Mapping) else [None]
     if not all(hasattr(number, "__index__") and 0 <= number <= NO_LABEL for number in numbers):
         raise UsageError(f"relabel maps stored values to labels, both from 0 to 255, as in {{255: 1}}, not {relabel!r}")
     table = np.arange(NO_LABEL + 1, dtype=np.uint8)
