@@ -1,3 +1,4 @@
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -187,6 +188,7 @@ void bind_records(nb::module_ module) {
 
   nb::class_<ColumnParser>(module, "Parser")
       .def(nb::init<nb::sequence>())
+      .def("allow_only", &ColumnParser::allow_only)
       .def("parse", &ColumnParser::parse_frames);
   nb::class_<Survey>(module, "Survey")
       .def(nb::init<>())

@@ -54,6 +54,8 @@ class ColumnParser {
     for (nb::handle feature : features) forms_.push_back(StringForm(nb::cast<int>(feature[8])));
   }
 
+  void allow_only(const std::vector<std::pair<std::string, bool>>& keys) { parser_.allow_only(keys); }
+
   std::vector<Column> parse(const std::vector<Bytes>& records) const { return parser_.parse(records); }
 
   // The columns' strings lie in `memory`, a memoryview.
@@ -127,7 +129,7 @@ class ColumnParser {
     });
   }
 
-  const Parser parser_;
+  Parser parser_;
   std::vector<StringForm> forms_;
 };
 

@@ -33,18 +33,42 @@ void narrow(const Request& request, size_t number, Column& column) {
   }
 }
 
+// Writers leave a key empty, or give it an empty string, to say that it is absent.
+bool has_value(Bytes entry, bool is_sequence) {
+  Values values;
+  if (is_sequence) {
+    for_each_step(entry, [&](Bytes feature) {
+      Added added;
+      add_feature(feature, values, added);
+    });
+  } else {
+    add_entry(entry, values);
+  }
+  return !values.floats.empty() || !values.integers.empty() ||
+         std::any_of(values.strings.begin(), values.strings.end(),
+                     [](Bytes value) { return value.size > 0; });
+}
+
 }  // namespace
 
 Parser::Parser(std::vector<Request> requests) : requests_(std::move(requests)) {
   for (const Request& request : requests_) {
-    if (request.kind == Kind::kNone) {
-      slot_of_request_.push_back(-1);
-      continue;
-    }
-    const auto [slot, is_new] = slot_of_key_.emplace(request.key, int(keys_.size()));
-    if (is_new) keys_.push_back(request.key);
-    slot_of_request_.push_back(2 * slot->second + request.is_sequence);
+    slot_of_request_.push_back(request.kind == Kind::kNone ? -1 : add_slot(request.key, request.is_sequence));
   }
+}
+
+void Parser::allow_only(const std::vector<std::pair<std::string, bool>>& keys) {
+  for (const auto& [key, is_sequence] : keys) add_slot(other_keys_.emplace_back(key), is_sequence);
+  allows_any_ = false;
+}
+
+int Parser::add_slot(std::string_view key, bool is_sequence) {
+  const auto [found, is_new] = slot_of_key_.emplace(key, int(keys_.size()));
+  if (is_new) keys_.push_back(key);
+  const int slot = 2 * found->second + is_sequence;
+  is_allowed_.resize(2 * keys_.size());
+  is_allowed_[slot] = true;
+  return slot;
 }
 
 int Parser::find_slot(std::string_view key) const {
@@ -93,7 +117,12 @@ std::vector<Column> Parser::parse(const std::vector<Bytes>& records) const {
       if (!entries.empty()) {
         std::fill(entries.begin(), entries.end(), Bytes{});
         for_each_entry(records[row], [&](std::string_view key, bool is_sequence, Bytes entry) {
-          if (const int slot = find_slot(key); slot >= 0) entries[2 * slot + is_sequence] = entry;
+          const int slot = 2 * find_slot(key) + is_sequence;
+          if (slot >= 0 && is_allowed_[slot]) {
+            entries[slot] = entry;
+          } else if (!allows_any_ && has_value(entry, is_sequence)) {
+            throw Misfit(row, requests_.size(), {});
+          }
         });
       }
       for (size_t i = 0; i < columns.size(); ++i) {

@@ -2,6 +2,7 @@
 
 // Many Examples into one column for each feature asked for.
 
+#include <deque>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -27,7 +28,8 @@ struct Column {
   std::vector<int64_t> step_sizes;    // sequences: the number of values in each step
 };
 
-// A sound record does not hold what a request asks for.
+// A sound record does not hold what a request asks for. A `request` past the last one says that it has a
+// value under a key that is not allowed.
 struct Misfit : std::exception {
   Misfit(int64_t row, size_t request, Added found, bool bad_value = false)
       : row(row), request(request), found(found), bad_value(bad_value) {}
@@ -45,10 +47,15 @@ class Parser {
 
   const std::vector<Request>& requests() const { return requests_; }
 
+  // Makes a value under any key but these and the requested ones a Misfit. Each key comes with whether it is
+  // a sequence's. Call it before the parser is shared.
+  void allow_only(const std::vector<std::pair<std::string, bool>>& keys);
+
   // The columns' strings point into `records`.
   std::vector<Column> parse(const std::vector<Bytes>& records) const;
 
  private:
+  int add_slot(std::string_view key, bool is_sequence);
   int find_slot(std::string_view key) const;
   void add_row(Bytes entry, size_t request, int64_t row, Column& column) const;
 
@@ -57,6 +64,9 @@ class Parser {
   std::vector<int> slot_of_request_;
   std::vector<std::string_view> keys_;
   std::unordered_map<std::string_view, int> slot_of_key_;
+  std::deque<std::string> other_keys_;
+  std::vector<uint8_t> is_allowed_;  // by slot
+  bool allows_any_ = true;
 };
 
 }  // namespace feedline

@@ -18,6 +18,9 @@ class Misfit(Exception):
 
 class Parser:
     def __init__(self, requests: Sequence[_Request], /) -> None: ...
+    def allow_only(self, keys: Sequence[tuple[str, bool]], /) -> None:
+        """Keys, and whether each is a sequence's. A value under another is a Misfit of the request past the last."""
+
     def parse(self, memory: memoryview, starts: _Int64s, sizes: _Int64s, /) -> list[_Column]:
         """Check and parse frames that are already in memory."""
 
