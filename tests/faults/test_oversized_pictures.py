@@ -1,4 +1,4 @@
-"""Small files that claim huge pictures, or too many objects, are refused in a process that could not hold them."""
+"""Small files that claim huge pictures are refused in a process that could not hold them."""
 
 import io
 import struct

@@ -65,6 +65,12 @@ def test_a_gzip_bomb_is_refused_near_its_start_and_leaves_nothing_behind(tmp_pat
     assert sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*") if path.is_file()) < 1 << 20
 
 
+@pytest.mark.parametrize("reading", ["fl.open({!r})", "list(fl.read_records({!r}))"])
+def test_so_is_one_at_the_default_limit_before_it_is_kept_anywhere(tmp_path, reading):
+    (tmp_path / "bomb.tfrecord.gz").write_bytes(gzip.compress(native.frame(bytes(8 << 20))) * 640)
+    assert_refused(tmp_path, [reading.format("bomb.tfrecord.gz")], "bomb.tfrecord.gz", "FEEDLINE_MAX_INFLATED_SIZE")
+
+
 def test_tensors_that_repeat_one_value_are_not_written_out_without_bound(tmp_path):
     # A float64 tensor of shape [2**24] with one value stands for 128 MB.
     tensor = b"\x08\x02\x12\x07\x12\x05\x08\x80\x80\x80\x08\x32\x08" + struct.pack("<d", 1.5)

@@ -68,8 +68,7 @@ def test_splits_are_not_classes_however_they_are_named(tmp_path, names):
         write_picture(tmp_path / path)
     assert fl.open(tmp_path).classes == ["cat", "dog"]
     assert [sample["label"] for sample in fl.open(tmp_path, split="test")] == [1]
-    with pytest.warns(fl.DataWarning, match="it lacks cat"):
-        fl.open(tmp_path / names[1])
+    assert [sample["label"] for sample in fl.open(tmp_path / names[1])] == [1]
 
 
 def test_classes_may_mention_a_split(tmp_path):
@@ -82,8 +81,9 @@ def test_classes_may_mention_a_split(tmp_path):
 def test_folders_that_hold_the_same_folders_are_doubtful_classes(tmp_path, outer):
     for folder, name in product(outer, ("cat", "dog")):
         write_picture(tmp_path / folder / name / "a.jpg")
-    with pytest.warns(fl.DataWarning, match=r"not the folders in them \(cat, dog\)"):
-        classes = fl.open(tmp_path).classes
+    with pytest.raises(fl.DataError, match=r"or the folders in them \(cat, dog\).*`classes`"):
+        fl.open(tmp_path)
+    classes = [folder for folder in outer if folder] + ["cat", "dog"] * ("" in outer)
     assert len(fl.open(tmp_path, classes=classes)) == 4
 
 

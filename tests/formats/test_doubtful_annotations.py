@@ -28,8 +28,9 @@ def write_table(root, text):
 
 def test_one_stray_box_does_not_hide_that_the_rest_are_corners(tmp_path):
     file = write_coco(tmp_path, [[30, 20, 50, 30]] * 30 + [[30, 20, 70, 30]])
-    with pytest.warns(fl.DataWarning, match='and 1 as xyxy: pass box_format="xyxy"'):
-        fl.open(file)
+    for on_error in ("raise", "skip"):
+        with pytest.raises(fl.DataError, match='and 1 as xyxy: pass box_format="xyxy"'):
+            fl.open(file, on_error=on_error)
     assert all_boxes(fl.open(file, box_format="xyxy"))[0].tolist() == [30, 20, 50, 30]
 
 
@@ -39,22 +40,51 @@ def test_nor_that_they_are_widths_and_heights(tmp_path):
         fl.open(write_table(tmp_path, "filename,class,xmin,ymin,xmax,ymax\n" + rows))
 
 
-def test_boxes_that_were_drawn_on_larger_pictures_are_reported(tmp_path):
+def test_boxes_that_were_drawn_on_larger_pictures_are_refused(tmp_path):
     file = write_coco(tmp_path, [[300, 200, 50, 30]] * 10)
-    with pytest.warns(fl.DataWarning, match="were the pictures resized"):
+    with pytest.raises(fl.DataError, match="were the pictures resized"):
         fl.open(file)
     assert len(fl.open(file, box_format="xywh")) == 1
 
 
+@pytest.mark.parametrize(("size", "box"), [((600, 400), (10, 20, 300, 200)), ((30, 20), (1, 2, 15, 10))])
+def test_boxes_of_a_picture_that_was_resized_since_are_refused(tmp_path, size, box):
+    write_voc(tmp_path, "a", voc_object(box=box), size=size)
+    write_voc(tmp_path, "b")
+    with pytest.raises(fl.DataError, match=rf"a\.xml: its boxes are for a picture of {size[0]}x{size[1]}.*box_format"):
+        fl.open(tmp_path)
+    with pytest.warns(fl.DataWarning, match="resized picture"):
+        assert [sample["name"] for sample in fl.open(tmp_path, on_error="skip")] == ["b.jpg"]
+    with pytest.warns(fl.DataWarning, match="wrong size"):
+        assert fl.open(tmp_path, box_format="xyxy")[0]["boxes"].tolist() == [list(box)]
+
+
+def test_fractions_where_pixels_belong_are_read_as_fractions(tmp_path):
+    write_voc(tmp_path / "voc", objects=voc_object(box=(0.25, 0.25, 0.75, 0.5)))
+    write_coco(tmp_path / "coco", [[0.25, 0.25, 0.5, 0.25]], area=0.125)
+    for name in ("voc", "coco"):
+        with pytest.warns(fl.DataWarning, match="read as fractions"):
+            sample = fl.open(tmp_path / name)[0]
+        assert sample["boxes"].tolist() == [[15, 10, 45, 20]]
+    assert sample["area"].tolist() == [300]
+    with pytest.raises(fl.DataError, match="write all in pixels"):
+        fl.open(write_coco(tmp_path / "coco", [[0.25, 0.25, 0.5, 0.25]], segmentation=[[15, 10, 45, 10, 45, 20]]))
+
+
 @pytest.mark.parametrize("others", ["", "<attribute><name>age</name><value>old</value></attribute>"])
 @pytest.mark.parametrize("degrees", [0.0, 30.5, -90])
-def test_a_rotation_that_cvat_left_among_the_attributes_is_reported(tmp_path, degrees, others, recwarn):
+def test_a_rotation_that_cvat_left_among_the_attributes_gives_the_box_of_its_own_format(tmp_path, degrees, others):
     attribute = f"<attribute><name>rotation</name><value>{degrees}</value></attribute>"
-    write_voc(tmp_path / "voc", objects=voc_object(inside=f"<attributes>{others}{attribute}</attributes>"))
-    write_coco(tmp_path / "coco", [[1, 2, 29, 18]], attributes={"rotation": degrees})
+    write_voc(
+        tmp_path / "voc",
+        objects=voc_object(box=(20, 15, 40, 25), inside=f"<attributes>{others}{attribute}</attributes>"),
+    )
+    write_coco(tmp_path / "coco", [[20, 15, 20, 10]], attributes={"rotation": degrees})
+    box = f'<box label="cat" xtl="20" ytl="15" xbr="40" ybr="25" rotation="{degrees}"/>'
+    write(tmp_path / "cvat/a.xml", f'<annotations><image name="a.jpg">{box}</image></annotations>')
+    write_picture(tmp_path / "cvat/a.jpg")
     for name in ("voc", "coco"):
-        assert all_boxes(fl.open(tmp_path / name)).tolist() == [[1, 2, 30, 20]]
-    assert [f"rotation of {degrees:g}" in str(warning.message) for warning in recwarn] == [True, True] * bool(degrees)
+        assert all_boxes(fl.open(tmp_path / name)) == pytest.approx(all_boxes(fl.open(tmp_path / "cvat")))
 
 
 def test_a_dialect_whose_objects_are_all_missed_is_reported(tmp_path):
@@ -81,16 +111,16 @@ def test_whole_numbers_stay_labels_however_a_spreadsheet_writes_them(tmp_path):
 
 
 @pytest.mark.parametrize("odd", ["-1", "0.53", "NaN", "#N/A"])
-def test_a_label_that_turns_the_numbers_into_names_is_reported(tmp_path, odd):
+def test_a_label_that_turns_the_numbers_into_names_is_refused(tmp_path, odd):
     file = write_table(tmp_path, f"filename,label\na.jpg,0\nb.jpg,5\nc.jpg,{odd}\n")
-    with pytest.warns(fl.DataWarning, match=odd):
+    with pytest.raises(fl.DataError, match=odd):
         fl.open(file)
     assert [sample["label"] for sample in fl.open(file, classes=["0", "5", odd])] == [0, 1, 2]
 
 
 def test_so_is_an_empty_cells_mark_among_the_classes_of_text(tmp_path):
     file = write(tmp_path / "a.csv", "text,label\ngood film,pos\nbad film,neg\nsome film,#N/A\n")
-    with pytest.warns(fl.DataWarning, match='"#N/A" is read as a class'):
+    with pytest.raises(fl.DataError, match=r'"#N/A" is among the classes.*`classes`'):
         fl.open(file)
 
 
@@ -100,13 +130,16 @@ def write_yolo(root, settings, folder="."):
     return write(root / "data.yaml", settings + "names: [cat, dog]\n")
 
 
-def test_a_list_of_classes_that_contradicts_the_description_is_reported(tmp_path):
+def test_a_list_of_classes_that_contradicts_the_description_is_refused(tmp_path):
     file = write_yolo(tmp_path, "train: images\n")
     write(tmp_path / "labels" / "classes.txt", "cat\n")
     assert fl.open(file).classes == ["cat", "dog"]
     write(tmp_path / "labels" / "classes.txt", "dog\ncat\n")
-    with pytest.warns(fl.DataWarning, match='"dog" is class 0 here and 1 in'):
+    with pytest.raises(fl.DataError, match=r'"dog" is class 0 here and 1 in.*`classes`'):
         fl.open(file)
+    for classes in (["cat", "dog"], ["dog", "cat"]):
+        data = fl.open(file, classes=classes)
+        assert (data.classes, data[0]["labels"].tolist()) == (classes, [0])
 
 
 def test_a_folder_whose_labels_are_not_found_is_reported(tmp_path):
@@ -118,9 +151,9 @@ def test_a_folder_whose_labels_are_not_found_is_reported(tmp_path):
         assert len(fl.open(file)) == 3
 
 
-def test_stale_paths_that_lead_two_splits_to_one_folder_are_reported(tmp_path):
+def test_stale_paths_that_lead_two_splits_to_one_folder_are_refused(tmp_path):
     assert fl.open(write_yolo(tmp_path, "train: images\nval: ./images/\n")).splits == {"train": 1, "val": 1}
-    with pytest.warns(fl.DataWarning, match='val: it has the very pictures of "train"'):
+    with pytest.raises(fl.DataError, match='val: it has the very pictures of "train"'):
         fl.open(write_yolo(tmp_path, "train: /old/day/images\nval: /old/night/images\n"))
 
 

@@ -51,14 +51,18 @@ def test_the_declared_size_tells_the_frame(tmp_path):
 
 def test_where_size_cannot_tell_the_other_pictures_do(tmp_path):
     write_turned(tmp_path, "a", 3, (60, 40))
-    with pytest.warns(fl.DataWarning, match='taken to be labelled upright.*exif="stored"'):
-        assert fl.open(tmp_path)[0]["boxes"].tolist() == [[1, 2, 10, 20]]
+    with pytest.raises(fl.DataError, match=r'a\.xml: .*nothing tells.*exif="upright" or exif="stored"'):
+        fl.open(tmp_path)
+    write_turned(tmp_path, "b", 6, (40, 60))
+    assert fl.open(tmp_path)[0]["boxes"].tolist() == [[1, 2, 10, 20]]
     write_turned(tmp_path, "b", 6, (60, 40))
     with pytest.warns(fl.DataWarning, match="as other pictures here were"):
         assert fl.open(tmp_path)[0]["boxes"].tolist() == [[50, 20, 59, 38]]
 
 
-@pytest.mark.parametrize(("exif", "box"), [("upright", [0, 0, 20, 15]), ("stored", [30, 0, 40, 30])])
+@pytest.mark.parametrize(
+    ("exif", "box"), [("auto", [0, 0, 20, 15]), ("upright", [0, 0, 20, 15]), ("stored", [30, 0, 40, 30])]
+)
 def test_fractions_are_of_the_frame_they_were_drawn_in(tmp_path, exif, box):
     write_picture(tmp_path / "a.jpg", 60, 40, 6)
     write(tmp_path / "a.txt", "0 0.25 0.125 0.5 0.25")

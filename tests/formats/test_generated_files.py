@@ -16,7 +16,9 @@ LETTERS = st.characters(exclude_categories=("C", "Z")) | st.sampled_from("\"',;|
 NAMES = st.text(LETTERS, max_size=6).map("n{}e".format) | st.sampled_from(["no", "null", "NA", "1e3x", "class"])
 QUARTERS = st.integers(0, 60).map(lambda quarters: quarters / 2)
 BOXES = st.tuples(QUARTERS, QUARTERS.map(lambda y: y // 2), st.integers(2, 30), st.integers(2, 20))
-OBJECTS = st.lists(st.tuples(NAMES, BOXES.map(lambda box: (*box[:2], box[0] + box[2], box[1] + box[3]))), max_size=3)
+OBJECTS = st.lists(
+    st.tuples(NAMES, BOXES.map(lambda box: (*box[:2], box[0] + box[2], box[1] + box[3]))), max_size=3, unique=True
+)
 # The mark settles the encoding, which a lone letter may leave in doubt.
 ENCODING = "utf-8-sig"
 

@@ -1,5 +1,7 @@
 import json
+import warnings
 
+import numpy as np
 import pytest
 
 import feedline as fl
@@ -8,35 +10,131 @@ from support.annotated import voc_object, voc_xml, write, write_picture
 CLASSES = {"train": ["ant", "cat"], "valid": ["cat"]}
 
 
+def names_and_labels(data):
+    return data.classes, [np.ravel(sample["labels" if "labels" in sample else "label"]).tolist() for sample in data]
+
+
 @pytest.mark.parametrize("layout", ["{}", "{}/Annotations", "Annotations/{}", "{}_xml", "Annotations/{} labels"])
-def test_a_voc_split_that_lacks_a_class_says_so(tmp_path, layout):
+def test_a_voc_split_that_lacks_a_class_has_the_numbers_of_the_whole(tmp_path, layout):
     for split, names in CLASSES.items():
         write(tmp_path / layout.format(split) / "a.xml", voc_xml("".join(map(voc_object, names))))
         write_picture(tmp_path / layout.format(split) / "a.jpg")
-    with pytest.warns(fl.DataWarning, match="it lacks ant, so its labels are numbered unlike"):
-        assert fl.open(tmp_path / layout.format("valid")).classes == ["cat"]
-    assert fl.open(tmp_path / layout.format("train")).classes == ["ant", "cat"]
-    assert fl.open(tmp_path, split="valid")[0]["labels"].tolist() == [1]
-    assert fl.open(tmp_path / layout.format("valid"), classes=["ant", "cat"])[0]["labels"].tolist() == [1]
+    valid = tmp_path / layout.format("valid")
+    for data in (fl.open(valid), fl.open(valid / "*.xml"), fl.open(tmp_path, split="valid")):
+        assert names_and_labels(data) == (["ant", "cat"], [[1]])
+    assert names_and_labels(fl.open(valid, classes=["cat"])) == (["cat"], [[0]])
 
 
-def test_so_does_a_csv_file_whatever_faults_its_neighbours_have(tmp_path):
+def write_voc_split(folder, names):
+    for name in names:
+        write(folder / f"{name}.xml", voc_xml(voc_object(name)))
+
+
+def write_labelme_split(folder, names):
+    for name in names:
+        shape = {"label": name, "points": [[1, 2], [30, 20]], "shape_type": "rectangle"}
+        write(folder / f"{name}.json", json.dumps({"imagePath": f"{name}.jpg", "shapes": [shape]}))
+
+
+def write_boxes_split(folder, names):
+    rows = "".join(f"{name}.jpg,{name},1,2,3,4\n" for name in names)
+    return write(folder / f"{len(names)}{names[0]}.csv", f"filename,class,xmin,ymin,xmax,ymax\n{rows}")
+
+
+def write_labels_split(folder, names):
+    return write(folder / "labels.csv", "filename,label\n" + "".join(f"{name}.jpg,{name}\n" for name in names))
+
+
+def write_cvat_split(folder, names):
+    labels = "".join(f"<label><name>{name}</name></label>" for name in names)
+    box = '<box label="{0}" xtl="1" ytl="2" xbr="30" ybr="20"/>'
+    images = "".join(f'<image name="{name}.jpg">{box.format(name)}</image>' for name in names)
+    meta = f"<meta><task><labels>{labels}</labels></task></meta>"
+    return write(folder / "annotations.xml", f"<annotations>{meta}{images}</annotations>")
+
+
+def write_coco_split(folder, names):
+    content = {
+        "images": [{"id": number, "file_name": f"{name}.jpg"} for number, name in enumerate(names)],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(names, 1)],
+        "annotations": [{"image_id": i, "category_id": i + 1, "bbox": [1, 2, 3, 4]} for i in range(len(names))],
+    }
+    return write(folder / "_annotations.coco.json", json.dumps(content))
+
+
+def write_yolo_split(folder, names):
+    write(folder / "classes.txt", "\n".join(names))
+    for number, name in enumerate(names):
+        write(folder / f"{name}.txt", f"{number} 0.5 0.5 0.2 0.2")
+
+
+def write_folders_split(folder, names):
+    for name in names:
+        (folder / name).mkdir()
+        (folder / f"{name}.jpg").rename(folder / name / "a.jpg")
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        *(write_voc_split, write_labelme_split, write_boxes_split, write_labels_split),
+        *(write_cvat_split, write_coco_split, write_yolo_split, write_folders_split),
+    ],
+)
+def test_every_split_of_every_format_opened_alone_is_numbered_as_in_the_whole(tmp_path, writer):
+    splits = {"train": ["bee", "cat", "dog"], "val": ["ant", "dog"], "test": ["eel"]}
+    files = {}
+    for split, names in splits.items():
+        for name in names:
+            write_picture(tmp_path / split / f"{name}.jpg")
+        files[split] = writer(tmp_path / split, names)
+    for split, names in splits.items():
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "renumbered class")
+            classes, labels = expected = names_and_labels(fl.open(tmp_path, split=split))
+        assert (len(classes), [classes[label] for (label,) in labels]) == (5, names)
+        for source in filter(None, (tmp_path / split, files[split])):
+            assert names_and_labels(fl.open(source)) == expected
+
+
+def test_a_neighbours_faults_do_not_keep_a_split_from_opening(tmp_path):
     write_picture(tmp_path / "a.jpg")
     for split, names in CLASSES.items():
         rows = "".join(f"a.jpg,{name},1,2,3,4\n" for name in names)
         write(tmp_path / f"{split}_labels.csv", f"filename,class,xmin,ymin,xmax,ymax\n{rows}")
     (tmp_path / "test_labels.csv").write_bytes(bytes(range(256)))
-    with pytest.warns(fl.DataWarning, match="it lacks ant"):
-        fl.open(tmp_path / "valid_labels.csv")
+    assert names_and_labels(fl.open(tmp_path / "valid_labels.csv")) == (["ant", "cat"], [[1]])
 
 
-def test_so_does_a_glob(tmp_path):
-    for split, names in CLASSES.items():
-        for stem in "ab":
-            write(tmp_path / split / f"{stem}.xml", voc_xml("".join(map(voc_object, names))))
-            write_picture(tmp_path / split / f"{stem}.jpg")
-    with pytest.warns(fl.DataWarning, match="it lacks ant"):
-        fl.open(tmp_path / "valid" / "*.xml")
+def test_numbers_are_names_beside_a_split_that_has_names(tmp_path):
+    write_picture(tmp_path / "a.jpg")
+    write_picture(tmp_path / "b.jpg")
+    write(tmp_path / "train.csv", "filename,label\na.jpg,stop\n")
+    assert names_and_labels(fl.open(write(tmp_path / "val.csv", "filename,label\nb.jpg,50\n"))) == (
+        ["50", "stop"],
+        [[0]],
+    )
+
+
+@pytest.mark.parametrize("hidden", ["-1", "NaN", "0"])
+def test_but_not_beside_one_whose_labels_are_hidden(tmp_path, hidden):
+    write_picture(tmp_path / "a.jpg")
+    write(tmp_path / "test.csv", f"filename,label\nb.jpg,{hidden}\n")
+    assert names_and_labels(fl.open(write(tmp_path / "train.csv", "filename,label\na.jpg,10\n"))) == (None, [[10]])
+
+
+def test_a_list_names_numbers_from_one_where_the_whole_source_counts_so(tmp_path):
+    for split, number in (("train", 3), ("val", 1)):
+        write_picture(tmp_path / f"{split}.jpg")
+        write(tmp_path / f"{split}.csv", f"filename,class,xmin,ymin,xmax,ymax\n{split}.jpg,{number},1,2,3,4\n")
+    data = fl.open(tmp_path / "val.csv", classes=["cat", "dog", "bird"])
+    assert (data[0]["labels"].tolist(), data.class_ids) == ([0], [1, 2, 3])
+
+
+def test_a_folder_that_only_holds_unlabelled_pictures_is_no_class(tmp_path):
+    for path in ("train/cat", "train/dog", "test/unknown"):
+        write_picture(tmp_path / path / "a.jpg")
+    assert fl.open(tmp_path / "train").classes == fl.open(tmp_path, split="train").classes == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("layout", ["{0}.csv", "{0}/data.csv", "{0}/{0}.csv"])
@@ -64,11 +162,11 @@ def write_coco(file, names):
     return write(file, json.dumps(content))
 
 
-def test_a_coco_file_that_lists_its_classes_in_another_order_says_so(tmp_path):
-    write_coco(tmp_path / "train.json", ["ant", "cat"])
-    assert fl.open(write_coco(tmp_path / "val.json", ["ant"])).classes == ["ant"]
-    with pytest.warns(fl.DataWarning, match="it has cat elsewhere in its list"):
-        fl.open(write_coco(tmp_path / "val.json", ["cat"]))
+def test_a_coco_file_takes_the_order_of_the_whole_and_keeps_its_own_ids(tmp_path):
+    train = fl.open(write_coco(tmp_path / "train.json", ["ant", "cat"]))
+    assert len(train + fl.open(write_coco(tmp_path / "val.json", ["ant"]))) == 2
+    val = fl.open(write_coco(tmp_path / "val.json", ["cat"]))
+    assert (names_and_labels(val), val.class_ids[1]) == ((["ant", "cat"], [[1]]), 1)
 
 
 @pytest.mark.parametrize("content", ["", '{"info": {"year":'])
@@ -85,14 +183,3 @@ def test_nor_is_a_coco_file_beside_the_instances(tmp_path):
         write_coco(tmp_path / f"{name}.json", ["ant"])
     with pytest.warns(fl.DataWarning, match=r"\(1\):\s+\S+night\.json: it is not read"):
         fl.open(tmp_path)
-
-
-def test_records_that_only_name_their_classes_say_that_a_split_has_its_own(tmp_path):
-    picture = write_picture(tmp_path / "a.jpg").read_bytes()
-    for split, names in CLASSES.items():
-        with fl.RecordWriter(tmp_path / f"{split}.tfrecord") as writer:
-            for name in names:
-                writer.write({"image/encoded": picture, "image/class/text": name})
-    with pytest.warns(fl.DataWarning, match=r"train\.tfrecord may give other labels"):
-        fl.open(tmp_path / "valid.tfrecord")
-    assert fl.open(tmp_path / "*.tfrecord", split="valid")[0]["label"] == 1

@@ -70,10 +70,22 @@ def test_one_column_may_hold_the_whole_box(tmp_path, cell):
     assert named_boxes(data) == {"a.jpg": [("ear", 26, 4.5, 50, 20)], "b.jpg": []}
 
 
-def test_whole_boxes_that_could_be_corners_are_reported(tmp_path):
+def test_fractions_called_x_and_y_are_refused_if_they_could_be_centres(tmp_path):
+    rows = "a,ear,.5,.5,.25,.25\n"
+    with pytest.raises(fl.DataError, match='box_format="cxcywh" if x and y are the centre'):
+        open_csv(tmp_path, "file,class,x,y,w,h\n" + rows)
+    centred = open_csv(tmp_path, "file,class,x,y,w,h\n" + rows, box_format="cxcywh")
+    assert named_boxes(centred) == {"a.jpg": [("ear", 22.5, 15, 37.5, 25)]}
+    for text in ("file,class,left,top,width,height\n" + rows, f"file,class,x,y,w,h\n{rows}a,ear,0,0,.5,.5\n"):
+        assert open_csv(tmp_path, text)[0]["boxes"][0].tolist() == [30, 20, 45, 30]
+
+
+def test_whole_boxes_that_could_be_corners_are_refused_once_chance_cannot_explain_it(tmp_path):
     text = 'image_id,bbox,label\na,"[1, 2, 20, 15]",ear\n'
     with pytest.warns(fl.DataWarning, match='pass box_format="xyxy" if they are corners'):
         assert named_boxes(open_csv(tmp_path, text)) == {"a.jpg": [("ear", 1, 2, 21, 17)]}
+    with pytest.raises(fl.DataError, match='pass box_format="xyxy" if they are corners'):
+        open_csv(tmp_path, text + 'a,"[5, 6, 20, 15]",ear\na,"[9, 9, 30, 25]",ear\n')
     assert named_boxes(open_csv(tmp_path, text, box_format="xyxy")) == {"a.jpg": [("ear", 1, 2, 20, 15)]}
     with pytest.raises(fl.DataError, match="line 3: its box has 5 numbers, not 4"):
         open_csv(tmp_path, text + 'a,"[1,5, 2, 20, 15]",ear\n')

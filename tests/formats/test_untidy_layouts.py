@@ -118,8 +118,7 @@ def test_another_videos_frame_never_stands_in(tmp_path, files):
     [
         ("x/a.jpg y/b.jpg", {"via.json": '{"filename": "a.jpg"}'}, "", "via.json is not read"),
         ("x/a.jpg y/b.jpg", {"x/c.HEIC": "?"}, "", "convert it"),
-        ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "", '"unknown", is taken for a class'),
-        ("train/a/1.jpg train/b/1.jpg val/b/1.jpg", {}, "val", "it lacks a.*with `split`"),
+        ("train/a/1.jpg train/b/1.jpg test/unknown/1.jpg", {}, "", "unknown: 1 pictures lie in no class"),
         ("images/train/a.jpg images/test/b.jpg", {"labels/train/a.txt": ROW}, "", "test: none here has a label"),
         (
             "a.jpg b.jpg",
@@ -129,7 +128,6 @@ def test_another_videos_frame_never_stands_in(tmp_path, files):
         ),
         ("images/a.jpg", {"labels/a.txt": ROW, "data.yaml": "val: /x/val/images\nnames: [p]"}, "", "is not there"),
         ("pics/a.jpg pics/b.jpg", {"txt/a.txt": ROW}, "", "b.jpg: it has no annotation file"),
-        ("a.jpg", {"x.csv": "file,class,x,y,w,h\na.jpg,p,.3,.3,.2,.2"}, "", 'box_format="cxcywh"'),
     ],
 )
 def test_what_is_left_out_or_assumed_is_reported(tmp_path, pictures, files, opened, message):

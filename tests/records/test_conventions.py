@@ -127,8 +127,7 @@ def test_imagenet_labels_start_at_zero_and_keep_their_ids(tmp_path):
         [1, 2, 3],
     )
     assert [sample["label"] for sample in data] == [1, 2, 0]
-    with pytest.warns(fl.DataWarning, match="other files may give other labels"):
-        opened(write(tmp_path / "part", records[:2]))
+    assert [sample["label"] for sample in opened(write(tmp_path / "validation-00000-of-00001", records[:2]))] == [1, 2]
 
 
 def test_tf_slim_names_its_classes_in_a_text_file_or_beside_the_boxes(tmp_path):
@@ -223,6 +222,13 @@ def test_annotations_of_the_stored_pixels_turn_with_the_picture_and_back(tmp_pat
 
 def flat(box, label=1):
     return {"image/encoded": encoded(), "image/name": "a.png", "image/bbox": box, "image/label": label}
+
+
+def test_flat_boxes_of_a_turned_picture_are_refused_until_their_frame_is_named(tmp_path):
+    path = write(tmp_path / "file", [flat(BOX) | {"image/encoded": encoded(orientation=3)}])
+    with pytest.raises(fl.DataError, match=r'record 0 .*exif="upright" or exif="stored"'):
+        fl.open(path)
+    assert fl.open(path, exif="stored")[0]["boxes"].tolist() == [[17, 13, 26, 18]]
 
 
 def test_flat_labels_may_be_text_and_flat_boxes_whole_numbers(tmp_path):

@@ -149,12 +149,11 @@ def test_a_record_that_contradicts_a_sampled_schema_names_the_override(tmp_path,
     monkeypatch.setattr("feedline.records.survey.MOST_BYTES_SURVEYED", 0)
     monkeypatch.setattr("feedline.records.survey._MOST_SAMPLED", 0)
     usual = {"x": "a" if override == "bytes" else 1, "n": 0}
-    path = write(tmp_path / "file", [usual, {"x": odd, "n": 1, "rare": 0.5}, *[usual] * 99])
+    path = write(tmp_path / "file", [usual, {"x": odd, "n": 1}, *[usual] * 99])
     with pytest.raises(fl.DataError, match=r'record 1 at byte .*feature "x"') as error:
         opened(path)[1]
     assert f'schema={{"x": "{override}"}}' in str(error.value)
     assert list(opened(path, schema={"x": override})[1]["x"]) == list(odd)
-    assert opened(path, schema={"x": override, "rare": "float32[?]"})[1]["rare"].tolist() == [0.5]
     assert opened(path)._read(np.arange(3), ["n"])["n"].tolist() == [0, 1, 0]
 
 

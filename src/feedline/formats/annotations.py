@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -15,11 +16,14 @@ from feedline.data.schema import DETECTION_FIELDS, Keypoints
 from feedline.errors import DataError
 from feedline.formats.class_lists import ClassList
 from feedline.formats.mask_columns import Shape, Shapes
+from feedline.formats.object_counts import ObjectLimit
 from feedline.formats.parsing import Malformed
 from feedline.formats.text_files import Texts
 from feedline.formats.tree import Tree, match_split
 
 MOST_KEYPOINTS = 20_000
+NO_SPLIT = "/"
+"""No split has this name. Asked for it, a reader needs to give only the classes."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,10 @@ class Request:
     box_format: str | None = None
     exif: str = "auto"
     texts: Texts = field(default_factory=Texts)
+
+    @cached_property
+    def limit(self) -> ObjectLimit:
+        return ObjectLimit(self.findings)
 
     def wants(self, split: str | None) -> bool:
         return self.split is None or (split is not None and match_split(self.split, [split]) == split)
@@ -89,6 +97,10 @@ class Annotations:
     """The class of each stored label, or None where the source has only numbers."""
     has_class_ids: bool = False
     """Whether the stored labels are the source's own ids, which then order the classes. Else the names sort."""
+    first_id: int = 0
+    """What the format's class ids usually count from."""
+    lists_are_indexed: bool = False
+    """Whether the format defines a stored label as a position in the list of classes, whatever is listed there."""
     splits: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Each split's entries."""
     labels: Indices | None = None
@@ -99,6 +111,8 @@ class Annotations:
     keypoints: Keypoints | None = None
     covers_folders: bool = False
     """Whether every picture in the folders should have an entry."""
+    is_upright: bool = False
+    """Whether the format's tools all turn a picture upright before they apply its labels."""
     box_format: str = "xyxy"
     normalized: bool = False
     """Whether coordinates are fractions of the picture's width and height."""

@@ -4,23 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from feedline import limits
 from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.batch import Column
 from feedline.data.dataset import Dataset
 from feedline.data.ragged import Ragged, gather
 from feedline.data.schema import CAPTIONS, IMAGE, SEGMENTATION, Field, Schema
 from feedline.formats.annotations import Annotations, Entry, Objects, Request
+from feedline.formats.box_formats import look_resized, to_corners
 from feedline.formats.claims import settle_claims
 from feedline.formats.dataset import AnnotatedPictures
 from feedline.formats.exported import refuse_unfinished
-from feedline.formats.frames import Frames, choose_frames
+from feedline.formats.frames import Frames, choose_frames, declared_sizes
 from feedline.formats.labelling import classes_of, to_labels
 from feedline.formats.mask_columns import MaskColumn
 from feedline.formats.object_columns import fitting_masks, object_columns
 from feedline.formats.picture_files import PictureFiles, inspect_pictures
 from feedline.formats.picture_search import find_pictures
-from feedline.formats.spellings import report_slips
 from feedline.formats.tree import match_split
 
 _FEWEST_WITHOUT_OBJECTS = 10
@@ -38,7 +37,8 @@ def assemble(annotations: Annotations, request: Request) -> Dataset:
     pictures = inspect_pictures([path for path in paths if path is not None], request.findings)
     readable = pictures.headers[:, 0] > 0
     rows, pictures = rows[readable], pictures[readable]
-    frames = choose_frames(_entries(annotations, rows), pictures.headers, _has_coordinates(annotations)[rows], request)
+    drawn = _has_coordinates(annotations)[rows]
+    frames = choose_frames(_entries(annotations, rows), pictures.headers, drawn, request, annotations.is_upright)
 
     def place(position: int) -> tuple[str, str]:
         return frames.entries[position].file, frames.entries[position].place
@@ -49,6 +49,7 @@ def assemble(annotations: Annotations, request: Request) -> Dataset:
         keep &= labels >= 0
     if annotations.maps is not None:
         keep &= fitting_masks(annotations.maps, rows, np.arange(len(rows)), frames, place, request, "the sample")
+    keep &= _unresized(annotations, rows, frames, request)
     rows, pictures, frames = rows[keep], pictures[keep], frames[keep]
     positions = np.full(len(annotations.entries), -1)
     positions[rows] = np.arange(len(rows))
@@ -65,8 +66,6 @@ def assemble(annotations: Annotations, request: Request) -> Dataset:
     splits = {name: _kept(members, positions) for name, members in annotations.splits.items()}
     fields = {"image": IMAGE} | {name: field for name, (field, _) in columns.items()}
     schema = Schema(fields, classes_of(annotations, request), annotations.keypoints)
-    if schema.classes is not None and request.classes is None and not annotations.has_class_ids:
-        report_slips(schema.classes.names, str(request.tree), request.findings)
     return AnnotatedPictures(schema, {name: column for name, (_, column) in columns.items()}, pictures, splits, origins)
 
 
@@ -84,12 +83,32 @@ def _within_limit(rows: Indices, annotations: Annotations, request: Request) -> 
     if annotations.objects is None:
         return rows
     counts = np.bincount(annotations.objects.owners, minlength=len(annotations.entries))
-    too_many = counts[rows] > limits.OBJECTS.value
+    too_many = counts[rows] > request.limit.most
     for row in rows[too_many].tolist():
-        entry, count = annotations.entries[row], int(counts[row])
-        message = limits.OBJECTS.refusal(f"it has {count:,} objects", count)
-        request.findings.fault("too many objects", entry.file, entry.place, message)
+        request.limit.admits(int(counts[row]), annotations.entries[row].file, annotations.entries[row].place)
     return rows[~too_many]
+
+
+def _unresized(annotations: Annotations, rows: Indices, frames: Frames, request: Request) -> Array:
+    """False for a picture whose boxes are in pixels of another size than its own."""
+    objects, keep = annotations.objects, np.ones(len(rows), bool)
+    if objects is None or annotations.normalized or request.box_format is not None:
+        return keep
+    sizes, declared = frames.drawn_sizes, declared_sizes(frames.entries)
+    if not (differs := (declared > 0).all(axis=1) & (declared != sizes).any(axis=1)).any():
+        return keep
+    reach = np.zeros((len(annotations.entries), 2))
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.fmax.at(reach, objects.owners, to_corners(objects.columns["boxes"], annotations.box_format)[:, [3, 2]])
+    keep[differs] = ~look_resized(reach[rows[differs]], declared[differs], sizes[differs])
+    for position in np.flatnonzero(~keep).tolist():
+        entry, (height, width) = frames.entries[position], sizes[position]
+        message = (
+            f"its boxes are for a picture of {declared[position, 1]}x{declared[position, 0]}, but the picture is "
+            f'{width}x{height}; scale them to it, or pass box_format="{annotations.box_format}" to keep them as written'
+        )
+        request.findings.fault("resized picture", entry.file, entry.place, message)
+    return keep
 
 
 def _report_no_objects(objects: Objects, pictures: int, request: Request) -> None:

@@ -1,12 +1,13 @@
 """What a box's four numbers mean, and noticing when a file means something else."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from feedline.data.arrays import Array
-from feedline.data.findings import Findings, locate
-from feedline.errors import DataError
+from feedline.data.findings import Findings
+from feedline.formats.doubts import refuse
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "yxyx")
 LARGEST_FRACTION = 1.5
@@ -35,11 +36,11 @@ def to_corners(boxes: Array, box_format: str) -> Array:
 def check_convention(
     boxes: Array, sizes: Array, box_format: str, place: Callable[[int], tuple[str, str]], findings: Findings
 ) -> None:
-    """Speaks up when many boxes are impossible as read, and names the format in which they are sound.
+    """Refuses boxes of which many are impossible as read, and names the format in which they are sound.
 
     `sizes` is [M,2]: the height and width of each box's picture, in the boxes' unit.
     """
-    inverted, outside = _faults(to_corners(boxes, box_format), sizes)
+    inverted, outside = _faults(corners := to_corners(boxes, box_format), sizes)
     if (count := np.count_nonzero(inverted | outside)) <= _TELLING_SHARE * len(boxes):
         return
     unsound = {other: np.count_nonzero(np.any(_faults(to_corners(boxes, other), sizes), 0)) for other in BOX_FORMATS}
@@ -51,13 +52,26 @@ def check_convention(
     )
     if unsound[other] <= _LEFT_UNEXPLAINED * count:
         message += f'that way and {unsound[other] or "none"} as {other}: pass box_format="{other}", or '
-        if inverted.any() and findings.on_error == "raise":
-            raise DataError(f'{locate(*place(item))}: {message}"{box_format}" to keep them')
+        refuse(findings, "doubtful box format", *place(item), f'{message}"{box_format}" to keep them')
     elif count >= _FEWEST_UNEXPLAINED:
         message += "that way, and no other format fits: were the pictures resized after labelling? Pass box_format="
-    else:
-        return
-    findings.note("doubtful box format", *place(item), f'{message}"{box_format}" to keep them')
+        # Boxes around whole people overhang their pictures in some datasets, but each still shows something.
+        is_lost = inverted | ((corners[:, :2] >= sizes[:, ::-1]) | (corners[:, 2:] <= 0)).any(axis=1)
+        report = partial(refuse, findings) if is_lost.sum() > _LEFT_UNEXPLAINED * count else findings.note
+        report("doubtful box format", *place(item), f'{message}"{box_format}" to keep them')
+
+
+def look_resized(reach: Array, declared: Array, sizes: Array) -> Array:
+    """Whether each picture's boxes were drawn at its declared size. All are [N,2], as heights and widths.
+
+    `reach` is how far down and right the boxes go. They fit the declared size, and either they leave the picture, or
+    it is an enlargement of that size.
+    """
+    slack = 1 + _TOLERATED_OVERHANG
+    scales = sizes / declared
+    is_enlarged = (scales.min(axis=1) > slack) & (scales.max(axis=1) < slack * scales.min(axis=1))
+    fits = (reach > 0).all(axis=1) & (reach <= declared * slack).all(axis=1)
+    return np.asarray(fits & (is_enlarged | (reach > sizes * slack).any(axis=1)))
 
 
 def _faults(corners: Array, sizes: Array) -> tuple[Array, Array]:

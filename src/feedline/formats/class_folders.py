@@ -1,5 +1,6 @@
 """Pictures in a folder for each class, perhaps within a folder for each split; or pictures with no classes at all."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 
 from feedline.errors import listed
 from feedline.formats.annotations import Annotations, Entry, Request
+from feedline.formats.doubts import refuse
 from feedline.formats.tree import (
     DERIVED_FOLDER,
     PICTURE_FOLDER,
@@ -21,6 +23,7 @@ from feedline.formats.tree import (
 NAME = "folders"
 
 _UNREAD_PICTURES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".psd", ".svg")
+_PLACEHOLDER = re.compile(r"unknown|unlabell?ed|no.?(label|class)s?|none|dummy|all|data|.*(images?|imgs?|test.*)", re.I)
 _Folders: TypeAlias = Mapping[str, "_Folders"]
 """Subfolders that have pictures somewhere below."""
 _Roles: TypeAlias = Mapping[str, tuple[str | None, str | None]]
@@ -56,26 +59,27 @@ def read(files: list[str], request: Request) -> Annotations:
             splits.setdefault(split, []).extend(range(len(entries), len(entries) + len(pictures)))
         entries += [Entry(picture, picture, image_id) for image_id, picture in enumerate(pictures, len(entries))]
         labels += [codes.get(label or "", 0)] * len(pictures)
-    _report_lone_classes(roles, request)
     if request.classes is None:
-        _report_inner_classes(roles, request)
+        _refuse_inner_classes(roles, request)
     if not codes:
         return Annotations(entries, splits=splits)
     return Annotations(entries, names=dict(enumerate(codes)), splits=splits, labels=np.array(labels, np.int64))
 
 
-def _report_lone_classes(roles: _Roles, request: Request) -> None:
+def _without_placeholders(roles: _Roles) -> _Roles:
+    """Loaders want a class's folder even for a split without labels, so people make one, as in test/unknown."""
     by_split: dict[str | None, set[str]] = {}
     for split, label in roles.values():
         by_split.setdefault(split, set()).update(filter(None, [label]))
+    unlabelled = set()
     for split, own in by_split.items():
         others = set().union(*(labels for name, labels in by_split.items() if name != split))
-        if split and len(own) == 1 < len(others) and own.isdisjoint(others):
-            message = f'its only folder, "{min(own)}", is taken for a class, though no other split has it'
-            request.findings.note("doubtful class", request.tree.root, split, message)
+        if split and len(own) == 1 < len(others) and own.isdisjoint(others) and _PLACEHOLDER.fullmatch(min(own)):
+            unlabelled.add(split)
+    return {folder: (split, None if split in unlabelled else label) for folder, (split, label) in roles.items()}
 
 
-def _report_inner_classes(roles: _Roles, request: Request) -> None:
+def _refuse_inner_classes(roles: _Roles, request: Request) -> None:
     """As in fold1/cat and fold2/cat, or in an archive that holds a second copy of its classes."""
     classes, inner = {label for _, label in roles.values()}, set()
     for folder, (_, label) in roles.items():
@@ -87,10 +91,10 @@ def _report_inner_classes(roles: _Roles, request: Request) -> None:
     if len(shared) > 1:
         outer = sorted({label for label, name in inner if name in shared})
         message = (
-            f"{listed(outer)} are taken for classes, not the folders in them ({listed(sorted(shared))}); "
-            "if those are the classes, open one of the outer folders, or else pass `classes`"
+            f"{listed(outer)} may be the classes, or the folders in them ({listed(sorted(shared))}); "
+            "open one of the outer folders for the inner classes, or pass the outer ones as `classes`"
         )
-        request.findings.note("doubtful class", request.tree.root, "", message)
+        refuse(request.findings, "doubtful class", request.tree.root, "", message)
 
 
 def _roles(tree: Tree) -> _Roles:
@@ -100,7 +104,8 @@ def _roles(tree: Tree) -> _Roles:
         level = nested
         for name in filter(None, folder.removeprefix(root).split("/")):
             level = level.setdefault(name, {})  # type: ignore[assignment]
-    return {folder: (split, label) for folder, split, label in _descend(root.rstrip("/"), nested, None)}
+    roles = {folder: (split, label) for folder, split, label in _descend(root.rstrip("/"), nested, None)}
+    return _without_placeholders(roles)
 
 
 def _descend(path: str, folders: _Folders, split: str | None) -> Iterator[tuple[str, str | None, str | None]]:

@@ -6,19 +6,24 @@ import os
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from feedline.data.schema import Classes
-from feedline.errors import DataError, UsageError
+from feedline.errors import DataError, UsageError, listed
 from feedline.formats import label_maps
 from feedline.formats.text_files import Texts
 from feedline.formats.yaml_files import parse_yaml
 
 LARGEST_ID = 1 << 62
+IGNORE, BACKGROUND = "__ignore__", "_background_"
+"""LabelMe's names for regions to leave out of the loss, and for regions without an object."""
 
+_NO_OBJECT = re.compile(
+    r"[\W_]*(back[ _]?ground|bg|void|unlabell?ed|n/a|none(_of_the_above)?|no[ _]?object|)[\W_]*", re.I
+)
 _LONGEST_NUMBERED_LINE = 1000
 _ID_THEN_NAME = re.compile(r"(?P<id>\d+)\s*[\s,;:=]\s*(?P<name>\S.*)")
 _NAME_THEN_ID = re.compile(r"(?P<name>.*?\S)\s*[\t,;:=]\s*(?P<id>\d+)")
@@ -39,9 +44,39 @@ class ClassList:
             return Classes(self.names, self.ids)
         if source is None or sorted(source) == list(range(len(source))):
             return Classes.numbered(self.names)
+        return Classes(self.names, tuple(self.with_ids_of(source).by_id()))
+
+    def with_ids_of(self, source: Mapping[int, str]) -> "ClassList":
+        """Names that the source lacks go on with its count if it follows this list, and else get unused ids."""
         ids = {name: number for number, name in source.items()}
+        if source.items() <= (from_one := dict(enumerate(self.names, 1))).items():
+            return ClassList(self.names, tuple(from_one))
         unused = iter(range(max(source) + 1, max(source) + 1 + len(self.names)))
-        return Classes(self.names, tuple(ids[name] if name in ids else next(unused) for name in self.names))
+        return ClassList(self.names, tuple(ids[name] if name in ids else next(unused) for name in self.names))
+
+    @property
+    def states_ids(self) -> bool:
+        """A list that begins with the background does so to keep the id 0 for it."""
+        return self.ids is not None or _NO_OBJECT.fullmatch(self.names[0]) is not None
+
+    def for_numbers(self, stored: Collection[int], usual: int | None, source: object) -> "ClassList":
+        """For a source that has only numbers, which count from 0 or from 1. `usual` is its format's way, if any."""
+        if self.states_ids or 0 in stored or not stored:
+            return self
+        if (first := 1 if max(stored) == len(self.names) else usual) is None:
+            raise DataError(
+                f"{source}: its class ids ({listed(sorted(stored))}) do not tell whether the {len(self.names)} names "
+                f'count from 0 or from 1; pass a mapping, as in classes={{"{self.names[0]}": 1, ...}}'
+            )
+        return ClassList(self.names, tuple(range(first, first + len(self.names)))) if first else self
+
+    def without_markers(self, *, names_objects: bool) -> "ClassList":
+        """LabelMe's labels.txt begins with two names that are no classes. A label map still numbers the second."""
+        markers = {IGNORE, BACKGROUND} if names_objects else {IGNORE}
+        kept = [position for position, name in enumerate(self.names) if name not in markers]
+        if self.names[0] != IGNORE or not kept:
+            return self
+        return ClassList(tuple(self.names[at] for at in kept), self.ids and tuple(self.ids[at] for at in kept))
 
 
 def parse_classes(given: Any, texts: Texts | None = None) -> ClassList:

@@ -1,8 +1,10 @@
 """COCO: a JSON file for each split, with boxes, masks, keypoints or captions."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from feedline.formats.tree import PICTURE_SUFFIXES, Tree, split_in_name, splits_
 
 _SECTION = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _MEMBER = re.compile(r'"(file_name|image_id|category_id|coco_url|supercategory)"\s*:')
+_IMAGE_ID = re.compile(rb'"image_id"\s*:\s*("[^"]*"|[\d.-]+)')
 _KEYPOINTS = re.compile(r'"keypoints"\s*:\s*\[\s*[^\s\]]')
 
 
@@ -115,6 +118,7 @@ def _read(files: list[str], request: Request) -> Annotations:
         members = splits.setdefault(split, []) if split else []
         wanted = request.wants(split)
         content: _Categories | None = None
+        crowded = _crowded_images(file, request) if wanted else set()
         with request.reading(file, loses="the file"):
             # The other splits give only their classes, so that all splits have one list.
             parsed = read_json(file, _File if wanted else _Categories)
@@ -124,7 +128,7 @@ def _read(files: list[str], request: Request) -> Annotations:
         labels = categories.add(content.categories or [], file) if content else {}
         if isinstance(content, _File):
             first = len(entries)
-            rows = _add_images(content.images or [], file, entries, request)
+            rows = _add_images(content.images or [], file, crowded, entries, request)
             members += range(first, len(entries))
             if content.images and not content.annotations and len(files) > 1:
                 message = "it has no annotations, so all its pictures are taken as background"
@@ -143,18 +147,39 @@ def _read(files: list[str], request: Request) -> Annotations:
         objects=objects.finish(len(keypoints.names) if keypoints else 0),
         names=categories.names or None,
         has_class_ids=True,
+        first_id=1,
         keypoints=keypoints,
     )
 
 
-def _add_images(images: Sequence[_Image], file: str, entries: list[Entry], request: Request) -> dict[Any, int]:
+def _crowded_images(file: str, request: Request) -> set[Id | None]:
+    """The ids of those with too many objects."""
+    limit = request.limit
+    # Few files have so many objects in all, which is quicker to tell.
+    totals = accumulate(piece.count(b'"image_id"') for piece in limit.pieces_of(file))
+    if not any(total > limit.most for total in totals):
+        return set()
+    counts: Counter[bytes] = Counter()
+    for piece in limit.pieces_of(file):
+        counts.update(ids := _IMAGE_ID.findall(piece))
+        if ids and limit.ends_counting(counts[ids[-1]]):
+            break
+    crowded = {key.decode(errors="replace").strip('"'): count for key, count in counts.items() if count > limit.most}
+    return {id_key(key) for key, count in crowded.items() if not limit.admits(count, file, f"image {key}")}
+
+
+def _add_images(
+    images: Sequence[_Image], file: str, crowded: set[Id | None], entries: list[Entry], request: Request
+) -> dict[Any, int]:
     """Each id's entry, or -1 for one that was left out."""
     keys = [id_key(image.id) for image in images]
     numeric = all(not isinstance(key, str | None) and abs(key) < 1 << 63 and key == int(key) for key in keys)
     rows: dict[Any, int] = {}
     for position, (image, key) in enumerate(zip(images, keys, strict=True)):
         name, place = image.file_name or image.filename or image.coco_url, f"image {image.id}"
-        if key in rows:
+        if key in crowded:
+            rows[key] = -1
+        elif key in rows:
             if rows[key] < 0 or entries[rows[key]].picture != name:
                 message = "two pictures have this id, and its annotations go to the first"
                 request.findings.fault("bad annotation", file, place, message, loses=f'"{name}"')

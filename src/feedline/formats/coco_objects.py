@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ from feedline.data.masks import FARTHEST_POINT, Mask, narrow_points
 from feedline.data.run_lengths import parse_runs
 from feedline.errors import DataError
 from feedline.formats.annotations import MOST_KEYPOINTS, Objects, Request
-from feedline.formats.drawn_shapes import box_around, box_around_runs, note_rotation
+from feedline.formats.drawn_shapes import box_after_rotation, box_around, box_around_runs
 from feedline.formats.json_files import in_plain_words
 from feedline.formats.mask_columns import Raster, Shapes
 from feedline.formats.parsing import Malformed
@@ -22,6 +23,7 @@ from feedline.formats.parsing import Malformed
 Id: TypeAlias = int | float | str
 
 _CHUNK = 512
+_USUAL_BYTES = 1 << 20
 _USUAL_KEYPOINTS, _MOST_PADDING = 500, 1 << 22
 _MOST_DIGITS = 600
 _LARGEST = float(np.finfo(np.float32).max)
@@ -43,6 +45,10 @@ class _Annotation(msgspec.Struct, gc=False):
     keypoints: list[float] | None = None
     caption: str | None = None
     attributes: Any = None
+
+
+class _Keypoints(msgspec.Struct):
+    keypoints: msgspec.Raw = msgspec.Raw()
 
 
 _decode_chunk = msgspec.json.Decoder(list[_Annotation], strict=False).decode
@@ -77,8 +83,6 @@ class ObjectColumns:
                 except DataError as error:
                     place = f"annotation {number}" + ("" if item.id is None else f" (id {item.id})")
                     self._request.findings.fault("bad annotation", file, place, str(error), loses="the object")
-                if type(item.attributes) is dict and (degrees := item.attributes.get("rotation")):
-                    note_rotation(degrees, file, f"annotation {number}", self._request.findings)
             coordinates = np.fromiter(chain.from_iterable(polygons), np.float64, sum(map(len, polygons)))
             self._points.frombytes(narrow_points(self._tamed(coordinates, file)).tobytes())
 
@@ -90,10 +94,9 @@ class ObjectColumns:
         return np.nan_to_num(coordinates).clip(-FARTHEST_POINT, FARTHEST_POINT)
 
     def _decode(self, file: str, chunk: Sequence[Any], first: int) -> Iterator[tuple[int, _Annotation]]:
-        try:
-            return enumerate(_decode_chunk(b"[" + b",".join(chunk) + b"]"), first)
-        except (msgspec.DecodeError, RecursionError, ValueError):
-            pass
+        if max(map(len, chunk)) <= _USUAL_BYTES:
+            with suppress(msgspec.DecodeError, RecursionError, ValueError):
+                return enumerate(_decode_chunk(b"[" + b",".join(chunk) + b"]"), first)
         decoded = []
         for number, raw in enumerate(chunk, first):
             with self._request.reading(file, f"annotation {number}", loses="the object"):
@@ -137,6 +140,9 @@ class ObjectColumns:
         box = item.bbox or _box_of(shape, item.keypoints)
         if len(box) != 4:
             raise Malformed(f"its bbox has {len(box)} numbers, not 4")
+        if type(item.attributes) is dict and not shape and (degrees := item.attributes.get("rotation")):
+            left, top, right, bottom = box_after_rotation([*box[:2], box[0] + box[2], box[1] + box[3]], degrees)
+            box = [left, top, right - left, bottom - top]
         # Nothing below can fail, so the columns stay in step.
         if raster is not None:
             self._rasters[len(self._owners)] = raster
@@ -195,6 +201,9 @@ def _label_of(category: Id | None, labels: Mapping[Any, int]) -> int:
 def _decode_untidy(raw: msgspec.Raw) -> _Annotation:
     """Also takes a lone polygon without its outer list, points as pairs, and an empty value of any type."""
     try:
+        # A parsed number takes 32 bytes, so they are counted first.
+        if len(raw) > _USUAL_BYTES and _count_keypoints(raw) > MOST_KEYPOINTS:
+            raise ValueError(f"it has more than {MOST_KEYPOINTS:,} keypoints")
         item = msgspec.json.decode(raw)
         if isinstance(item, dict):
             item = {key: value for key, value in item.items() if value not in ("", {})}
@@ -205,6 +214,10 @@ def _decode_untidy(raw: msgspec.Raw) -> _Annotation:
         return msgspec.convert(item, _Annotation, strict=False)
     except (msgspec.DecodeError, RecursionError, ValueError) as error:
         raise Malformed(in_plain_words(error)) from None
+
+
+def _count_keypoints(raw: msgspec.Raw) -> int:
+    return (bytes(msgspec.json.decode(raw, type=_Keypoints).keypoints).count(b",") + 1) // 3
 
 
 def _flat(values: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from feedline.errors import listed
 from feedline.formats.annotations import Request
 from feedline.formats.delimited import find_header, read_rows
+from feedline.formats.doubts import refuse
 from feedline.formats.text.values import NO_VALUE, is_number
 from feedline.formats.text_files import read_text
 from feedline.formats.tree import list_folder
@@ -21,15 +22,19 @@ def numbers_of(cells: set[str]) -> dict[str, int]:
     return numbers if len(numbers) == len(cells) else {}
 
 
+def is_no_name(cell: str) -> bool:
+    return is_number(cell) or cell in NO_VALUE
+
+
 def names_of(cells: set[str], files: Sequence[str], request: Request) -> dict[str, str]:
     if request.classes is None:
         odd = sorted(cell for cell in cells if not _WHOLE_NUMBER.fullmatch(cell))
-        if odd and all(is_number(cell) or cell in NO_VALUE for cell in odd) and any(map(is_number, cells)):
+        if odd and all(map(is_no_name, odd)) and any(map(is_number, cells)):
             message = (
-                f"not all labels are whole numbers from 0 ({listed(odd, 3)}), so each is read as a class's name, and "
-                "`label` is its position in `.classes`; pass `classes` to keep this"
+                f"not all labels are whole numbers from 0 ({listed(odd, 3)}); correct or remove those rows, or pass "
+                "`classes` to read each label as a class's name"
             )
-            request.findings.note("doubtful class", files[0], "", message)
+            refuse(request.findings, "doubtful class", files[0], "", message)
     described = _descriptions(files) if any(cell.startswith("/") for cell in cells) else {}
     return {cell: described.get(cell, cell) for cell in cells}
 

@@ -49,6 +49,8 @@ class Layout:
     has_header: bool = True
     unread: tuple[str, ...] = ()
     """The other columns of a table without boxes."""
+    hides_box_format: bool = False
+    """Whether the headers leave open what the numbers are, as "bbox" and "x" do."""
 
 
 def layout_of(cells: list[str]) -> Layout | None:
@@ -90,4 +92,5 @@ def layout_of(cells: list[str]) -> Layout | None:
     others = [
         cells[column] for column, name in enumerate(names) if name not in _ROW_NUMBERS and column not in roles.values()
     ]
-    return Layout(roles, box, box_format, unread=() if box else tuple(others))
+    is_vague = bool(box) and names[box[0]] in ("x", "bboxx", *_WHOLE_BOXES)
+    return Layout(roles, box, box_format, unread=() if box else tuple(others), hides_box_format=is_vague)

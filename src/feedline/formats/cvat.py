@@ -10,7 +10,7 @@ from feedline import limits
 from feedline.data.arrays import Array
 from feedline.data.masks import FARTHEST_POINT
 from feedline.errors import DataError
-from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.annotations import NO_SPLIT, Annotations, Collector, Entry, Object, Request
 from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle, rotated
 from feedline.formats.parsing import Malformed, parse_number, parse_size, parse_xml
 from feedline.formats.text_files import read_start
@@ -19,6 +19,10 @@ from feedline.formats.tree import Tree, composed, splits_of_files
 NAME = "cvat"
 
 _ROOT = re.compile(r"<(\w+:)?annotations[\s>].*<(\w+:)?(version|meta|image|track)[\s>]", re.DOTALL)
+_IMAGE = r"<(?:\w+:)?image(?=[\s>/])"
+_IMAGE_START = re.compile(rf"""{_IMAGE}(?:[^<>]*?\sname=["']([^"'<]*))?""".encode(), re.IGNORECASE)
+_IMAGE_ELEMENT = re.compile(rf"{_IMAGE}(?:[^<]*?/>|.*?</(?:\w+:)?image\s*>)", re.IGNORECASE | re.DOTALL)
+_SHAPE = re.compile(rb"<(?:\w+:)?(?:box|polygon|ellipse|mask|polyline|points|cuboid|tag)\s", re.IGNORECASE)
 _MOST_FILES_IN_A_FOLDER = 50
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
@@ -37,14 +41,17 @@ def read(files: list[str], request: Request) -> Annotations:
     collector = Collector(unit="shape")
     for file, split in splits_of_files(files, request.tree).items():
         images = []
+        crowded = _crowded_images(file, request)
         with request.reading(file, loses="the file"):
-            root = parse_xml(request.texts.read(file))
+            root = parse_xml(_emptied(request.texts.read(file), crowded))
             if root.find("track") is not None:
                 raise Malformed('it holds video tracks; export the task as "CVAT for images"')
             labels = [label for label in root.iterfind("meta/*/labels/label") if not label.findtext("parent")]
             collector.declare(composed(label.findtext("name") or "").strip() for label in labels)
             images = root.findall("image")
-        for position, image in enumerate(images):
+        for position, image in enumerate(images if request.split != NO_SPLIT else ()):
+            if position in crowded:
+                continue
             name, number = image.get("name", "").strip(), image.get("id", "").strip()
             size = parse_size(image.get("height"), image.get("width"))
             image_id = int(number) if number.isdecimal() and len(number) < 19 else position
@@ -55,6 +62,35 @@ def read(files: list[str], request: Request) -> Annotations:
             with request.reading(file, entry.place):
                 collector.add(entry, _objects(image, entry, request), entry.split or split)
     return replace(collector.finish(), has_class_ids=True)
+
+
+def _crowded_images(file: str, request: Request) -> set[int]:
+    """The positions of those with too many shapes."""
+    # The first entry is for what precedes the first picture.
+    names: list[bytes | None] = [None]
+    counts = [0]
+    for piece in request.limit.pieces_of(file):
+        parts = _IMAGE_START.split(piece)
+        counts[-1] += len(_SHAPE.findall(parts[0]))
+        names += parts[1::2]
+        counts += [len(_SHAPE.findall(part)) for part in parts[2::2]]
+        if request.limit.ends_counting(counts[-1]):
+            break
+    return {
+        position
+        for position, (name, count) in enumerate(zip(names[1:], counts[1:], strict=True))
+        if not request.limit.admits(count, file, f'image "{(name or b"").decode(errors="replace")}"')
+    }
+
+
+def _emptied(text: str, images: set[int]) -> str:
+    """With nothing left of the pictures at those positions but their place."""
+    pieces, start = [], 0
+    for position, match in enumerate(_IMAGE_ELEMENT.finditer(text) if images else ()):
+        if position in images:
+            pieces += [text[start : match.start()], "<image/>"]
+            start = match.end()
+    return "".join([*pieces, text[start:]])
 
 
 def _objects(image: Element, entry: Entry, request: Request) -> list[Object]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
@@ -11,6 +12,8 @@ from feedline.formats.parsing import Malformed
 T = TypeVar("T")
 
 _MOST_TITLE_ROWS = 30
+_PIECE_LENGTH = 1 << 20
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def find_header(text: str, understand: Callable[[list[str]], T | None]) -> tuple[T, str, int] | None:
@@ -25,7 +28,16 @@ def find_header(text: str, understand: Callable[[list[str]], T | None]) -> tuple
 
 def read_rows(text: str, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with its line number and with its cells stripped."""
-    return _rows(chain(["\n"] * skipped, islice(io.StringIO(text, newline=None), skipped, None)), delimiter)
+    return _rows(chain(["\n"] * skipped, islice(_lines(text), skipped, None)), delimiter)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A piece at a time, since StringIO takes four bytes a character."""
+    start = 0
+    while start < len(text):
+        end = found.end() if (found := _LINE_END.search(text, start + _PIECE_LENGTH)) else len(text)
+        yield from io.StringIO(text[start:end], newline=None)
+        start = end
 
 
 def _rows(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from feedline import limits
 from feedline.data.arrays import Array
-from feedline.data.findings import Findings
 from feedline.data.masks import FARTHEST_POINT, Mask, fill_polygons
 from feedline.formats.parsing import Malformed, parse_number
 
@@ -62,14 +61,12 @@ def rotated(points: Array, degrees: float) -> Array:
     return np.asarray((points - centre) @ [[cos, sin], [-sin, cos]] + centre)
 
 
-def note_rotation(degrees: object, file: str, place: str, findings: Findings) -> None:
+def box_after_rotation(box: list[float], degrees: object) -> list[float]:
     """CVAT exports a rotated box to COCO and VOC as it was before the turn, with the angle among its attributes."""
     with suppress(Malformed):
-        if (angle := parse_number(str(degrees), "")) % 180:
-            message = (
-                f'its box is read without its rotation of {angle:g} degrees; export as "CVAT for images" to keep it'
-            )
-            findings.note("rotated box", file, place, message)
+        if (angle := parse_number(str(degrees), "")) % 180 and all(abs(side) <= FARTHEST_POINT for side in box):
+            return box_around(rotated(rectangle(box), angle))
+    return box
 
 
 def painted(

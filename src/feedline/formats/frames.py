@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from feedline.data.arrays import Array, Indices
 from feedline.formats.annotations import Entry, Request
+from feedline.formats.doubts import refuse
 from feedline.formats.turning import shown_frames, stored_to_upright
 from feedline.pixels.headers import Headers
 from feedline.pixels.orientation import upright_sizes
@@ -50,12 +51,25 @@ class Frames:
         return maps
 
 
-def choose_frames(entries: Sequence[Entry], headers: Headers, drawn: Array, request: Request) -> Frames:
-    """Reports sizes that are wrong, and frames that are assumed. `drawn` says which entries have any coordinates."""
+def declared_sizes(entries: Sequence[Entry]) -> Indices:
+    """[N,2]: heights and widths, or -1."""
+    return np.array([entry.size or (-1, -1) for entry in entries], np.int64).reshape(-1, 2)
+
+
+def untold_frame(orientation: int) -> str:
+    return (
+        f"its picture has EXIF orientation {orientation}, and nothing tells whether it was labelled upright, as "
+        'today\'s tools show it, or as its pixels are stored; pass exif="upright" or exif="stored"'
+    )
+
+
+def choose_frames(
+    entries: Sequence[Entry], headers: Headers, drawn: Array, request: Request, is_upright: bool
+) -> Frames:
+    """Reports sizes that are wrong, and labels that are turned. `drawn` says which entries have any coordinates."""
     orientations = headers[:, 2]
     upright = upright_sizes(headers[:, :2], orientations)
-    declared = np.array([entry.size or (-1, -1) for entry in entries], np.int64).reshape(-1, 2)
-    shows_stored, shows_upright, is_wrong = shown_frames(headers, declared)
+    shows_stored, shows_upright, is_wrong = shown_frames(headers, declared_sizes(entries))
     for row in np.flatnonzero(is_wrong).tolist():
         if (size := (entry := entries[row]).size) is not None:
             message = (
@@ -64,18 +78,19 @@ def choose_frames(entries: Sequence[Entry], headers: Headers, drawn: Array, requ
             )
             request.findings.note("wrong size", entry.file, entry.place, message)
     turned = orientations > 1
-    if request.exif != "auto":
+    if request.exif != "auto" or is_upright:
         return Frames(entries, headers, turned & (request.exif == "stored"))
     # One tool usually made all of a dataset, so the pictures that show its habit speak for those that cannot.
     on_stored = shows_stored | (turned & ~shows_upright & (shows_stored.any() and not shows_upright.any()))
-    for row in np.flatnonzero(turned & ~shows_upright & drawn).tolist():
+    if shows_stored.any() == shows_upright.any():
+        for row in np.flatnonzero(turned & drawn & ~shows_stored & ~shows_upright).tolist():
+            entry = entries[row]
+            refuse(request.findings, "EXIF orientation", entry.file, entry.place, untold_frame(orientations[row]))
+    for row in np.flatnonzero(on_stored & drawn).tolist():
         if shows_stored[row]:
             reading = "the declared size shows that it was labelled as stored, so the labels are turned with it"
-        elif on_stored[row]:
-            reading = "it is taken to be labelled as stored, as other pictures here were, so the labels are turned"
         else:
-            reading = "it is taken to be labelled upright"
-        other = "upright" if on_stored[row] else "stored"
-        message = f'its picture has EXIF orientation {orientations[row]}; {reading} (if not, pass exif="{other}")'
+            reading = "it is taken to be labelled as stored, as other pictures here were, so the labels are turned"
+        message = f'its picture has EXIF orientation {orientations[row]}; {reading} (if not, pass exif="upright")'
         request.findings.note("EXIF orientation", entries[row].file, entries[row].place, message)
     return Frames(entries, headers, on_stored)

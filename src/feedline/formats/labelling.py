@@ -10,6 +10,7 @@ from feedline.data.schema import Classes
 from feedline.data.views import not_in_class_list
 from feedline.errors import UsageError
 from feedline.formats.annotations import Annotations, Request
+from feedline.formats.class_lists import BACKGROUND, IGNORE
 from feedline.formats.tree import composed
 
 
@@ -21,9 +22,18 @@ def classes_of(annotations: Annotations, request: Request) -> Classes | None:
         return request.classes.for_source(names if annotations.has_class_ids else None)
     if names is None:
         return None
+    markers = _markers(annotations, request)
+    names = {number: name for number, name in names.items() if name not in markers}
     if annotations.has_class_ids:
         return Classes(tuple(names[number] for number in sorted(names)), tuple(sorted(names)))
     return Classes.numbered(sorted(set(map(composed, names.values()))))
+
+
+def _markers(annotations: Annotations, request: Request) -> set[str]:
+    """Names of regions that are no objects. They outlive the conversion of LabelMe's files to other formats."""
+    if annotations.objects is None or annotations.lists_are_indexed:
+        return set()
+    return {IGNORE, BACKGROUND}.difference(request.classes.names if request.classes else ())
 
 
 def to_labels(
@@ -39,6 +49,7 @@ def to_labels(
         exact = {name: label for label, name in enumerate(classes.names)}
         by_name = {composed(name): label for name, label in exact.items()}
         known = {number: exact.get(name, by_name.get(composed(name), -1)) for number, name in names.items()}
+    markers = _markers(annotations, request)
     distinct, positions = np.unique(stored, return_inverse=True)
     labels = np.array([known.get(number, -1) for number in distinct.tolist()], np.int64)[positions]
 
@@ -48,6 +59,7 @@ def to_labels(
             return not_in_class_list(names[number], classes.names)
         return f"class {number} is not among the ids of the {len(names or classes.names)} named classes"
 
-    for item in np.flatnonzero(labels < 0).tolist():
+    is_marker = np.isin(stored, [number for number, name in (names or {}).items() if name in markers])
+    for item in np.flatnonzero((labels < 0) & ~is_marker).tolist():
         request.findings.fault("unknown class", *place(item), cause(int(stored[item])), loses=loses)
     return np.asarray(labels)

@@ -11,7 +11,8 @@ import numpy as np
 
 from feedline.data.arrays import Array
 from feedline.data.masks import Mask
-from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.annotations import NO_SPLIT, Annotations, Collector, Entry, Object, Request
+from feedline.formats.class_lists import BACKGROUND, IGNORE
 from feedline.formats.drawn_shapes import box_around, checked_points, ellipse, painted, rectangle
 from feedline.formats.json_files import read_json
 from feedline.formats.parsing import Malformed, parse_size
@@ -21,6 +22,7 @@ from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder
 NAME = "labelme"
 
 _KEY = re.compile(r'"(imagePath|imageData|shape_type)"\s*:')
+_POINTS = re.compile(rb'"points"\s*:')
 _FILES_SNIFFED = 20
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
@@ -61,14 +63,22 @@ def read(files: list[str], request: Request) -> Annotations:
     collector = Collector(unit="shape")
     only_rectangles = True
     for image_id, file in enumerate(files):
+        if not request.limit.admits_file(file, _POINTS):
+            continue
         with request.reading(file):
             content = read_json(file, _File, request.texts)
+            shapes = [shape for shape in content.shapes if shape.shape_type not in _WITHOUT_AREA]
+            if request.split == NO_SPLIT:
+                collector.declare(filter(None, (str(shape.label).strip() for shape in shapes)))
+                continue
             size = parse_size(content.image_height, content.image_width)
             picture, embeds = content.image_path or "", bool(content.image_data)
             entry = Entry(file, picture, image_id, size, named_alike=True, embeds_picture=embeds)
             split = request.tree.split_of(file.rpartition("/")[0])
             collector.add(entry, _objects(content.shapes, entry, request), split)
-            only_rectangles &= all(shape.shape_type in ("rectangle", *_WITHOUT_AREA) for shape in content.shapes)
+            only_rectangles &= all(
+                shape.shape_type == "rectangle" or shape.label in (IGNORE, BACKGROUND) for shape in shapes
+            )
     return replace(collector.finish(masks=not only_rectangles), covers_folders=True)
 
 

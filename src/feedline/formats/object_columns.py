@@ -1,7 +1,7 @@
 """A source's objects as per-object columns, in pixels of the upright pictures."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from feedline.data.batch import Column
 from feedline.data.ragged import Ragged
 from feedline.data.schema import DETECTION_FIELDS, MASKS, Field, keypoints_field
 from feedline.formats.annotations import Annotations, Entry, Objects, Request
-from feedline.formats.box_formats import check_convention, to_corners
+from feedline.formats.box_formats import LARGEST_FRACTION, check_convention, to_corners
 from feedline.formats.dataset import Origins
+from feedline.formats.doubts import refuse
 from feedline.formats.frames import Frames
 from feedline.formats.labelling import to_labels
 from feedline.formats.mask_columns import MaskColumn, Shapes
@@ -56,6 +57,8 @@ def object_columns(
     labels = to_labels(chosen.column("labels"), annotations, request, chosen.place, "the object")
     chosen, labels = chosen[labels >= 0], labels[labels >= 0]
 
+    in_other_unit = not annotations.normalized and _are_fractions(chosen, request)
+    annotations = replace(annotations, normalized=annotations.normalized or in_other_unit)
     moved = np.flatnonzero(frames.on_stored[chosen.owners] | annotations.normalized)
     maps = frames.maps_to_upright(normalized=annotations.normalized)[chosen.owners[moved]]
     boxes = _corners(chosen, annotations, frames, request)
@@ -66,7 +69,7 @@ def object_columns(
     values["boxes"] = DETECTION_FIELDS["boxes"], boxes.astype(np.float32)
     values["labels"] = DETECTION_FIELDS["labels"], labels
     if "area" in values:
-        unstated = np.isnan(values["area"][1])
+        unstated = np.isnan(values["area"][1]) | in_other_unit
         values["area"][1][unstated] = box_areas(boxes[unstated])
     if objects.shapes is not None:
         _report_absent_masks(objects.shapes, chosen, request)
@@ -92,12 +95,25 @@ def _finite(chosen: _Chosen, request: Request) -> Array:
     return np.asarray(finite)
 
 
+def _are_fractions(chosen: _Chosen, request: Request) -> bool:
+    """In a format that has pixels. No dataset's boxes all lie within one pixel."""
+    stated, objects = chosen.column("boxes"), chosen.objects
+    if not (len(stated) and np.abs(stated).max() <= 1 and (stated % 1).any()):
+        return False
+    points = [] if objects.shapes is None else [objects.shapes.points]
+    points += [objects.columns["keypoints"][..., :2]] if "keypoints" in objects.columns else []
+    if any(np.abs(part).max(initial=0) > LARGEST_FRACTION for part in points):
+        message = "the boxes are fractions of the picture, and the other coordinates pixels; write all in pixels"
+        refuse(request.findings, "doubtful box format", *chosen.place(0), message)
+        return False
+    message = "no coordinate passes 1, so the boxes are read as fractions of the picture"
+    request.findings.note("box units", *chosen.place(0), message)
+    return True
+
+
 def _corners(chosen: _Chosen, annotations: Annotations, frames: Frames, request: Request) -> Array:
     stated = chosen.column("boxes")
-    if not annotations.normalized and len(stated) and np.abs(stated).max() <= 1 and (stated % 1).any():
-        message = "every box lies within one pixel: they look like fractions of the picture, but are read as pixels"
-        request.findings.note("doubtful box format", *chosen.place(0), message)
-    elif request.box_format is None:
+    if request.box_format is None:
         sizes = np.ones((len(stated), 2)) if annotations.normalized else frames.drawn_sizes[chosen.owners]
         check_convention(stated, sizes, annotations.box_format, chosen.place, request.findings)
     return to_corners(stated, request.box_format or annotations.box_format)

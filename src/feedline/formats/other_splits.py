@@ -1,105 +1,92 @@
-"""The splits beside those that were read. They may number their labels otherwise, or have been missed."""
+"""Finding the splits and shards that lie beside those that were named."""
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from feedline.data.findings import Findings
-from feedline.errors import DataError, DataWarning, UsageError, listed
-from feedline.formats import class_folders
-from feedline.formats.annotations import Annotations, Format, Request
-from feedline.formats.tree import Tree, by_folder, list_folder, split_in_name, split_in_path
+from feedline.errors import DataError
+from feedline.formats.tree import list_folder, split_in_name, split_in_path
+from feedline.stores import DeniedError, Location
+
+_Place = TypeVar("_Place", Path, Location)
 
 _DEV = re.compile(r"(?<![a-z])dev(?![a-z])")
 _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]{16})?")
-_FILE_A_SPLIT = ("coco", "csv", "cvat")
-_MOST_BYTES = 16 << 20
-_MOST_FILES = 20_000
+# As in train_0.record, but not in train_2017.json, which another year's file does not continue.
+_PART = re.compile(r"(?<=\0)[_-](?!(?:19|20)\d\d(?!\d))\d+")
+_LEVELS_ABOVE = 2
 
 
 def split_in_file_name(name: str) -> str | None:
     return split_in_name(name) or ("dev" if _DEV.search(name.lower()) else None)
 
 
-def other_splits_of(paths: Iterable[Path]) -> list[Path]:
+def other_splits_of(paths: Iterable[_Place]) -> list[_Place]:
     """As test.csv is to train.csv, valid/Annotations to train/Annotations, and test/test.csv to train/train.csv."""
-    own = {Path(os.path.abspath(path)) for path in paths}  # noqa: PTH100 (it also folds "..")
-    found: set[Path] = set()
-    for parent, files in by_folder(map(str, own)).items():
-        folder, names = Path(parent or "/"), {Path(file).name for file in files}
-        found.update(other for place in _namesakes(folder.parent, {folder.name}) for other in _namesakes(place, names))
-    return sorted(found - own)
+    groups: dict[_Place, set[str]] = {}
+    for path in map(_absolute, paths):
+        groups.setdefault(path.parent, set()).add(path.name)
+    found: set[_Place] = set()
+    for folder, names in groups.items():
+        places = _folders_like(folder, _LEVELS_ABOVE)
+        others = (other for place in places for other in _namesakes(place, names))
+        found.update(other for other in others if other.name not in groups.get(other.parent, ()))
+    return sorted(found, key=str)
 
 
-def _namesakes(folder: Path, names: set[str]) -> list[Path]:
-    """What the folder holds under these names, or under ones that differ only in their split."""
-    if not (any(map(split_in_file_name, names)) and folder.is_dir() and os.access(folder, os.R_OK)):
+def rest_of_source(paths: Sequence[_Place]) -> list[_Place]:
+    """The other splits of these paths and, whole, the other splits' folders whose files are named otherwise."""
+    found = other_splits_of(paths)
+    above = {path.parent for path in map(_absolute, paths)}
+    above |= {folder.parent for folder in above}
+    folders = other_splits_of(folder for folder in above if split_in_path(folder.name))
+    return found + [folder for folder in folders if not any(f"{path}/".startswith(f"{folder}/") for path in found)]
+
+
+def _absolute(path: _Place) -> _Place:
+    return Path(os.path.abspath(path)) if isinstance(path, Path) else path  # noqa: PTH100 (it also folds "..")
+
+
+def _folders_like(folder: _Place, levels: int) -> list[_Place]:
+    """Itself, and those whose paths differ from its own only in a split among their last names."""
+    if not levels or not folder.name:
+        return [folder]
+    parents: list[_Place] = _folders_like(folder.parent, levels - 1)
+    if len(parents) == 1 and not _has_namesakes(folder.name):
+        return [folder]
+    found: list[_Place] = [other for parent in parents for other in _namesakes(parent, {folder.name})]
+    return found if folder in found else [folder, *found]
+
+
+def _namesakes(folder: _Place, names: set[str]) -> list[_Place]:
+    """What the folder holds under these names, or under ones that differ only in their split or shard."""
+    if isinstance(folder, Path) and not any(map(_has_namesakes, names)):
         return [folder / name for name in names if os.path.lexists(folder / name)]
     patterns = set(map(_without_split, names))
-    return [folder / name for part in list_folder(folder) for name in part if _without_split(name) in patterns]
+    return [folder / name for name in _names_in(folder) if _without_split(name) in patterns]
+
+
+def _names_in(folder: Path | Location) -> list[str]:
+    """Nothing, for a folder that may not be listed."""
+    with suppress(DataError, DeniedError):
+        if isinstance(folder, Path):
+            return [name for part in list_folder(folder) for name in part]
+        if folder.can_list and folder.is_dir():
+            files, folders = folder.list()
+            return [*(entry.location.name for entry in files), *folders]
+    return []
+
+
+def _has_namesakes(name: str) -> bool:
+    return bool(split_in_file_name(name) or _SHARD.search(name))
 
 
 def _without_split(name: str) -> str:
+    if split_in_path(name):
+        return "\0"
     split = split_in_file_name(name)
-    return "" if split_in_path(name) else name if split is None else _SHARD.sub("", name.lower().replace(split, "\0"))
-
-
-def report_unread_splits(files: Sequence[str], reader: Format, request: Request) -> None:
-    """A split's file that is empty, cut short or without its header is not even recognised."""
-    tree = request.tree
-    if not (tree.is_folders and reader.NAME.startswith(_FILE_A_SPLIT)):
-        return
-    for other in other_splits_of(map(Path, files)):
-        split = tree.split_of(str(other.parent)) or split_in_file_name(other.name)
-        if str(other) in tree.files(other.suffix.lower()) and request.wants(split):
-            message = "it is named like the other splits' files, but is not read, since it is not in their format"
-            request.findings.note("unread split", other, "", message)
-
-
-def report_other_numbering(annotations: Annotations, reader: Format, request: Request) -> None:
-    """Some formats list no classes, so that a split's own are all that it knows. Others list them split by split."""
-    own, tree = _labels_by_name(annotations), request.tree
-    if not own or request.classes is not None:
-        return
-    if annotations.has_class_ids and not reader.NAME.startswith(_FILE_A_SPLIT):
-        return
-    lists = [_classes_in(other, reader) for other in other_splits_of([Path(str(tree))])]
-    lists = [names for names in lists if not own.keys().isdisjoint(names)]
-    if annotations.has_class_ids:
-        moved = {name for names in lists for name, label in names.items() if own.get(name, label) != label}
-        cause = moved and f"it has {listed(sorted(moved))} elsewhere in its list of classes"
-    else:
-        lacking = {name for names in lists for name in names} - own.keys()
-        cause = lacking and f"it lacks {listed(sorted(lacking))}"
-    if cause:
-        message = (
-            f"{cause}, so its labels are numbered unlike the other splits'; "
-            "open the folder that holds them all with `split`, or pass `classes`"
-        )
-        request.findings.note("classes of one split", str(tree), "", message)
-
-
-def _labels_by_name(annotations: Annotations) -> dict[str, int]:
-    return {name: label for label, (_, name) in enumerate(sorted((annotations.names or {}).items()))}
-
-
-def _classes_in(source: Path, reader: Format) -> dict[str, int]:
-    """Those of as much of it as is quick to read. Its faults are not this split's."""
-    tree = Tree([source])
-    with suppress(DataError, UsageError, OSError), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
-        if reader.NAME == class_folders.NAME:
-            return {name: label for label, name in enumerate(list_folder(source)[1])}
-        found, files, size = reader.find(tree), [], 0
-        for file in found[:: 1 + len(found) // _MOST_FILES]:
-            size += os.path.getsize(file)  # noqa: PTH202 (once for each file)
-            if size > _MOST_BYTES:
-                break
-            files.append(file)
-        if files:
-            # Asked for a split that is not there, a reader gives the classes and does the least work.
-            return _labels_by_name(reader.read(files, Request(tree, Findings("skip"), split="none")))
-    return {}
+    name = _SHARD.sub("", name)
+    return name if split is None else _PART.sub("", name.lower().replace(split, "\0"))

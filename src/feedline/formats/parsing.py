@@ -13,6 +13,7 @@ from feedline.errors import DataError
 
 _CAPITAL_IN_TAG = re.compile(r"<[a-z_]*+[A-Z]")
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_PIECE_LENGTH = 1 << 20
 _FLAGS = {"0": False, "false": False, "no": False, "": False, "unspecified": False}
 _FLAGS |= {"1": True, "true": True, "yes": True}
 
@@ -59,10 +60,18 @@ def parse_flag(text: str | None, what: str) -> bool:
 
 def parse_xml(text: str) -> ElementTree.Element:
     """The root element, with tags in lower case and without namespaces."""
+    builder, deepest = ElementTree.TreeBuilder(), limits.NESTING.value
+    # An element around the root gives access to the tree while it grows.
+    document = builder.start("", {})
     # Entities are the only danger, and need a DOCTYPE; without one, the parser written in C is five times as quick.
-    parse = defusedxml.ElementTree.fromstring if "<!DOCTYPE" in text else ElementTree.fromstring
+    parser = (defusedxml.ElementTree.XMLParser if "<!DOCTYPE" in text else ElementTree.XMLParser)(target=builder)
+    text = text.lstrip()
     try:
-        root = parse(text.lstrip())
+        for start in range(0, len(text), _PIECE_LENGTH):
+            if start:
+                _check_last_branch(document, deepest)
+            parser.feed(text[start : start + _PIECE_LENGTH])
+        parser.close()
     except ElementTree.ParseError as error:
         detail = 'write "&" as "&amp;"' if _BARE_AMPERSAND.search(text) else str(error).partition(":")[0]
         cause = (
@@ -73,8 +82,9 @@ def parse_xml(text: str) -> ElementTree.Element:
         raise Malformed(cause, f"line {error.position[0]}") from None
     except defusedxml.DefusedXmlException:
         raise Malformed("XML entities are not expanded; remove the DOCTYPE") from None
+    root = document[0]
     level = [root]
-    for _ in range(limits.NESTING.value):
+    for _ in range(deepest):
         if not (level := list(chain.from_iterable(level))):
             break
     else:
@@ -83,3 +93,12 @@ def parse_xml(text: str) -> ElementTree.Element:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2].lower()
     return root
+
+
+def _check_last_branch(element: ElementTree.Element, deepest: int) -> None:
+    """So that endless nesting is refused before all of it is built."""
+    for _ in range(deepest + 1):
+        if not len(element):
+            return
+        element = element[-1]
+    raise Malformed(limits.NESTING.refusal("it is nested too deeply"))

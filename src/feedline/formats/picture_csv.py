@@ -1,20 +1,23 @@
 """CSV with a row for each box, as the Object Detection API and Open Images have it, or a label for each picture."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
-from feedline.data.findings import locate
+from feedline.data.arrays import Array
 from feedline.errors import DataError, listed
 from feedline.formats import csv_labels
-from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.annotations import NO_SPLIT, Annotations, Collector, Entry, Object, Request
 from feedline.formats.box_formats import LARGEST_FRACTION
 from feedline.formats.class_folders import class_names
 from feedline.formats.csv_layouts import Layout, layout_of
 from feedline.formats.delimited import find_header, read_rows
+from feedline.formats.doubts import refuse
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size
 from feedline.formats.text.sheet import TEXT_NAMES
 from feedline.formats.text_files import read_start
@@ -28,6 +31,12 @@ _ABSENT = ("", "nan", "na", "null", "none")
 # A competition's example of an answer, whose labels are made up.
 _SUBMISSION = re.compile(r"submission[^/]*$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d?[,.]\d{3}")
+_ROUNDING = 0.02
+# One box in five that is a corner and a size could also be two corners, so one or two such say nothing.
+_FEWEST_TELLING_BOXES = 3
+
+_Row = tuple[int, list[str]]
+"""A line's number and its cells."""
 
 
 @dataclass
@@ -73,46 +82,83 @@ def _sniff(file: str, stems: Callable[[], set[str]], has_class_folders: Callable
 def read(files: list[str], request: Request) -> Annotations:
     pictures: list[_Picture] = []
     kinds: dict[tuple[str, bool], str] = {}
+    has_boxes = False
     for file, split in splits_of_files(files, request.tree).items():
-        text = request.texts.read(file)
-        if (header := find_header(text, layout_of)) is None:
-            raise DataError(f"{file}: it has no header that names a picture's file and a box or a label")
-        layout, delimiter, skipped = header
-        try:
-            rows = list(read_rows(text, delimiter, skipped))
-        except Malformed as error:
-            raise DataError(f"{locate(file, error.place)}: {error}") from None
-        found = _read_rows(file, split, layout, rows, request)
-        if values := [value for picture in found for item in picture.objects for value in item.box]:
-            kinds[layout.box_format, max(values) < LARGEST_FRACTION and any(value % 1 for value in values)] = file
-        if len(layout.box) == 1 and request.box_format is None:
-            _note_possible_corners(file, found, request)
+        layout: Layout | None = None
+        with request.reading(file, loses="the file"):
+            layout, rows = _read_table(file, request)
+        if layout is None:
+            continue
+        found, has_boxes = _read_rows(file, split, layout, rows, request), bool(layout.box)
+        boxes = [item.box for picture in found for item in picture.objects]
+        if boxes and request.split != NO_SPLIT:
+            values = list(chain.from_iterable(boxes))
+            normalized = max(values) < LARGEST_FRACTION and any(value % 1 for value in values)
+            kinds[layout.box_format, normalized] = file
+            if layout.hides_box_format and request.box_format is None:
+                _refuse_other_readings(file, layout, np.array(boxes), normalized, request)
         pictures += found
     if len(kinds) > 1:
         raise DataError(f"{' and '.join(kinds.values())} write boxes in different ways; open them one by one")
     box_format, normalized = next(iter(kinds), ("xyxy", False))
-    if normalized and box_format == "xywh" and request.box_format is None:
-        message = (
-            'x and y are read as the corner; pass box_format="cxcywh" if they are the centre, as in YOLO, or "xywh"'
-        )
-        request.findings.note("assumed box format", files[0], "", message)
     sound = [picture for picture in pictures if picture.is_sound]
-    annotations = _collect(sound, files, request, has_boxes=bool(layout.box))
+    annotations = _collect(sound, files, request, has_boxes=has_boxes)
     return replace(annotations, box_format=box_format, normalized=normalized)
 
 
-def _note_possible_corners(file: str, pictures: list[_Picture], request: Request) -> None:
-    """A column called bbox does not say what its numbers are."""
-    boxes = [item.box for picture in pictures for item in picture.objects]
-    if boxes and all(x < third and y < fourth for x, y, third, fourth in boxes):
-        message = 'boxes are read as x, y, width and height; pass box_format="xyxy" if they are corners, or "xywh"'
-        request.findings.note("assumed box format", file, "", message)
+def _read_table(file: str, request: Request) -> tuple[Layout, list[_Row]]:
+    text = request.texts.read(file)
+    if (header := find_header(text, layout_of)) is None:
+        raise Malformed("it has no header that names a picture's file and a box or a label")
+    layout, delimiter, skipped = header
+    rows = read_rows(text, delimiter, skipped)
+    if request.split == NO_SPLIT:
+        return layout, _first_of_each_class(rows, layout)
+    if max(text.count("\n"), text.count("\r")) < request.limit.most or not layout.box:
+        return layout, list(rows)
+    columns = [layout.roles[role] for role in ("picture", "folder", "split") if role in layout.roles]
+
+    def picture_of(row: list[str]) -> tuple[str, ...]:
+        return tuple([row[column] for column in columns if column < len(row)])
+
+    counts: Counter[tuple[str, ...]] = Counter()
+    for _, row in read_rows(text, delimiter, skipped):
+        counts[key := picture_of(row)] += 1
+        if counts[key] > request.limit.most and request.limit.ends_counting(counts[key]):
+            break
+    crowded = {
+        key for key, count in counts.items() if key and not request.limit.admits(count, file, f'picture "{key[0]}"')
+    }
+    return layout, [item for item in rows if not crowded or picture_of(item[1]) not in crowded]
 
 
-def _read_rows(
-    file: str, split: str | None, layout: Layout, rows: list[tuple[int, list[str]]], request: Request
-) -> list[_Picture]:
-    header = rows[0][1] if layout.has_header else []
+def _first_of_each_class(rows: Iterable[_Row], layout: Layout) -> list[_Row]:
+    """With a box and without. They are enough to tell the classes."""
+    column, first_of_box = layout.roles.get("label", 0), layout.box[0] if layout.box else 0
+    firsts: dict[tuple[str, bool], _Row] = {}
+    for line, row in rows:
+        if max(column, first_of_box) < len(row):
+            label = row[column] if "label" in layout.roles else str(bool(firsts))
+            firsts.setdefault((label, row[first_of_box].strip("[]()").lower() in _ABSENT), (line, row))
+    return list(firsts.values())
+
+
+def _refuse_other_readings(file: str, layout: Layout, boxes: Array, normalized: bool, request: Request) -> None:
+    """Neither "bbox" nor "x" says what the numbers are. One impossible box rules a reading out."""
+    if len(layout.box) == 1 and (boxes[:, :2] < boxes[:, 2:]).all():
+        message = 'pass box_format="xyxy" if they are corners, or "xywh" if they are a corner and a size'
+    elif normalized and (boxes[:, :2] >= boxes[:, 2:] / 2 - _ROUNDING).all():
+        message = 'pass box_format="cxcywh" if x and y are the centre, as in YOLO, or "xywh" if they are the corner'
+    else:
+        return
+    if len(boxes) < _FEWEST_TELLING_BOXES and len(layout.box) == 1 and not normalized:
+        request.findings.note("assumed box format", file, "", f"bbox is read as x, y, width and height; {message}")
+    else:
+        refuse(request.findings, "doubtful box format", file, "", f"its boxes can be read in two ways; {message}")
+
+
+def _read_rows(file: str, split: str | None, layout: Layout, rows: list[_Row], request: Request) -> list[_Picture]:
+    header = rows[0][1] if layout.has_header and rows else []
     used = max(*layout.roles.values(), *layout.box, 0) + 1
     needed = max(layout.roles["picture"], layout.roles.get("label", 0), *layout.box) + 1
     doubtful = _doubtful_numbers({cell for _, row in rows for cell in _box_cells(row, layout)})
@@ -160,7 +206,7 @@ def _box_cells(row: list[str], layout: Layout) -> list[str]:
     return re.split(r"\s*[,;]\s*|\s+", inner.strip())
 
 
-def _classes_without_boxes(rows: list[tuple[int, list[str]]], layout: Layout) -> list[str]:
+def _classes_without_boxes(rows: list[_Row], layout: Layout) -> list[str]:
     """Such as "No finding", in a file whose other classes have boxes."""
     if not layout.box or (column := layout.roles.get("label")) is None:
         return []

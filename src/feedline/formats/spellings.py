@@ -5,20 +5,23 @@ import unicodedata
 from collections.abc import Iterable
 
 from feedline.data.findings import Findings
+from feedline.formats.doubts import refuse
 
 SPELLED_ALIKE = "classes spelled alike"
 
 # What pandas and spreadsheets write in an empty cell. Not "NA" or "null", which people also call classes.
-_GAPS = ("nan", "NaN", "#N/A")
+GAPS = ("nan", "NaN", "#N/A")
 
 
 def report_slips(names: Iterable[str], file: str | os.PathLike[str], findings: Findings) -> None:
     groups: dict[str, list[str]] = {}
     for name in names:
         groups.setdefault(_folded(name), []).append(name)
-        if name in _GAPS:
-            message = f'"{name}" is read as a class; if it marks rows without one, remove those, or else pass `classes`'
-            findings.note("doubtful class", file, "", message)
+        if name in GAPS:
+            message = (
+                f'"{name}" is among the classes; if it marks rows without one, remove those, or else pass `classes`'
+            )
+            refuse(findings, "doubtful class", file, "", message)
     for group in groups.values():
         if len(group) > 1:
             quoted = " and ".join(f'"{name}"' for name in group)

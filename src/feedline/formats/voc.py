@@ -14,13 +14,15 @@ import numpy as np
 
 from feedline.errors import DataError, UsageError, listed
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
-from feedline.formats.drawn_shapes import note_rotation
+from feedline.formats.drawn_shapes import box_after_rotation
 from feedline.formats.parsing import Malformed, parse_flag, parse_number, parse_size, parse_xml
 from feedline.formats.text_files import read_start
 from feedline.formats.tree import Tree, by_folder, child, list_folder, name_key, picture_stem
 from feedline.formats.voc_columns import CORNERS, FLAGS, read_ordinary
 
 NAME = "voc"
+
+OBJECT = re.compile(rb"<(?:\w+:)?object[\s>/]", re.IGNORECASE)
 
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\s*[1-9],\d{3}\s*")
@@ -73,8 +75,9 @@ def read(files: list[str], request: Request) -> Annotations:
 
 def _add_file(file: str, image_id: int, split: str | None, collector: Collector, request: Request) -> int | None:
     """Its row, or None if it is left out."""
-    with request.reading(file):
-        return collector.add(*read_file(file, image_id, request), split)
+    if request.limit.admits_file(file, OBJECT):
+        with request.reading(file):
+            return collector.add(*read_file(file, image_id, request), split)
     return None
 
 
@@ -99,8 +102,6 @@ def read_file(file: str, image_id: int, request: Request) -> tuple[Entry, list[O
             objects.append(_read_object(element, number, declared))
         except Malformed as error:
             raise Malformed(str(error), f"object {number}") from None
-        for attribute in element.iterfind("attributes/attribute[name='rotation']"):
-            note_rotation(attribute.findtext("value"), file, f"object {number}", request.findings)
     return Entry(file, (root.findtext("filename") or "").strip(), image_id, declared, named_alike=True), objects
 
 
@@ -112,6 +113,8 @@ def _read_object(element: Element, number: int, size: tuple[int, int] | None) ->
     if len(boxes) != 1:
         raise Malformed(f"it has {len(boxes)} boxes" if boxes else "<bndbox> is missing")
     box = _read_corners(list(map(boxes[0].findtext, CORNERS)), size)
+    for attribute in element.iterfind("attributes/attribute[name='rotation']"):
+        box = box_after_rotation(box, attribute.findtext("value"))
     return Object(number, name, box, {flag: parse_flag(element.findtext(flag), flag) for flag in FLAGS})
 
 

@@ -10,7 +10,7 @@ from feedline.data.masks import Mask
 from feedline.errors import UsageError, listed
 from feedline.formats import voc
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
-from feedline.formats.class_lists import read_classes
+from feedline.formats.class_lists import IGNORE, read_classes
 from feedline.formats.mask_columns import MaskFile, Shapes
 from feedline.formats.parsing import Malformed, parse_number
 from feedline.formats.text_files import Texts, read_start
@@ -45,12 +45,14 @@ class VocMasks:
             folder = child(home, "Annotations") or home / "Annotations"
             rows: dict[str, int | None] = {}
             for file in group:
-                rows[voc.id_of(file)] = None
+                rows[voc.id_of(file)], xml = None, folder / f"{voc.id_of(file)}.xml"
+                if self.per_object and not request.limit.admits_file(str(xml), voc.OBJECT):
+                    continue
                 with request.reading(file):
                     png = Mask.from_png(storage.read_bytes(Path(file), 64))
                     mask = MaskFile(file, png.height, png.width, colours)
                     entry = Entry(file, "", len(label_maps), (mask.height, mask.width), named_alike=True)
-                    objects = _objects(mask, folder / f"{voc.id_of(file)}.xml", request) if self.per_object else []
+                    objects = _objects(mask, xml, request) if self.per_object else []
                     rows[voc.id_of(file)] = collector.add(entry, objects, request.tree.split_of(str(home)))
                     label_maps.append(mask)
             lists = voc.read_splits(home, ("Segmentation", "."), rows, request)
@@ -84,7 +86,7 @@ def _class_names(home: Path, request: Request) -> dict[int, str] | None:
     if given and sorted(given.by_id()) != list(range(len(given.names))):
         raise UsageError("a label map's numbers are its labels, so the ids in `classes` must count from 0 with no gap")
     if file := child(home, "labelmap.txt", "class_names.txt", "classes.txt"):
-        names = read_classes(file, request.texts).names
+        names = read_classes(file, request.texts).without_markers(names_objects=False).names
     else:
         names = _OFFICIAL_CLASSES if not given and _is_official(home) else ()
     if given and names and given.names != names:
@@ -106,7 +108,10 @@ def _class_colours(home: Path, texts: Texts) -> _Colours:
     if not colours or any(len(colour) != 3 for colour in colours):
         return palette()
     stated = [tuple(int(parse_number(value, f"{file}: a colour")) for value in colour) for colour in colours]
-    return {(224, 224, 192): 255} | {colour: number for number, colour in enumerate(stated)}
+    first = -1 if next(line[0] for line in lines if not line[0].startswith("#")) == IGNORE else 0
+    return {(224, 224, 192): 255} | {
+        colour: 255 if number < 0 else number for number, colour in enumerate(stated, first)
+    }
 
 
 @cache

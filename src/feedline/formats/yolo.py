@@ -9,6 +9,7 @@ from pathlib import Path
 from feedline.errors import UsageError, listed
 from feedline.formats import yolo_layout as layout
 from feedline.formats.annotations import Annotations, Collector, Entry, Object, Request
+from feedline.formats.doubts import refuse
 from feedline.formats.parsing import Malformed
 from feedline.formats.text_files import read_start
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, by_folder, picture_stem, split_in_name, usual_split_name
@@ -19,6 +20,7 @@ from feedline.formats.yolo_rows import check_segments, read_rows
 NAME = "yolo"
 
 _COMMENT = re.compile(r"#.*")
+_ROW_START = re.compile(rb"[\r\n][ \t]*\d")
 _BACKGROUND = re.compile(r"background|negative|empty|/(bg|neg)(/|$)", re.IGNORECASE)
 _FILES_SNIFFED = 200
 
@@ -64,14 +66,15 @@ def read(files: list[str], request: Request) -> Annotations:
         description, own_names = _description_of_folders(files, request)
         samples = _undescribed(files, request)
     if not own_names:
-        layout.report_other_orders(by_folder(labels for _, labels in samples if labels), description, request)
+        description = layout.settle_order(by_folder(labels for _, labels in samples if labels), description, request)
     collector = Collector(["keypoints"] if description.keypoints else [], "line")
     collector.splits |= {name: [] for splits in samples.values() for name in splits}
     collector.declare(name for names in own_names.values() for name in names.values())
     for image_id, ((picture, labels), splits) in enumerate(sorted(samples.items())):
-        if request.split is None or any(map(request.wants, splits)):
+        is_wanted = request.split is None or any(map(request.wants, splits))
+        if is_wanted and request.limit.admits_file(labels, _ROW_START):
             with request.reading(labels or picture):
-                objects = read_rows(request.texts.read(labels), description) if labels else []
+                objects = read_rows(labels, description, request) if labels else []
                 if own_names:
                     objects = [_named(item, own_names.get(labels.rpartition("/")[0], {})) for item in objects]
                 row = collector.add(Entry(labels or picture, picture, image_id, named_alike=not picture), objects)
@@ -84,6 +87,8 @@ def read(files: list[str], request: Request) -> Annotations:
         annotations,
         names=annotations.names if own_names else description.names,
         has_class_ids=True,
+        lists_are_indexed=True,
+        is_upright=True,
         box_format="cxcywh",
         normalized=True,
         keypoints=description.keypoints,
@@ -133,9 +138,9 @@ def _described(description: Description, request: Request) -> _Samples:
             _report_unlabelled(pairs, split, description, request)
         stated = {os.path.normpath(path) for path in description.splits[split]}
         twin, its_paths = taken.setdefault(frozenset(pairs), (split, stated))
-        if pairs and stated != its_paths:
+        if pairs and stated != its_paths and request.wants(split):
             message = f'it has the very pictures of "{twin}", though their paths differ; correct those'
-            request.findings.note("splits alike", description.file, split, message)
+            refuse(request.findings, "splits alike", description.file, split, message)
     # One split may reach a label file through its picture, and another directly.
     for picture, labels in list(samples):
         if picture and labels:

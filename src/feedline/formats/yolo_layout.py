@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,7 @@ from feedline.data.schema import Keypoints
 from feedline.errors import DataError
 from feedline.formats.annotations import MOST_KEYPOINTS, Request
 from feedline.formats.class_lists import LARGEST_ID, read_classes
+from feedline.formats.doubts import refuse
 from feedline.formats.text_files import Texts, read_start
 from feedline.formats.tree import (
     PICTURE_SUFFIXES,
@@ -133,15 +134,28 @@ def _description_in(folder: Path, texts: Texts) -> Description | None:
     return None if file is None else read_description(file, texts)
 
 
-def report_other_orders(folders: Iterable[str], description: Description, request: Request) -> None:
-    """LabelImg leaves its own list among the labels, and data.yaml is then typed by hand."""
-    numbers = {name: number for number, name in (description.names or {}).items()}
+def settle_order(folders: Iterable[str], description: Description, request: Request) -> Description:
+    """LabelImg leaves its own list among the labels, and data.yaml is then typed by hand.
+
+    Where the two disagree, `classes` says which of them the rows' numbers index, by being that list.
+    """
+    lists = {}
     for file in (Path(folder, CLASS_FILES[0]) for folder in folders):
         with suppress(DataError):
-            own = read_classes(file, request.texts).by_id() if file != description.file and file.is_file() else {}
-            for number, name in [pair for pair in own.items() if numbers.get(pair[1], pair[0]) != pair[0]][:1]:
-                message = f'"{name}" is class {number} here and {numbers[name]} in {description.file}, which is used'
-                request.findings.note("class lists differ", file, "", message)
+            if file != description.file and file.is_file():
+                lists[file] = read_classes(file, request.texts).by_id()
+    numbers = {name: number for number, name in (description.names or {}).items()}
+    given = request.classes and request.classes.by_id()
+    for file, own in lists.items():
+        for number, name in [pair for pair in own.items() if numbers.get(pair[1], pair[0]) != pair[0]][:1]:
+            if given and given in (description.names, *lists.values()):
+                return replace(description, names=given)
+            message = (
+                f'"{name}" is class {number} here and {numbers[name]} in {description.file}; '
+                "pass the list that the labels were made with as `classes`, or correct the other"
+            )
+            refuse(request.findings, "class lists differ", file, "", message)
+    return description
 
 
 def locate(stated: str, folder: Path, base: str = "") -> Path | None:

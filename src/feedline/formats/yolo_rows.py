@@ -1,12 +1,13 @@
 """The rows of YOLO's label files: boxes, segments and poses."""
 
+from array import array
+
 import numpy as np
 
 from feedline.data.arrays import Array
-from feedline.data.findings import locate
-from feedline.errors import DataError
 from feedline.formats.annotations import Annotations, Object, Request
 from feedline.formats.box_formats import LARGEST_FRACTION
+from feedline.formats.doubts import refuse
 from feedline.formats.drawn_shapes import box_around
 from feedline.formats.parsing import Malformed, parse_number
 from feedline.formats.yolo_layout import Description
@@ -18,15 +19,19 @@ _KEYPOINT_REACH = 0.6
 _TELLING_SHARE, _TELLING_ROWS, _TELLING_SPREAD = 0.8, 20, 0.3
 
 
-def read_rows(text: str, description: Description) -> list[Object]:
-    objects = []
-    for number, line in enumerate(text.splitlines(), 1):
+def read_rows(file: str, description: Description, request: Request) -> list[Object]:
+    """A row that repeats another is the same object. As for Ultralytics, that means equal float32 values."""
+    objects: dict[bytes, Object] = {}
+    for number, line in enumerate(request.texts.read(file).splitlines(), 1):
         if line := line.partition("#")[0].strip():
             try:
-                objects.append(_read_row(number, _numbers(line), description))
+                item = _read_row(number, values := _numbers(line), description)
             except Malformed as error:
                 raise Malformed(str(error), f"line {number}") from None
-    return objects
+            if (first := objects.setdefault(array("f", values).tobytes(), item)) is not item:
+                message = f"it repeats line {first.number}, so the two are one object"
+                request.findings.note("repeated row", file, f"line {number}", message)
+    return list(objects.values())
 
 
 def _numbers(line: str) -> list[float]:
@@ -87,7 +92,7 @@ def _needs_shape(values: int, each: int) -> str:
 
 
 def check_segments(annotations: Annotations, request: Request) -> None:
-    """Speaks up when rows that were read as segments all have one length, and hold a box with points inside it."""
+    """Refuses rows that were read as segments if they all have one length, and hold a box with points inside it."""
     objects = annotations.objects
     if objects is None or objects.shapes is None or not objects.shapes.present.all():
         return
@@ -106,9 +111,7 @@ def check_segments(annotations: Annotations, request: Request) -> None:
         f"the rows read as segments, but look like boxes with keypoints; {_needs_shape(rows.shape[1], each)}, "
         "and `task: segment` there keeps them as segments"
     )
-    if is_certain and request.findings.on_error == "raise":
-        raise DataError(f"{locate(*place)}: {message}")
-    request.findings.note("doubtful rows", *place, message)
+    refuse(request.findings, "doubtful rows", *place, message)
 
 
 def _as_poses(rows: Array, each: int) -> tuple[Array, Array]:

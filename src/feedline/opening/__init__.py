@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Finding, Findings, warn_of
 from feedline.errors import DataWarning, listed
+from feedline.formats.doubts import Inspection
 from feedline.opening.options import Options
 from feedline.opening.sources import open_source
 from feedline.stores import shown
@@ -52,7 +53,7 @@ def _open_with_findings(source: PathLike | Sequence[PathLike], **options: Any) -
     """As `open` with on_error="skip", but what that would warn of is returned."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        data = open_source(source, Options(**options), Findings("skip"))
+        data = open_source(source, Options(**options), Inspection())
     findings = list(data._findings)
     name = shown(source) if isinstance(source, str | os.PathLike) else listed(map(shown, source))
     for warning in caught:

@@ -10,21 +10,23 @@ from typing import Any
 from feedline.data.dataset import Dataset
 from feedline.data.findings import Findings
 from feedline.data.subset import choose_split
-from feedline.data.views import Renamed
+from feedline.data.views import LABEL_FIELDS, Renamed
 from feedline.errors import MissingFileError, UsageError, check_choice, did_you_mean, listed
-from feedline.formats import exported, text
+from feedline.formats import exported, text, voc_masks, yolo
 from feedline.formats.annotations import Request
 from feedline.formats.assembly import assemble
 from feedline.formats.box_formats import BOX_FORMATS
 from feedline.formats.class_lists import parse_classes
-from feedline.formats.other_splits import report_other_numbering, report_unread_splits
+from feedline.formats.labelling import classes_of
+from feedline.formats.spellings import report_slips
 from feedline.formats.text_files import Texts
 from feedline.formats.tree import PICTURE_SUFFIXES, Tree, list_folder, match_split
+from feedline.formats.whole_source import report_unread_splits, with_all_classes
 from feedline.opening import recognition
 from feedline.opening.downloads import local_copies, with_local_files
 from feedline.opening.options import Options
 from feedline.opening.relabelling import with_classes
-from feedline.records import holds_records, matches_of, open_records, places_of
+from feedline.records import holds_records, matches_of, open_records, places_of, with_stored_ids
 from feedline.stores import Place, shown
 
 _RECORD_FORMATS = ("tfrecord", "raw")
@@ -32,7 +34,7 @@ _LIST_FILE = re.compile(r"(class|label|names|/train|/val|/test)[^/]*$", re.IGNOR
 
 
 def open_source(source: object, options: Options, findings: Findings) -> Dataset:
-    """`findings` gains what this layer finds. Readers of records and text report their own."""
+    """`findings` gains what this layer finds. Readers of text report their own."""
     sources, options = places_of(_as_strings(source)), with_local_files(options)
     if options.format is not None:
         check_choice(
@@ -54,6 +56,7 @@ def _are_records(sources: Sequence[Place], options: Options) -> bool:
 
 
 def _open_records(sources: list[Place], options: Options, findings: Findings) -> Dataset:
+    classes = None if options.classes is None else parse_classes(options.classes).without_markers(names_objects=False)
     data = open_records(
         sources,
         raw=options.format == "raw",
@@ -61,14 +64,19 @@ def _open_records(sources: list[Place], options: Options, findings: Findings) ->
         images=options.images,
         box_format=options.box_format,
         exif=options.exif,
-        on_error=findings.on_error,
+        findings=findings,
+        has_classes=classes is not None,
+        has_columns=options.columns is not None,
     )
+    if classes is not None and data.schema.classes is None:
+        renamed = options.columns if isinstance(options.columns, Mapping) else {}
+        classes = with_stored_ids(classes, data, [renamed.get(name, name) for name in LABEL_FIELDS])
     folders = [source for source in sources if isinstance(source, Path) and source.is_dir()]
     if options.format is None and len(folders) == len(sources):
         tree = Tree(folders)
         recognition.report_other_readings(tree, "tfrecord", recognition.annotated_readings(tree), findings)
     data = _with_columns(_with_split(data, options, listed(sources, 2)), options)
-    return data if options.classes is None else with_classes(data, parse_classes(options.classes), findings)
+    return data if classes is None else with_classes(data, classes, findings)
 
 
 def _open_files(tree: Tree, options: Options, findings: Findings) -> Dataset:
@@ -123,11 +131,15 @@ def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options
     texts = _texts_of(files, tree, options.classes)
     classes = None if options.classes is None else parse_classes(options.classes, texts)
     images = None if options.images is None else Tree(_existing_paths(_as_strings(options.images)))
+    if classes is not None and reader is not yolo:
+        classes = classes.without_markers(names_objects=reader is not voc_masks.CLASSES)
     request = Request(tree, findings, options.chosen_split, classes, images, options.box_format, options.exif, texts)
     annotations = reader.read(files, request)
     if reader.NAME.startswith(("voc", "yolo")):
         annotations, request = exported.restore(annotations, request)
-    report_other_numbering(annotations, reader, request)
+    if request.classes is None and not annotations.has_class_ids and (found := classes_of(annotations, request)):
+        report_slips(found.names, str(tree), findings)
+    annotations, request = with_all_classes(annotations, reader, request)
     report_unread_splits(files, reader, request)
     return assemble(annotations, request)
 

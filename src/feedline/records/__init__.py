@@ -1,5 +1,6 @@
 """TFRecord files: reading anybody's, and the parts that a pack is made of."""
 
+from feedline.records.class_ids import with_stored_ids
 from feedline.records.indexing import write_indexes
 from feedline.records.opening import open_records
 from feedline.records.places import matches_of, places_of
@@ -16,5 +17,6 @@ __all__ = [
     "open_records",
     "places_of",
     "read_records",
+    "with_stored_ids",
     "write_indexes",
 ]

@@ -17,7 +17,9 @@ from feedline.data.samples import check_object_counts
 from feedline.data.schema import Field, Schema, select_fields
 from feedline.errors import DataError
 from feedline.records.features import Feature, FeatureParser, Kind, Parsed
+from feedline.records.inference import infer_field, named_facts
 from feedline.records.readers import Plain, Reader
+from feedline.records.survey import survey_at
 from feedline.records.table import Table, narrowest
 
 Spans: TypeAlias = Indices
@@ -28,9 +30,19 @@ _DTYPES = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}
 
 class RecordDataset(Dataset):
     def __init__(
-        self, table: Table, readers: Mapping[str, Reader], about: Schema, splits: Mapping[str, Spans] | None = None
+        self,
+        table: Table,
+        readers: Mapping[str, Reader],
+        about: Schema,
+        splits: Mapping[str, Spans] | None = None,
+        known_keys: Sequence[tuple[str, bool]] | None = None,
     ) -> None:
-        """`about` gives the classes and whatever else a schema says beside its fields."""
+        """`about` gives the classes and whatever else a schema says beside its fields.
+
+        Where the fields come from a sample of the records, `known_keys` has the keys that it met, each with whether it
+        is a sequence's. A value under any other key is an error, since it would be lost.
+        """
+        self._known_keys = known_keys
         self._table, self._readers, self._splits = table, dict(readers), dict(splits or {})
         self._schema = replace(about, fields={name: reader.field for name, reader in readers.items()})
         self._parsers: dict[tuple[str, ...] | None, tuple[Schema, FeatureParser]] = {}
@@ -53,6 +65,8 @@ class RecordDataset(Dataset):
             features = self._table.read(positions, parser)
         except _native.records.Misfit as misfit:
             row, request, kind, count, bad_value = misfit.args
+            if request == len(parser.features):
+                raise DataError(self._explain_new_key(int(positions[row]))) from None
             cause = self._explain(schema, parser.features[request], Kind(kind), count, bad_value)
             raise DataError(f"{self._where(int(positions[row]))}, {cause}") from None
         parsed = Parsed(
@@ -106,8 +120,28 @@ class RecordDataset(Dataset):
         if fields not in self._parsers:
             schema = select_fields(self._schema, fields)
             features = [feature for name in schema for feature in self._readers[name].features]
-            self._parsers[fields] = schema, FeatureParser(features)
+            parser = FeatureParser(features)
+            # One field of several is read to learn of it, as a sampler reads lengths, and not to make samples.
+            if self._known_keys is not None and (len(schema) > 1 or len(self._schema) == 1):
+                parser.native.allow_only(self._allowed_keys())
+            self._parsers[fields] = schema, parser
         return self._parsers[fields]
+
+    def _allowed_keys(self) -> list[tuple[str, bool]]:
+        read = [feature for reader in self._readers.values() for feature in reader.features]
+        return [*(self._known_keys or ()), *((feature.key or "", feature.is_sequence) for feature in read)]
+
+    def _explain_new_key(self, position: int) -> str:
+        allowed = self._allowed_keys()
+        for name, found in named_facts(survey_at(self._table, np.array([position]))).items():
+            if found.has_values and (found.key, found.is_sequence) not in allowed:
+                name = f"{name}/steps" if (name, False) in allowed else name
+                field = infer_field(replace(found, least=found.least * found.is_sequence), raw=False)
+                return (
+                    f'{self._where(position)}, feature "{found.key}": the records that the fields were inferred from '
+                    f'lack it; pass schema={{"{name}": "{field}"}} to read it, or `columns` to leave it out'
+                )
+        return f"{self._where(position)}: the record is not a tf.train.Example, as the others are"
 
     def _explain(self, schema: Schema, feature: Feature, kind: Kind, count: int, bad_value: bool) -> str:
         name = next(name for name in schema if feature in self._readers[name].features)

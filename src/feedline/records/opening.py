@@ -17,6 +17,7 @@ from feedline.formats.box_formats import BOX_FORMATS
 from feedline.records.conventions.draft import Choices, Draft
 from feedline.records.conventions.frames import Boxes
 from feedline.records.conventions.interpretation import interpret
+from feedline.records.conventions.keys import BOOKKEEPING
 from feedline.records.copies import tell_of_copying
 from feedline.records.dataset import RecordDataset, Spans
 from feedline.records.inference import check_overrides, named_facts, parse_overrides, raw_readers, reader_for
@@ -28,7 +29,7 @@ from feedline.records.scanning import SCANS_AT_ONCE, counted, salvaged
 from feedline.records.shard import Shard, each_place
 from feedline.records.sources import Found, find_records
 from feedline.records.splits import find_splits
-from feedline.records.survey import first_keys, is_surveyed_whole, survey, unseen
+from feedline.records.survey import Facts, first_keys, is_surveyed_whole, survey, survey_whole, unseen
 from feedline.records.table import Table
 from feedline.stores import Place, in_parallel
 
@@ -42,18 +43,26 @@ def open_records(
     box_format: str | None = None,
     exif: str = "auto",
     on_error: str = "raise",
+    findings: Findings | None = None,
+    has_classes: bool = False,
+    has_columns: bool = False,
 ) -> Dataset:
-    """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys."""
+    """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys.
+
+    A caller that gives `findings`, in place of `on_error`, reports them too. `has_classes` and `has_columns` say that
+    it goes on to order the classes, and to choose fields.
+    """
     check_choice("box_format", box_format, (None, *BOX_FORMATS))
-    findings = Findings(on_error)
+    reports, findings = findings is None, findings or Findings(on_error)
     folder = None if images is None else Path(images).expanduser()
-    choices = Choices(parse_overrides(schema), folder, box_format, exif, findings)
+    choices = Choices(parse_overrides(schema), folder, box_format, exif, findings, has_classes, has_columns)
     parts = [_open(found, raw, choices) for found in find_records(sources, findings)]
     if not parts:
         raise UsageError("there is nothing to open: the list of sources is empty")
     data = parts[0] if len(parts) == 1 else Joined(parts)
-    data._findings = tuple(findings.found)
-    warn_of(findings.found)
+    if reports:
+        data._findings = tuple(findings.found)
+        warn_of(findings.found)
     return data
 
 
@@ -84,9 +93,10 @@ def _note_strangers(table: Table, findings: Findings) -> None:
 
 def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choices: Choices) -> Dataset:
     damaged = _damaged(table, choices.findings)
-    facts = named_facts(survey(table))
-    if not is_surveyed_whole(table):
-        facts |= {key: unseen(key) for key in choices.overrides if key not in facts}
+    facts, is_whole = named_facts(survey(table)), is_surveyed_whole(table)
+    # Skipping reads every record anyway, and a key that the user names must be found for its form to be known.
+    if not is_whole and (choices.skips or not all(key in facts and facts[key].most for key in choices.overrides)):
+        facts, is_whole = named_facts(survey_whole(table)), True
     if raw:
         draft = Draft(table, choices, {}, raw_readers(facts, choices.overrides))
     else:
@@ -100,10 +110,17 @@ def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choi
     if choices.skips:
         for _ in read_through(table, draft.readers, np.delete(np.arange(table.count), list(left_out)), leave_out):
             pass
-    data: Dataset = RecordDataset(table, draft.readers, Schema({}, draft.classes, draft.keypoints), splits)
+    known = None if is_whole or choices.has_columns else _keys_met(facts, raw)
+    data: Dataset = RecordDataset(table, draft.readers, Schema({}, draft.classes, draft.keypoints), splits, known)
     if draft.listed_classes is not None:
         data = Relabelled(data, draft.listed_classes, drop_objects=True)
     return _without(data, left_out)
+
+
+def _keys_met(facts: Mapping[str, Facts], raw: bool) -> list[tuple[str, bool]]:
+    """Those whose place among the fields has been settled, each with whether it is a sequence's."""
+    met = [(found.key, found.is_sequence) for found in facts.values() if found.key is not None and found.has_values]
+    return met + [(key, False) for key in BOOKKEEPING if "image/encoded" in facts and not raw]
 
 
 def _as_chosen(pack: RecordDataset, keys: Mapping[str, str], choices: Choices) -> RecordDataset:

@@ -16,7 +16,7 @@ from feedline.records.readers import Reader
 from feedline.records.remote.streaming import stretches_of
 from feedline.records.scanning import counted, salvaged
 from feedline.records.shard import SKIP_HINT, Shard
-from feedline.records.survey import survey, survey_whole, unseen
+from feedline.records.survey import survey_at, survey_whole, unseen
 from feedline.records.table import Table
 from feedline.stores import place_of
 
@@ -34,6 +34,9 @@ def read_records(
     if shard.remote is not None and not shard.needs_copy:
         return _streamed(shard, raw, overrides)
     tell_of_copying([shard])
+    if shard.compressed:
+        # Finding damage first, and then what precedes it, would inflate the file twice.
+        return _records_of(Table([salvaged(shard)]), raw, overrides)
     try:
         shard = counted(shard)
     except DataError:
@@ -46,7 +49,7 @@ def read_records(
 def _records_of(table: Table, raw: bool, overrides: Overrides) -> Iterator[Any]:
     damage = table.damage()
     sound = min(damage, default=table.count)
-    if raw or not sound or ((found := survey(table)).payloads is not None and not overrides):
+    if raw or not sound or ((found := survey_whole(table)).payloads is not None and not overrides):
         yield from _payloads(table, sound)
     else:
         yield from map(dict, RecordDataset(table, raw_readers(named_facts(found), overrides), Schema({}))[:sound])
@@ -56,14 +59,18 @@ def _records_of(table: Table, raw: bool, overrides: Overrides) -> Iterator[Any]:
 
 def _streamed(shard: Shard, raw: bool, overrides: Overrides) -> Iterator[Any]:
     readers: dict[str, Reader] = {}
+    settled: set[str] = set()
     for stretch in stretches_of(shard):
         if not raw:
-            found = survey_whole(stretch)
+            found = survey_at(stretch, np.arange(stretch.count))
             raw = found.payloads is not None and not overrides and not readers
         if raw:
             yield from _payloads(stretch, stretch.count)
             continue
         facts = named_facts(found)
+        # A key that has had no value yet has not shown its type, nor whether it is a sequence's.
+        readers = {name: reader for name, reader in readers.items() if name in settled or name not in facts}
+        settled |= {name for name, item in facts.items() if item.most}
         if stretch.size < shard.size:
             facts |= {key: unseen(key) for key in overrides if key not in facts}
         readers |= {name: reader for name, reader in raw_readers(facts, overrides).items() if name not in readers}

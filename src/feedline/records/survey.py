@@ -52,6 +52,11 @@ class Facts:
     """The same for features that have as many values in each record; it scales with the counts, modulo 2**64."""
     strings: Strings
 
+    @property
+    def has_values(self) -> bool:
+        """An empty string is how some writers leave a feature out."""
+        return self.most > 0 and (self.kind != Kind.BYTES or self.strings.empty < self.strings.count)
+
     def has_rows_of(self, other: "Facts", width: int = 1) -> bool:
         """Whether every record has `width` values for each of the other's."""
         return (self.signature - width * other.signature) % (1 << 64) == 0 and self.most == width * other.most
@@ -71,7 +76,14 @@ def survey(table: Table) -> Survey:
 
 
 def survey_whole(table: Table) -> Survey:
-    return _survey_of(_describe(table, np.arange(table.count)))
+    """Looks at every record of any data, once for each host."""
+    if is_surveyed_whole(table):
+        return survey(table)
+    return _survey_of(remembered(table, "whole survey", lambda: _describe(table, np.arange(table.count))))
+
+
+def survey_at(table: Table, positions: Indices) -> Survey:
+    return _survey_of(_describe(table, positions))
 
 
 def remembered(table: Table, question: object, answer: Callable[[], Any]) -> Any:

@@ -8,6 +8,7 @@ from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.findings import Findings
 from feedline.data.schema import Classes, Keypoints
+from feedline.formats.doubts import refuse
 from feedline.records.inference import Overrides
 from feedline.records.passes import read_through
 from feedline.records.readers import Reader
@@ -24,6 +25,8 @@ class Choices:
     box_format: str | None
     exif: str
     findings: Findings
+    has_classes: bool = False
+    has_columns: bool = False
 
     @property
     def skips(self) -> bool:
@@ -51,6 +54,9 @@ class Draft:
 
     def note(self, kind: str, position: int, message: str) -> None:
         self.choices.findings.note(kind, *self.table.place(position), message)
+
+    def refuse(self, kind: str, position: int, message: str) -> None:
+        refuse(self.choices.findings, kind, *self.table.place(position), message)
 
     def fault(self, kind: str, position: int, message: str, loses: str = "the sample") -> None:
         self.choices.findings.fault(kind, *self.table.place(position), message, loses=loses)

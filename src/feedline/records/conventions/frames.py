@@ -13,6 +13,7 @@ from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints, keypoints_field
 from feedline.errors import DataError
 from feedline.formats.box_formats import to_corners
+from feedline.formats.frames import untold_frame
 from feedline.formats.turning import shown_frames, stored_to_upright, turn_boxes, turn_keypoints
 from feedline.pixels.headers import Headers
 from feedline.pixels.orientation import turn_upright, upright_sizes
@@ -53,8 +54,8 @@ class FrameReader:
     pictures: Encoded | PictureFiles | None
     declares_sizes: bool
     exif: str
-    assumes_stored: bool = False
-    """Where `exif` is "auto" and the declared size cannot tell."""
+    assumes_stored: bool | None = False
+    """Where `exif` is "auto" and the declared size cannot tell. None makes such a record an error."""
     field = Field("object")
 
     @cached_property
@@ -76,10 +77,13 @@ class FrameReader:
             headers = self.pictures.headers[parsed.positions]
         else:
             headers = self.pictures.read(parsed).headers
-        on_stored = np.full(len(parsed), self.assumes_stored if self.exif == "auto" else self.exif == "stored")
+        on_stored = np.full(len(parsed), bool(self.assumes_stored) if self.exif == "auto" else self.exif == "stored")
         if self.exif == "auto":
             shows_stored, shows_upright, _ = shown_frames(headers, declared)
             on_stored = (on_stored | shows_stored) & ~shows_upright
+            if self.assumes_stored is None:
+                for row in np.flatnonzero((headers[:, 2] > 1) & ~shows_stored & ~shows_upright)[:1].tolist():
+                    raise DataError(f"{parsed.where(row)}: {untold_frame(headers[row, 2])}")
         return Frames(headers, declared, np.where(on_stored, headers[:, 2], 1))
 
 

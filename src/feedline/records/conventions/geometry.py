@@ -9,7 +9,10 @@ from feedline.data.arrays import Array, Indices
 from feedline.data.masks import Mask
 from feedline.data.ragged import owners
 from feedline.data.schema import BOXES, MASKS, SEGMENTATION, Field, Keypoints
+from feedline.errors import DataError
+from feedline.formats.annotations import MOST_KEYPOINTS
 from feedline.formats.box_formats import LARGEST_FRACTION, check_convention
+from feedline.formats.frames import untold_frame
 from feedline.formats.turning import shown_frames
 from feedline.pixels.orientation import upright_sizes
 from feedline.records.conventions import keys
@@ -32,7 +35,7 @@ _OVERHANG = 1.02
 
 
 def settle_frames(draft: Draft, reader: FrameReader, tensorflow_made: bool) -> FrameReader:
-    """Reports sizes that are wrong, and frames that are assumed."""
+    """Reports sizes that are wrong, and labels that are turned."""
     seen: list[tuple[Indices, Frames]] = [(read, batch["frames"]) for read, batch in draft.look({"frames": reader})]
     if not seen:
         return reader
@@ -45,12 +48,21 @@ def settle_frames(draft: Draft, reader: FrameReader, tensorflow_made: bool) -> F
         draft.note("wrong size", positions[row], f"it declares {stated} but its picture is {real}, which is used")
     if reader.exif != "auto":
         return reader
-    # TensorFlow decodes the stored pixels, so records that were made for it are likely to be labelled so.
-    assumes_stored = bool(shows_stored.any() if shows_stored.any() != shows_upright.any() else tensorflow_made)
-    for row in np.flatnonzero((headers[:, 2] > 1) & ~shows_upright).tolist():
-        taken, other = ("stored", "upright") if assumes_stored or shows_stored[row] else ("upright", "stored")
-        message = f"its picture has EXIF orientation {headers[row, 2]}; its labels are taken to be for the {taken}"
-        draft.note("EXIF orientation", positions[row], f'{message} pixels (if not, pass exif="{other}")')
+    assumes_stored: bool | None
+    if shows_stored.any() != shows_upright.any():
+        assumes_stored = bool(shows_stored.any())
+    elif tensorflow_made and not shows_upright.any():
+        # TensorFlow decodes the stored pixels, so its conventions describe those.
+        assumes_stored = True
+    else:
+        untold = np.flatnonzero((headers[:, 2] > 1) & ~shows_stored & ~shows_upright).tolist()
+        for row in untold:
+            draft.refuse("EXIF orientation", positions[row], untold_frame(headers[row, 2]))
+        # Only a check gets past those, and it need not hear of them again as it reads.
+        assumes_stored = False if untold else None
+    for row in np.flatnonzero((headers[:, 2] > 1) & ~shows_upright & (shows_stored | bool(assumes_stored))).tolist():
+        message = f"its picture has EXIF orientation {headers[row, 2]}; its labels are for the stored pixels"
+        draft.note("EXIF orientation", positions[row], f'{message}, and are turned (if not, pass exif="upright")')
     return replace(reader, assumes_stored=assumes_stored)
 
 
@@ -123,6 +135,10 @@ def claim_keypoints(draft: Draft, boxes: Boxes, frames: FrameReader, listed_name
     if len(counts) != 1 or min(counts) % 1 or len(orders) > 1:
         return
     count = int(counts.pop())
+    if count > MOST_KEYPOINTS:
+        raise DataError(
+            f'{draft.table.shards[0].path}: an object has more than {MOST_KEYPOINTS:,} keypoints; pass format="raw"'
+        )
     names = orders.pop() if orders else listed_names
     draft.keypoints = Keypoints.named(names) if len(names) == count else None
     draft.claim(keys.KEYPOINTS)

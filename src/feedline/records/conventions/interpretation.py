@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from feedline import limits
 from feedline.data.batch import Column
 from feedline.data.schema import CAPTIONS, DETECTION_FIELDS, IMAGE, Field
 from feedline.errors import DataError
@@ -67,6 +68,8 @@ def interpret(table: Table, facts: Mapping[str, Facts], choices: Choices) -> Dra
 
 
 def _apply(convention: Convention, draft: Draft, described: tfds.Description | None) -> None:
+    if convention.boxes and not draft.choices.skips:
+        _check_object_counts(convention, draft)
     if convention is keys.OBJECT_DETECTION and "image/bbox" in draft.unclaimed:
         draft.claim(keys.SAID_TWICE)
     for key in convention.names:
@@ -99,6 +102,16 @@ def _apply(convention: Convention, draft: Draft, described: tfds.Description | N
     if (found := draft.unclaimed.get("image/caption")) and infer_field(found, False).dtype == "text":
         draft.readers["captions"] = reader_for("captions", draft.unclaimed.pop("image/caption"), CAPTIONS)
     draft.claim(keys.BOOKKEEPING - (set() if pictures else {keys.HEIGHT, keys.WIDTH}))
+
+
+def _check_object_counts(convention: Convention, draft: Draft) -> None:
+    """Before the passes that make a Python object of each label."""
+    found, width = draft.unclaimed[convention.boxes[0]], 4 // len(convention.boxes)
+    if found.most // width > limits.OBJECTS.value:
+        for positions, batch in draft.look({"values": reader_for("boxes", found, Field("float32", (None,)))}):
+            counts = batch["values"].lengths // width
+            most, where = int(counts.max()), draft.table.where(int(positions[counts.argmax()]))
+            limits.OBJECTS.check(most, f"{where}: it has {most:,} objects")
 
 
 def _claim_pictures(convention: Convention, draft: Draft) -> Encoded | PictureFiles | None:

@@ -13,6 +13,9 @@ MASKS = f"{OBJECT}mask"
 SEGMENTATION = "image/segmentation/class/encoded"
 HEIGHT, WIDTH = "image/height", "image/width"
 
+FIRST_IDS = {f"{OBJECT}class/label": 1, f"{OBJECT}bbox/label": 1, "image/class/label": None}
+"""What the class ids under these keys count from. The last has 1 in ImageNet's records and 0 in TF-Slim's."""
+
 BOOKKEEPING = frozenset(
     {HEIGHT, WIDTH, "image/format", "image/key/sha256", "image/channels", "image/colorspace", "image/shape"}
     | {"image/segmentation/class/format"}

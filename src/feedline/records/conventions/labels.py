@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -13,14 +12,16 @@ from feedline.data.pictures import where_of_value
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import DETECTION_FIELDS, Classes, Field
 from feedline.errors import DataError, did_you_mean, listed
-from feedline.formats.other_splits import other_splits_of
 from feedline.records.conventions.draft import Draft
 from feedline.records.conventions.label_maps import LabelMap, maps_beside, maps_nearby
 from feedline.records.features import Feature, Kind, Parsed
 from feedline.records.inference import reader_for
+from feedline.records.other_splits import other_files, tables_of
 from feedline.records.passes import read_through
 from feedline.records.readers import Reader
 from feedline.records.survey import Facts, positions_to_survey, remembered
+from feedline.records.table import Table
+from feedline.stores import Place
 
 _FIELDS = {"labels": DETECTION_FIELDS["labels"], "label": Field("int64")}
 _IMAGENET_CLASSES = 1000
@@ -65,13 +66,16 @@ def claim_labels(draft: Draft, found: Mapping[str, Sequence[Facts]], uses_maps: 
     stored = {name: _stored(name, facts) for name, facts in found.items() if facts}
     if not stored:
         return None
-    paths = [shard.path for shard in draft.table.shards]
     named = any(item.names for item in stored.values())
-    candidates = maps_beside(paths) if uses_maps else []
+    # `classes` fixes the numbers by itself.
+    others = other_files(draft.table) if (named or uses_maps) and not draft.choices.has_classes else []
+    candidates = maps_beside([*(shard.path for shard in draft.table.shards), *others]) if uses_maps else []
     if not candidates and not named:
         draft.readers |= {name: item.numbers for name, item in stored.items() if item.numbers}
         return None
-    sightings = _sightings(draft, stored, everywhere=len(candidates) != 1 or draft.choices.skips)
+    sightings = _sightings(draft.table, stored, everywhere=len(candidates) != 1 or draft.choices.skips)
+    if len(candidates) != 1:
+        sightings = _with_those_of(others, stored, sightings)
     label_map = _choose_map(draft, candidates, sightings) if uses_maps else None
     if label_map is not None:
         labels, source = _labels_by_map(draft, label_map, stored, sightings), str(label_map.path)
@@ -101,15 +105,15 @@ def _stored(name: str, found: Sequence[Facts]) -> Stored:
     )
 
 
-def _sightings(draft: Draft, stored: Mapping[str, Stored], everywhere: bool) -> list[Sighting]:
+def _sightings(table: Table, stored: Mapping[str, Stored], everywhere: bool) -> list[Sighting]:
     named = {name: item for name, item in stored.items() if item.names}
 
     def look() -> list[Sighting]:
         firsts: dict[tuple[int | None, str | None], int] = {}
-        positions = np.arange(draft.table.count) if everywhere else positions_to_survey(draft.table)
+        positions = np.arange(table.count) if everywhere else positions_to_survey(table)
         for item in (named or stored).values():
             readers = {part: reader for part, reader in (("numbers", item.numbers), ("names", item.names)) if reader}
-            for read, batch in read_through(draft.table, readers, positions):
+            for read, batch in read_through(table, readers, positions):
                 columns = {part: batch[part] for part in readers}
                 if isinstance(column := next(iter(columns.values())), Ragged):
                     read, columns = read[owners(column.offsets)], {part: c.values for part, c in columns.items()}
@@ -123,7 +127,18 @@ def _sightings(draft: Draft, stored: Mapping[str, Stored], everywhere: bool) -> 
         return [(number, name, position) for (number, name), position in firsts.items()]
 
     question = ("classes", everywhere, [(name, item.numbers, item.names) for name, item in stored.items()])
-    return [(number, name, position) for number, name, position in remembered(draft.table, question, look)]
+    return [(number, name, position) for number, name, position in remembered(table, question, look)]
+
+
+def _with_those_of(files: Sequence[Place], stored: Mapping[str, Stored], own: Sequence[Sighting]) -> list[Sighting]:
+    """The classes that only those files hold are placed at the first record."""
+    firsts = {(number, name): position for number, name, position in own}
+    for table in tables_of(() if _is_all_of_imagenet(firsts) else files):
+        # A split without labels has empty names.
+        firsts = {(number, name): 0 for number, name, _ in _sightings(table, stored, True) if name != ""} | firsts
+        if _is_all_of_imagenet(firsts):
+            break
+    return [(number, name, position) for (number, name), position in firsts.items()]
 
 
 def _is_all_of_imagenet(seen: Mapping[tuple[int | None, str | None], int]) -> bool:
@@ -136,12 +151,18 @@ def _choose_map(draft: Draft, beside: Sequence[LabelMap], sightings: Sequence[Si
         return beside[0]
     candidates = beside or maps_nearby(draft.table.shards[0].path)
     fitting = {found.classes: found for found in candidates if all(_fits(found, *seen[:2]) for seen in sightings)}
-    if len(fitting) == 1 and (beside or sightings):
-        return next(iter(fitting.values()))
-    if beside:
+    fullest = max(fitting, key=lambda classes: len(classes.ids), default=None)
+    # A split's own map may list only the classes that it has.
+    if fullest and (beside or sightings) and all(_pairs(classes) <= _pairs(fullest) for classes in fitting):
+        return fitting[fullest]
+    if beside and not draft.choices.has_classes:
         message = f"none of {listed(found.path for found in beside)} is clearly its label map; pass one as `classes`"
-        draft.note("several label maps", 0, message)
+        draft.refuse("several label maps", 0, message)
     return None
+
+
+def _pairs(classes: Classes) -> set[tuple[int, str]]:
+    return set(zip(classes.ids, classes.names, strict=True))
 
 
 def _fits(label_map: LabelMap, number: int | None, name: str | None) -> bool:
@@ -177,20 +198,8 @@ def _classes_of_records(draft: Draft, sightings: Sequence[Sighting]) -> Classes:
     if not len(by_number) == len(names) == len(sightings):
         if by_number:
             draft.note("class numbers", 0, "the stored class numbers and names do not pair up, so the names are used")
-        elif others := other_splits_of(shard.path for shard in draft.table.shards if isinstance(shard.path, Path)):
-            message = (
-                f"with no label map and no class numbers, the classes are the {len(names)} that these records name, "
-                f"and {others[0].name} may give other labels; open all splits together, or pass `classes`"
-            )
-            draft.note("class numbers", 0, message)
         return Classes.numbered(names)
     ids = sorted(by_number)
-    if ids and (ids[0] > 1 or ids[-1] - ids[0] >= len(ids)):
-        message = (
-            f"with no label map, the classes are the {len(ids)} that these records hold (ids {listed(ids)}), and other "
-            "files may give other labels; open all splits together, or pass `classes`"
-        )
-        draft.note("class numbers", 0, message)
     return Classes(tuple(by_number[number] for number in ids), tuple(ids))
 
 
