@@ -124,6 +124,26 @@ def test_a_writer_that_lost_its_lock_changes_nothing_more(bucket, monkeypatch):
     assert state(bucket) == NEW
 
 
+def test_a_change_is_not_tried_again_after_the_lock_was_lost_in_the_pause(bucket, proxy, monkeypatch):
+    def take_over():
+        proxy.fault = lambda *_: None
+        pack(NEW, bucket)
+
+    shard_and_index = threading.Barrier(2, take_over)
+
+    def fault(method, path):
+        if "?delete" not in path:
+            return None
+        shard_and_index.wait(60)
+        return 503
+
+    monkeypatch.setattr(lease, "LAPSE_SECONDS", 0)
+    proxy.fault = fault
+    with pytest.raises(FileExistsError, match="taken it over"):
+        pack(OLD[:1], bucket)
+    assert state(bucket) == NEW
+
+
 def test_a_store_without_conditional_writes_takes_a_pack(bucket, proxy):
     locks = itertools.count()
     proxy.fault = lambda method, path: 501 if method == "PUT" and ".lock" in path and next(locks) % 2 == 0 else None

@@ -1,4 +1,4 @@
-"""The fixtures `proxy` and `bucket`. A session starts one S3 server, when a test first needs it."""
+"""The fixtures `proxy`, `bucket` and `blobs`. A session starts one S3 server, when a test first needs it."""
 
 import os
 import uuid
@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from feedline.stores import Location
+from support.blobs import Blobs, Server
 from support.stores import BUCKET, Proxy, client_environment, s3_server
 
 
@@ -31,3 +32,33 @@ def proxy(s3_port, monkeypatch, tmp_path_factory):
 def bucket(proxy):
     """An empty folder on the server; `str` gives its URL."""
     return Location.parse(f"s3://{BUCKET}/{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+def blobs(monkeypatch, tmp_path_factory):
+    """An empty store. No library finds the user's own settings, asks a metadata server or gets past loopback."""
+    empty = tmp_path_factory.mktemp("settings")
+    with Blobs() as blobs, Server(lambda request: (403, b"", {})) as elsewhere:
+        prefixes = ("AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR_", "AZURE_", "IDENTITY_", "MSI_")
+        for name in [name for name in os.environ if name.startswith(prefixes) or name.upper().endswith("_PROXY")]:
+            monkeypatch.delenv(name)
+        environment = {
+            "FEEDLINE_CACHE": str(tmp_path_factory.mktemp("cache")),
+            **dict.fromkeys(("http_proxy", "https_proxy"), elsewhere.endpoint),
+            "no_proxy": "127.0.0.1",
+            **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "CLOUDSDK_CONFIG": str(empty),
+            "NO_GCE_CHECK": "true",
+            **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), elsewhere.endpoint.removeprefix("http://")),
+            "GOOGLE_CLOUD_PROJECT": "testing",
+            "GOOGLE_BASE_URL": blobs.endpoint,
+            "AZURE_TOKEN_CREDENTIALS": "AzureCliCredential",  # and so no other, such as a managed identity
+            "AZURE_CONFIG_DIR": str(empty),
+            "AZURE_STORAGE_ENDPOINT": blobs.endpoint,
+        }
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        blobs.elsewhere = elsewhere
+        yield blobs
+        assert not elsewhere.requests

@@ -34,9 +34,14 @@ def client_environment(endpoint):
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
+        "BOTO_CONFIG": os.devnull,
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }
+
+
+def error_body(code):
+    return f'<?xml version="1.0"?><Error><Code>{code}</Code><Message>Sorry.</Message></Error>'.encode()
 
 
 def boto_client(endpoint):
@@ -80,12 +85,12 @@ def _weed_command(folder, port, others):
 
 
 @contextmanager
-def s3_server(folder):
-    """Gives the port of a server that holds the empty bucket BUCKET."""
+def s3_server(folder, keeps_odd_keys=False):
+    """Gives the port of a server that holds the empty bucket BUCKET. SeaweedFS folds `//` in a key; moto does not."""
     port, *others = free_ports(8)
     moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     with Path(folder, "server.log").open("wb") as log:
-        command = _weed_command(Path(folder), port, others) if weed() else moto
+        command = _weed_command(Path(folder), port, others) if weed() and not keeps_odd_keys else moto
         server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
         _wait_until_ready(server, boto_client(f"http://127.0.0.1:{port}"), folder)
@@ -111,8 +116,8 @@ def _wait_until_ready(server, client, folder):
 class Proxy(ThreadingHTTPServer):
     """`refusing` and `cutting` are the shares of requests that get a 503, and half an answer.
 
-    `fault(method, path)` may name a status to answer with, "cut" or "hang" for one request. `log` has the method, path
-    and body size of each answer that was passed on.
+    `fault(method, path)` may name a status to answer with, a status and a body, "cut" or "hang" for one request.
+    `log` has the method, path and body size of each answer that was passed on.
     """
 
     request_queue_size = 256
@@ -157,6 +162,9 @@ class _Forwarder(BaseHTTPRequestHandler):
             self.close_connection = proxy.closed.wait()
         elif isinstance(fault, int):
             self.answer(fault, [("Content-Length", "0")], b"")
+        elif isinstance(fault, tuple):
+            status, content = fault
+            self.answer(status, [("Content-Length", str(len(content)))], b"" if self.command == "HEAD" else content)
         else:
             upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream_port)
             upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})

@@ -1,19 +1,36 @@
 """Text and annotation files in a store. They are read whole anyway, so they are read from a copy in the cache."""
 
 import os
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
-from feedline.errors import DataError, UsageError, warn
+from feedline.errors import DataError, MissingFileError, UsageError, warn
+from feedline.formats.other_splits import other_splits_of, split_in_file_name
 from feedline.formats.tree import PICTURE_SUFFIXES
 from feedline.opening.options import Options
 from feedline.records import matches_of, not_found
 from feedline.records.cache import cache_folder, cache_name, exclusive, replacing
-from feedline.stores import Entry, Location, Place, StoreError, download, in_parallel, is_url, place_of, shown
+from feedline.stores import (
+    Entry,
+    Location,
+    Place,
+    StoreError,
+    UnreachableError,
+    download,
+    in_parallel,
+    is_url,
+    place_of,
+    shown,
+)
 
 _DOWNLOADS_AT_ONCE = 8
 _LEAST_BYTES_TOLD_OF = 256 << 20
+_MOST_BYTES_OF_OTHER_SPLITS = 256 << 20
+_USUAL_SPLITS = ("train", "val", "valid", "validation", "dev", "test")
 _WAY_OUT = 'download the dataset and open the copy; fl.pack(copy, "s3://...") then gives shards that are read in place'
 
 
@@ -40,8 +57,9 @@ def _copies_of(source: Location) -> list[Path]:
     entries = [entry for match in matches for entry in _files_at(match)]
     if picture := next((entry for entry in entries if entry.location.key.lower().endswith(PICTURE_SUFFIXES)), None):
         raise UsageError(f"{source} holds picture files, such as {picture.location}, and no records; {_WAY_OUT}")
+    entries += _other_splits(entries)
     root = cache_folder() / "copies" / cache_name([entry.identity() for entry in entries])
-    waiting = {path: entry for entry in entries if not (path := _within(root, entry.location)).exists()}
+    waiting = {path: entry for entry in entries if not _is_whole(path := _within(root, entry.location), entry)}
     if (size := sum(entry.size for entry in waiting.values())) >= _LEAST_BYTES_TOLD_OF:
         warn(
             f"{source}: its {size / 1e6:,.0f} MB are downloaded once into {root}; FEEDLINE_CACHE moves it", UserWarning
@@ -56,6 +74,51 @@ def _files_at(place: Location) -> list[Entry]:
     return [entry for entry in place.walk() if "/." not in entry.location.key[len(place.key) :]]
 
 
+def _other_splits(entries: Sequence[Entry]) -> list[Entry]:
+    """As train.csv is to test.csv. Readers look there, so that a split that lacks a class numbers the rest alike."""
+    own = {entry.location for entry in entries}
+    suffixes = {file.suffix for file in own}
+    near = [entry for entry in _near(own) if entry.location.suffix in suffixes]
+    # Which of them count is the readers' own rule, so it is tried on empty files of the same names.
+    with tempfile.TemporaryDirectory(prefix="feedline-") as name:
+        root = Path(name).absolute() / "bucket"
+        paths = {_within(root, entry.location): entry for entry in near if entry.location not in own}
+        for path in paths:
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+        others = [paths[path] for path in other_splits_of(_within(root, file) for file in own) if path in paths]
+    others.sort(key=lambda entry: entry.size)
+    totals = accumulate(entry.size for entry in others)
+    return [entry for entry, total in zip(others, totals, strict=True) if total <= _MOST_BYTES_OF_OTHER_SPLITS]
+
+
+def _near(files: set[Location]) -> list[Entry]:
+    """The files beside those that are named for a split, and in the folders beside those that are."""
+    folders = {file.parent for file in files if split_in_file_name(file.name)}
+    try:
+        for above in {file.parent.parent for file in files if split_in_file_name(file.parent.name)}:
+            folders.update(above / name for name in above.list()[1] if split_in_file_name(name))
+        return [entry for folder in folders for entry in folder.list()[0]]
+    except UnreachableError:
+        raise
+    except (StoreError, MissingFileError):
+        # A named file opens also where nothing can be listed. The usual names are then tried outright.
+        guesses = [_as_split(min(files), split) for split in _USUAL_SPLITS]
+        return [guess.stat() for guess in guesses if guess.is_file()]
+
+
+def _as_split(file: Location, split: str) -> Location:
+    def renamed(name: str) -> str:
+        return name.replace(split_in_file_name(name) or split, split)
+
+    return file.parent.parent / renamed(file.parent.name) / renamed(file.name)
+
+
+def _is_whole(copy: Path, entry: Entry) -> bool:
+    return copy.is_file() and copy.stat().st_size == entry.size
+
+
 def _within(root: Path, place: Location) -> Path:
     return root.joinpath(*(name for name in place.key.split("/") if name not in ("", os.curdir, os.pardir)))
 
@@ -63,9 +126,12 @@ def _within(root: Path, place: Location) -> Path:
 def _fetch(entry: Entry, path: Path) -> None:
     try:
         with exclusive(path) as scratch:
-            if not path.exists():
+            if not _is_whole(path, entry):
                 with replacing(path, scratch) as partial:
                     download(entry, partial)
+                    # After a power cut, the copy must not be there under its name with only part of its bytes.
+                    with partial.open("rb") as written:
+                        os.fsync(written.fileno())
     except (StoreError, DataError):
         raise
     except OSError as error:

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +15,7 @@ from feedline.errors import MissingFileError
 from feedline.packing.lease import Lease
 from feedline.packing.outputs import FileOutput
 from feedline.records.manifest import Home
-from feedline.stores import Location, StoreError
+from feedline.stores import Location, StoreError, checking_before_retries, copy_on_server
 
 _UPLOADS_AT_ONCE = 2
 _REQUESTS_AT_ONCE = 16
@@ -54,16 +55,17 @@ class Bucket:
         with _scratch() as (_, scratch):
             yield scratch
             (self._lease.renew if durable else self._lease.check)()
-            path.upload(scratch)
+            with checking_before_retries(self._lease.check):
+                path.upload(scratch)
 
     def make_durable(self, paths: Sequence[Location]) -> None:
         """What a store has accepted is."""
 
     def install(self, sources: Mapping[Location, Location], *, keep: bool) -> None:
-        self._for_each(lambda path: _copy(sources[path], path), sources)
+        self._for_each(lambda path, check: _copy(sources[path], path, check), sources)
 
     def remove(self, paths: Sequence[Location]) -> None:
-        self._for_each(Location.delete, paths)
+        self._for_each(lambda path, _: path.delete(), paths)
 
     def remove_folder(self, folder: Location) -> None:
         self.remove([entry.location for entry in folder.walk()])
@@ -75,13 +77,25 @@ class Bucket:
         self._uploads.append(self._uploader.submit(path.upload, scratch))
         return self._uploads[-1]
 
-    def _for_each(self, change: Callable[[Location], Any], paths: Iterable[Location]) -> None:
-        def checked(path: Location) -> None:
+    def _for_each(self, change: Callable[[Location, Callable[[], None]], Any], paths: Iterable[Location]) -> None:
+        """`change` is also given a check, to call while it waits."""
+        has_ended = threading.Event()
+
+        def check() -> None:
+            if has_ended.is_set():
+                raise CancelledError
             self._lease.check()
-            change(path)
+
+        def checked(path: Location) -> None:
+            check()
+            with checking_before_retries(check):
+                change(path, check)
 
         with ThreadPool(_REQUESTS_AT_ONCE, "feedline-store") as pool:
-            list(pool.map(checked, paths))
+            try:
+                list(pool.map(checked, paths))
+            finally:
+                has_ended.set()
 
 
 class _Upload:
@@ -129,12 +143,15 @@ def _scratch() -> Iterator[tuple[BinaryIO, Path]]:
             path.unlink()
 
 
-def _copy(source: Location, target: Location) -> None:
+def _copy(source: Location, target: Location, check: Callable[[], None]) -> None:
+    """What the server does not copy goes through this host."""
     try:
-        source.copy_to(target)
+        if copy_on_server(source, target, check):
+            return
     except StoreError:
         if source.stat().size <= _LARGEST_COPY:
             raise
-        with _scratch() as (_, path):
-            source.download(path)
-            target.upload(path)
+    with _scratch() as (_, path):
+        source.download(path)
+        check()
+        target.upload(path)

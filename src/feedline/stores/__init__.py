@@ -1,8 +1,9 @@
 """Object stores and web servers: S3, GCS, Azure and HTTP."""
 
-from feedline.stores.failures import ConflictError, DeniedError, StoreError, UnsupportedError
+from feedline.stores.copying import copy_on_server
+from feedline.stores.failures import ConflictError, DeniedError, StoreError, UnreachableError, UnsupportedError
 from feedline.stores.location import Entry, Location
-from feedline.stores.parallel import in_parallel
+from feedline.stores.parallel import checking_before_retries, in_parallel
 from feedline.stores.places import Place, place_of
 from feedline.stores.reading import download, parts_of, read_part
 from feedline.stores.urls import is_url, shown
@@ -14,7 +15,10 @@ __all__ = [
     "Location",
     "Place",
     "StoreError",
+    "UnreachableError",
     "UnsupportedError",
+    "checking_before_retries",
+    "copy_on_server",
     "download",
     "in_parallel",
     "is_url",

@@ -1,23 +1,19 @@
 """One try at one request, through obstore, which does the protocols and the signing outside the GIL."""
 
-import math
 import os
 import sys
-import threading
 from collections.abc import Mapping
-from datetime import timedelta
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from feedline.errors import UsageError
-from feedline.stores.credentials import client_options, s3_options
-from feedline.stores.failures import failure_of
+from feedline.stores.connection import Connection, connection_to
+from feedline.stores.credentials import Access
+from feedline.stores.failures import NO_KEYS, Failure, failure_of
+from feedline.stores.settings import Environment
 
-_SETTINGS = ("AWS_", "GOOGLE_", "AZURE_", "FEEDLINE_STORE_")
 _PART_BYTES, _MOST_PARTS, _PARTS_AT_ONCE = 8 << 20, 10_000, 8
 
-_connecting = threading.Lock()
 _has_begun = _is_forked = False
 
 
@@ -42,15 +38,12 @@ def _note_fork() -> None:
 os.register_at_fork(after_in_child=_note_fork)
 
 
-def perform(base: str, operation: str, arguments: tuple[Any, ...]) -> Any:
+def perform(base: str, environment: Environment, operation: str, arguments: tuple[Any, ...]) -> Any:
     """The operation's result, or a Failure. `base` is the bucket's URL, with any secrets."""
     global _has_begun
     _has_begun = True
-    settings = tuple((name, os.environ.get(name)) for name in os.environ if name.startswith(_SETTINGS))
     try:
-        with _connecting:
-            store = _connect(base, operation == "upload", settings)
-        return _OPERATIONS[operation](store, *arguments)
+        return _perform(connection_to(base, environment), operation, arguments)
     except UsageError:
         raise
     except BaseException as error:
@@ -60,40 +53,40 @@ def perform(base: str, operation: str, arguments: tuple[Any, ...]) -> Any:
         return failure_of(error)
 
 
-def setting(name: str, default: float) -> float:
-    text = os.environ.get(f"FEEDLINE_STORE_{name}")
+def _perform(connection: Connection, operation: str, arguments: tuple[Any, ...], follows: bool = True) -> Any:
+    client, access = connection.client(uploads=operation == "upload")
     try:
-        value = float(text) if text else default
-    except ValueError:
-        value = -1
-    if not 0 <= value < math.inf:
-        raise UsageError(f"FEEDLINE_STORE_{name} is a number of 0 or more, not {text!r}")
-    return value
+        return _OPERATIONS[operation](client, *arguments)
+    except Exception as error:
+        if "value: KeyboardInterrupt(" in str(error):  # it came while obstore was calling the credential provider
+            raise KeyboardInterrupt from None
+        failure = failure_of(error)
+    if operation == "head" and failure.status == 400:
+        # The answer to HEAD has no body, which alone tells an expired token from another region.
+        result = _perform(connection, "get", (arguments[0], (0, 1)), follows)
+        if not isinstance(result, Failure):
+            return result[1]
+        # An empty file has no first byte.
+        return _peek(connection.client(uploads=False)[0], arguments[0], 1)[1] if result.status == 416 else result
+    if follows and connection.kind == "s3" and failure.is_of_region and connection.follow_region(access):
+        return _perform(connection, operation, arguments, follows=False)
+    if access.lacks_keys and failure.status == 403:
+        # A public bucket hides what is absent in this way. Otherwise the instance's role may have failed to answer.
+        if operation in ("head", "list", "walk") or arguments[1:] == (None,):
+            return failure._replace(cause=NO_KEYS)
+        failure = Failure(403, NO_KEYS, is_of_credentials=True)
+    elif _rejects_keys(failure, access):
+        failure = failure._replace(is_of_credentials=True)
+    if failure.is_of_credentials:
+        connection.forget(access)
+    return failure
 
 
-def retries() -> int:
-    return int(setting("RETRIES", 8))
-
-
-@lru_cache(maxsize=64)
-def _connect(base: str, uploads: bool, settings: object) -> Any:
-    """`settings` is only part of the key: a changed environment gets a new client."""
-    from obstore import store as stores
-
-    seconds, never = setting("TIMEOUT", 30), timedelta(days=7)
-    patience = timedelta(seconds=seconds * (10 if uploads else 1)) or never
-    options: dict[str, Any] = {
-        "client_options": {"allow_http": True, "timeout": never, "connect_timeout": patience, "read_timeout": patience},
-        # Our own retries can be interrupted, but only obstore's can repeat one part of an upload.
-        "retry_config": {"max_retries": retries() if uploads else 0, "retry_timeout": never},
-    }
-    options["client_options"] |= client_options(base)
-    scheme = base.partition("://")[0]
-    if scheme in ("http", "https"):
-        return stores.HTTPStore.from_url(base, **options)
-    if scheme in ("s3", "s3a"):
-        return stores.S3Store.from_url(base, **options, **s3_options())
-    return (stores.GCSStore if scheme == "gs" else stores.AzureStore).from_url(base, **options)
+def _rejects_keys(failure: Failure, access: Access) -> bool:
+    """Whether new ones might do. MinIO and others call temporary keys unknown once they have ended."""
+    codes = ("ExpiredToken", "TokenRefreshRequired", "InvalidToken", "InvalidAccessKeyId")
+    is_signed = access.provider is not None and "skip_signature" not in access.config
+    return is_signed and (failure.status == 401 or failure.cause in codes)
 
 
 def _meta(found: Mapping[str, Any]) -> Meta:
@@ -124,6 +117,9 @@ def _download(store: Any, key: str, path: Path) -> Meta:
 
 def _list(store: Any, key: str) -> tuple[list[Meta], list[str]]:
     found = store.list_with_delimiter(key or None)
+    # obstore drops the slash that a key starts with, and would then ask for another object.
+    if "" in found["common_prefixes"]:
+        raise ValueError('Path "/" contained empty path segment')
     return list(map(_meta, found["objects"])), list(found["common_prefixes"])
 
 

@@ -1,8 +1,10 @@
 """A file or folder in a store, with as much of a Path's manner as a store allows."""
 
+import copy
 import glob
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -13,8 +15,19 @@ from urllib.parse import unquote
 from feedline.errors import MissingFileError
 from feedline.stores.backend import Meta
 from feedline.stores.client import request
-from feedline.stores.failures import ConflictError, DeniedError, NoRangesError, StoreError
+from feedline.stores.failures import (
+    ConflictError,
+    CredentialsError,
+    DeniedError,
+    NoRangesError,
+    OddKeyError,
+    StoreError,
+    UnreachableError,
+)
 from feedline.stores.urls import KINDS, Parts, normal_key, split_url, web_address, without_signature
+
+# Of a folder that is asked about this many files, a listing tells the rest sooner.
+_MOST_SINGLE_LOOKS = 32
 
 
 class Entry(NamedTuple):
@@ -40,9 +53,11 @@ class Entry(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    listings: "dict[str, tuple[Entries, Names] | None]"
-    """By key. None for a folder that may not be listed."""
-    files: dict[str, Entry | None]
+    listings: "dict[str, tuple[Entries, Names] | Exception]"
+    """By key: what the folder holds, or why it cannot be listed."""
+    files: dict[str, Entry | Exception]
+    looks: Counter[str]
+    """How many files of each folder were asked about one by one."""
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -55,7 +70,7 @@ class Location:
     user: str = field(default="", compare=False)
     query: str = ""
     spelling: str = field(default="", compare=False)
-    """The path of the web address that this derives from, escaped as it was given."""
+    """The path of the URL that this derives from, escaped as it was given."""
     _seen: _Seen | None = field(default=None, compare=False)
 
     @classmethod
@@ -93,6 +108,11 @@ class Location:
     def can_list(self) -> bool:
         return self._kind != "http"
 
+    @property
+    def copies_later(self) -> bool:
+        """Whether the server may answer a request to copy before it has copied."""
+        return self._kind == "az"
+
     def with_name(self, name: str) -> Self:
         return self.parent / name
 
@@ -100,45 +120,60 @@ class Location:
         return self.with_name(self.stem + suffix)
 
     def snapshot(self, shared_with: "Location | None" = None) -> Self:
-        """It and all that derive from it list a folder only once, and take what they know of files from that."""
-        return replace(self, _seen=(shared_with and shared_with._seen) or self._seen or _Seen({}, {}))
+        """It and all that derive from it ask about a file or folder only once, and share what listings tell."""
+        return replace(self, _seen=(shared_with and shared_with._seen) or self._seen or _Seen({}, {}, Counter()))
 
     def stat(self) -> Entry:
         if self._seen is None:
             return self._stat()
-        if self.key not in self._seen.files and self.parent._listing() is None:
-            try:
-                self._seen.files[self.key] = self._stat()
-            except MissingFileError:
-                self._seen.files[self.key] = None
-        if (entry := self._seen.files.get(self.key)) is None:
-            raise MissingFileError(f"{self}: no such file")
-        return entry
+        if isinstance(found := self._look(), Entry):
+            return found
+        # It may be a folder after all, and then that is what stands in the way.
+        fault = self._seen.listings.get(self.key)
+        if isinstance(found, MissingFileError) and isinstance(fault, DeniedError):
+            raise DeniedError(f"{self}: no such file, and a folder of that name may not be listed: {fault}")
+        raise _anew(fault if isinstance(fault, Exception) and not isinstance(fault, DeniedError) else found)
 
     def is_file(self) -> bool:
-        # A server that may not be listed, or a URL that is signed for another file, answers 403 for what is absent.
-        may_hide = not self.can_list or self._seen is not None
-        with suppress(MissingFileError, *[DeniedError] * may_hide):
-            return bool(self.key) and not self._is_stand_in(self.stat())
+        if not self.key:
+            return False
+        if self._seen is not None:
+            found = self._look()
+            return isinstance(found, Entry) and not self._is_stand_in(found)
+        # A URL that is signed for another file answers 403 for what is absent.
+        with suppress(MissingFileError, *[DeniedError] * (not self.can_list)):
+            return not self._is_stand_in(self._stat())
         return False
 
     exists = is_file
 
     def is_dir(self) -> bool:
-        if self._seen is not None and self.key and (above := self._seen.listings.get(self.parent.key)):
-            return self.name in above[1]
+        """False also where it cannot be listed. A pack is then known by its manifest, and `stat` gives the cause."""
+        if self.can_list and self._seen is not None and self.key:
+            if isinstance(above := self._seen.listings.get(self.parent.key), tuple):
+                return self.name in above[1]
+            # A file needs no listing. But an empty one may mark a folder, and a final slash asks for the folder.
+            if not self._is_spelt_as_folder and isinstance(found := self._look(), Entry) and found.size:
+                return False
         return any(self._listing() or ())
 
     def list(self) -> "tuple[Entries, Names]":
         """A folder's own files and its folders' names, sorted, from however many pages."""
-        if self._seen is not None and (known := self._seen.listings.get(self.key)):
-            return known
-        files, folders = self._request("list")
-        listing = self._entries(files), sorted(folder.rstrip("/").rpartition("/")[2] for folder in folders)
-        if self._seen is not None:
-            self._seen.files.update((entry.location.key, entry) for entry in listing[0])
-            self._seen.listings[self.key] = listing
-        return listing
+        if self._seen is None:
+            return self._list()
+        if self.key not in self._seen.listings:
+            try:
+                listing = self._list()
+            except CredentialsError:
+                raise
+            except (StoreError, MissingFileError) as error:
+                self._seen.listings[self.key] = error
+            else:
+                self._seen.files.update((entry.location.key, entry) for entry in listing[0])
+                self._seen.listings[self.key] = listing
+        if isinstance(known := self._seen.listings[self.key], Exception):
+            raise _anew(known)
+        return known
 
     def walk(self) -> "Entries":
         """Every file at any depth below, sorted."""
@@ -148,18 +183,15 @@ class Location:
         return [entry for entry in entries if entry.size or entry.location.key not in folders]
 
     def glob(self, pattern: str) -> "Locations":
-        """The files and folders that match, as a shell has it. None are found where nothing may be listed."""
-        first, _, rest = pattern.partition("/")
-        if not glob.has_magic(first):
-            place = self / first
-            return place.glob(rest) if rest else [place] * (place.is_file() or place.is_dir())
-        files, folders = self._listing() or ([], [])
-        names = folders if rest else sorted({*folders, *(entry.location.name for entry in files)})
-        names = [name for name in names if fnmatchcase(name, first) and (name[0] != "." or first[0] == ".")]
-        if first == "**":
-            deeper = [found for name in names if name in folders for found in (self / name).glob(pattern)]
-            return [*self.glob(rest or "*"), *deeper]
-        return [found for name in names for found in ((self / name).glob(rest) if rest else [self / name])]
+        """The files and folders that match, as a shell has it: all of them, or an error.
+
+        Only a pattern for the folder's own names finds none where the store will not list it, as on a web server.
+        """
+        if not self.can_list:
+            return []
+        if "/" not in pattern and pattern != "**" and self._listing(UnreachableError) is None:
+            return []
+        return self._matches(pattern)
 
     def read(self) -> tuple[bytes, Entry]:
         content, meta = self._request("get", None)
@@ -202,7 +234,7 @@ class Location:
         self._request("upload", path.absolute())
 
     def copy_to(self, target: "Location") -> None:
-        """Within the bucket, by the server."""
+        """Asks the server for a copy within the bucket. `copy_on_server` also sees that it is made."""
         assert target.root == self.root
         self._request("copy", target.key)
 
@@ -213,6 +245,61 @@ class Location:
     @property
     def _kind(self) -> str:
         return KINDS[self.root.partition("://")[0]]
+
+    @property
+    def _is_spelt_as_folder(self) -> bool:
+        return self.spelling.endswith("/") and normal_key(self.spelling) == self.key
+
+    def _look(self) -> Entry | Exception:
+        """The file, or the error that says it is absent or hidden. Listings help, but are never needed."""
+        assert self._seen is not None
+        seen, folder = self._seen, self.parent
+        if self.key not in seen.files and (self.key or not self.can_list):
+            self._refuse_twin()
+            seen.looks[folder.key] += 1
+            is_listed = folder.key in seen.listings or seen.looks[folder.key] > _MOST_SINGLE_LOOKS
+            if not (is_listed and folder._listing()):
+                try:
+                    seen.files[self.key] = self._stat()
+                except CredentialsError:
+                    raise
+                except MissingFileError as error:
+                    seen.files[self.key] = error
+                except DeniedError as error:
+                    # To keys that may not list, a store answers 403 also for what is absent.
+                    if not folder._listing():
+                        seen.files[self.key] = error
+        return seen.files.get(self.key) or MissingFileError(f"{self}: no such file")
+
+    def _refuse_twin(self) -> None:
+        """Two slashes in a URL count as one, unless the bucket has keys with both, which obstore cannot ask for."""
+        start, slashes, rest = self.spelling.partition("//")
+        if self.can_list and slashes and rest.strip("/") and (key := normal_key(start)) != self.key:
+            try:
+                replace(self, key=key).list()
+            except OddKeyError as error:
+                if error.key.strip("/") == key:
+                    raise StoreError(
+                        f"{self.root}{self.spelling}: a key with two slashes in a row cannot be read; rename the object"
+                    ) from None
+            except (StoreError, MissingFileError):
+                pass
+
+    def _list(self) -> "tuple[Entries, Names]":
+        files, folders = self._request("list")
+        return self._entries(files), sorted(folder.rstrip("/").rpartition("/")[2] for folder in folders)
+
+    def _matches(self, pattern: str) -> "Locations":
+        first, _, rest = pattern.partition("/")
+        if rest and not glob.has_magic(first):
+            return (self / first)._matches(rest)
+        files, folders = self.list()
+        names = folders if rest else sorted({*folders, *(entry.location.name for entry in files)})
+        names = [name for name in names if fnmatchcase(name, first) and (name[0] != "." or first[0] == ".")]
+        if first == "**":
+            deeper = [found for name in names if name in folders for found in (self / name)._matches(pattern)]
+            return [*self._matches(rest or "*"), *deeper]
+        return [found for name in names for found in ((self / name)._matches(rest) if rest else [self / name])]
 
     def _stat(self) -> Entry:
         if self.can_list:
@@ -231,14 +318,18 @@ class Location:
             return self.with_name("feedline.absent").stat().size == entry.size
         return False
 
-    def _listing(self) -> "tuple[Entries, Names] | None":
-        if not self.can_list or (self._seen is not None and self._seen.listings.get(self.key, ()) is None):
+    def _listing(self, *unless: type[StoreError]) -> "tuple[Entries, Names] | None":
+        """None where there is none to be had, `unless` for one of those causes."""
+        if not self.can_list:
             return None
         try:
             return self.list()
-        except DeniedError:
-            if self._seen is not None:
-                self._seen.listings[self.key] = None
+        except (StoreError, MissingFileError) as error:
+            # Only a snapshot keeps the cause, for when a listing turns out to be needed.
+            if isinstance(error, (CredentialsError, *unless)) or (
+                self._seen is None and isinstance(error, UnreachableError)
+            ):
+                raise
             return None
 
     def _entry(self, meta: Meta) -> Entry:
@@ -256,6 +347,11 @@ class Location:
                 raise StoreError(f"{self}: over HTTP, files can be read but neither listed nor written")
             base, key = web_address(Parts(self.root, self.key, self.user, self.query, self.spelling))
         return request(base, operation, (key, *arguments), name=str(self), kind=self._kind)
+
+
+def _anew(error: Exception) -> Exception:
+    """One that is raised again and again would gather the frames of every time."""
+    return copy.copy(error)
 
 
 Entries: TypeAlias = list[Entry]

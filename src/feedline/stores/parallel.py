@@ -1,8 +1,9 @@
 """Many requests at once. Threads last only as long as their work, so a fork or an exit finds no pool to mind."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
@@ -13,6 +14,7 @@ REQUESTS_AT_ONCE = 32
 
 class _Thread(threading.local):
     reasons_to_stop: tuple[Callable[[], bool], ...] = ()
+    check: Callable[[], None] | None = None
 
 
 _thread = _Thread()
@@ -59,3 +61,19 @@ def in_parallel(
 def stop_if_abandoned() -> None:
     if any(reason() for reason in _thread.reasons_to_stop):
         raise CancelledError
+
+
+@contextmanager
+def checking_before_retries(check: Callable[[], None] | None) -> Iterator[None]:
+    """This thread calls `check` before it repeats a request: a pause may have outlasted its right to make that."""
+    before, _thread.check = _thread.check, check
+    try:
+        yield
+    finally:
+        _thread.check = before
+
+
+def check_before_retry() -> None:
+    if (check := _thread.check) is not None:
+        with checking_before_retries(None):  # it may make requests of its own
+            check()

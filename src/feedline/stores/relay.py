@@ -17,6 +17,7 @@ from typing import IO, Any
 from feedline.errors import UsageError
 from feedline.stores import backend
 from feedline.stores.failures import Failure, failure_of
+from feedline.stores.settings import Environment
 
 _REQUESTS_AT_ONCE = 64
 _ENDED = Failure(cause="the connection was cut")
@@ -59,13 +60,13 @@ _relays: dict[int, _Relay] = {}
 _locks: dict[int, threading.Lock] = {}
 
 
-def perform(base: str, operation: str, arguments: tuple[Any, ...]) -> Any:
+def perform(base: str, environment: Environment, operation: str, arguments: tuple[Any, ...]) -> Any:
     """As `backend.perform`."""
     own = os.getpid()
     with _locks.setdefault(own, threading.Lock()):
         if own not in _relays or _relays[own].has_ended:
             _relays[own] = _Relay()
-    if isinstance(result := _relays[own].perform(base, operation, arguments), UsageError):
+    if isinstance(result := _relays[own].perform(base, environment, operation, arguments), UsageError):
         raise result
     return result
 

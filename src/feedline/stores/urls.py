@@ -44,7 +44,7 @@ def split_url(url: str) -> Parts:
         return Parts(f"{scheme}://{host}", normal_key(unquote(path)), user, query, _LONE_PERCENT.sub("%25", path))
     if shown(url) != url:
         raise UsageError(f"{shown(url)}: credentials go in the environment, not in the URL")
-    return Parts(f"{scheme}://{user}@{host}" if user else f"{scheme}://{host}", normal_key(rest), "", "", "")
+    return Parts(f"{scheme}://{user}@{host}" if user else f"{scheme}://{host}", normal_key(rest), "", "", rest)
 
 
 def normal_key(path: str) -> str:
