@@ -54,8 +54,12 @@ def _session() -> Any:
 
 
 def _client(session: Any, region: str | None) -> Any:
+    # obstore also reads AWS_ENDPOINT, and both must speak to the same server.
+    endpoint = None if any(map(os.environ.get, _ENDPOINTS[:2])) else os.environ.get("AWS_ENDPOINT") or None
+    # In the mode "auto", botocore would ask the instance for its region.
+    config = Config(signature_version=UNSIGNED, defaults_mode="legacy")
     try:
-        return session.create_client("s3", region, config=Config(signature_version=UNSIGNED, defaults_mode="legacy"))
+        return session.create_client("s3", region, endpoint_url=endpoint, config=config)
     except exceptions.ProfileNotFound:
         raise UsageError(f'AWS_PROFILE is "{session.profile}", but the AWS settings have no such profile') from None
     except exceptions.InvalidRegionError:
