@@ -123,3 +123,11 @@ def test_a_split_that_lacks_a_class_numbers_the_rest_as_on_a_disk(bucket, proxy,
     proxy.fault = lambda _, path: 403 if "list-type" in path and not may_list else None
     data = fl.open(f"{bucket}/{layout.format('test')}")
     assert (data.classes, [sample["label"] for sample in data]) == (["ant", "bee", "cow"], [2, 1])
+
+
+def test_a_large_split_is_downloaded_only_for_its_classes(bucket, proxy, put):
+    put("train.csv", b"text,label\n" + (b"x" * 65536 + b",ant\n") * 1024)
+    put("test.csv", b"id,text\n0,a\n1,b\n")
+    assert (ids(f"{bucket}/test.csv"), proxy.downloads("train")) == ([0, 1], [])
+    put("test.csv", b"text,label\nx,cow\ny,bee\n")
+    assert fl.open(f"{bucket}/test.csv").classes == ["ant", "bee", "cow"]

@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 
 from feedline.errors import DataError, MissingFileError, UsageError, warn
+from feedline.formats import text
 from feedline.formats.other_splits import other_splits_of, split_in_file_name
 from feedline.formats.tree import PICTURE_SUFFIXES
 from feedline.opening.options import Options
@@ -29,7 +29,7 @@ from feedline.stores import (
 
 _DOWNLOADS_AT_ONCE = 8
 _LEAST_BYTES_TOLD_OF = 256 << 20
-_MOST_BYTES_OF_OTHER_SPLITS = 256 << 20
+_LEAST_BYTES_OF_LARGE_SPLITS = 64 << 20
 _USUAL_SPLITS = ("train", "val", "valid", "validation", "dev", "test")
 _WAY_OUT = 'download the dataset and open the copy; fl.pack(copy, "s3://...") then gives shards that are read in place'
 
@@ -57,7 +57,24 @@ def _copies_of(source: Location) -> list[Path]:
     entries = [entry for match in matches for entry in _files_at(match)]
     if picture := next((entry for entry in entries if entry.location.key.lower().endswith(PICTURE_SUFFIXES)), None):
         raise UsageError(f"{source} holds picture files, such as {picture.location}, and no records; {_WAY_OUT}")
-    entries += _other_splits(entries)
+    others = _other_splits(entries)
+    if sum(entry.size for entry in others) >= _LEAST_BYTES_OF_LARGE_SPLITS:
+        root = _downloaded(source, entries)
+        if not _may_name_classes(paths := [_within(root, match) for match in matches]):
+            return paths
+    root = _downloaded(source, entries + others)
+    return [_within(root, match) for match in matches]
+
+
+def _may_name_classes(paths: Sequence[Path]) -> bool:
+    """Plain text has no use for its other splits, and a language model's can be terabytes."""
+    with suppress(DataError, UsageError):
+        return bool(text.open_text(paths, on_error="skip").classes)
+    return True
+
+
+def _downloaded(source: Location, entries: Sequence[Entry]) -> Path:
+    """The folder that stands for the bucket."""
     root = cache_folder() / "copies" / cache_name([entry.identity() for entry in entries])
     waiting = {path: entry for entry in entries if not _is_whole(path := _within(root, entry.location), entry)}
     if (size := sum(entry.size for entry in waiting.values())) >= _LEAST_BYTES_TOLD_OF:
@@ -65,7 +82,7 @@ def _copies_of(source: Location) -> list[Path]:
             f"{source}: its {size / 1e6:,.0f} MB are downloaded once into {root}; FEEDLINE_CACHE moves it", UserWarning
         )
     in_parallel(lambda path: _fetch(waiting[path], path), waiting, _DOWNLOADS_AT_ONCE)
-    return [_within(root, match) for match in matches]
+    return root
 
 
 def _files_at(place: Location) -> list[Entry]:
@@ -87,10 +104,7 @@ def _other_splits(entries: Sequence[Entry]) -> list[Entry]:
             with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch()
-        others = [paths[path] for path in other_splits_of(_within(root, file) for file in own) if path in paths]
-    others.sort(key=lambda entry: entry.size)
-    totals = accumulate(entry.size for entry in others)
-    return [entry for entry, total in zip(others, totals, strict=True) if total <= _MOST_BYTES_OF_OTHER_SPLITS]
+        return [paths[path] for path in other_splits_of(_within(root, file) for file in own) if path in paths]
 
 
 def _near(files: set[Location]) -> list[Entry]:
