@@ -5,12 +5,13 @@ Every other module is private.
 """
 
 from feedline import collate, transforms
-from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.data.masks import Mask
+from feedline.data.public import Dataset
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, DataWarning, UsageError
 from feedline.loading import BucketSampler, DataLoader, balance, mix
+from feedline.loading.default_collate import default_collate
 from feedline.opening import open
 from feedline.packing import pack
 from feedline.preview import show
@@ -32,6 +33,7 @@ __all__ = [
     "UsageError",
     "balance",
     "collate",
+    "default_collate",
     "mix",
     "open",
     "pack",

@@ -72,6 +72,19 @@ def test_it_gives_the_same_epochs_in_any_loader(kind, workers):
     assert indices(loader) == epochs[0]
 
 
+def test_without_a_seed_of_its_own_it_follows_the_loaders():
+    def order(own_seed=None, **options):
+        sampler = fl.BucketSampler(range(50), 4, by=[1] * 50, seed=own_seed)
+        loader = fl.DataLoader(range(50), batch_sampler=sampler, **options)
+        return [batch.tolist() for batch in loader], loader
+
+    assert order(seed=1)[0] == order(seed=1)[0] != order(seed=2)[0]
+    assert order(5, seed=1)[0] == order(5, seed=2)[0]
+    with torch.random.fork_rng(devices=[]):
+        (first, loader), (second, _) = (torch.manual_seed(seed) and order() for seed in (1, 2))
+    assert second != first == order(seed=loader.seed)[0]
+
+
 def test_known_lengths_spare_reading_the_data():
     read = []
     fl.BucketSampler(Rows(1000, read.extend)[::2], 4)

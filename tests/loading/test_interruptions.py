@@ -89,6 +89,36 @@ def test_ctrl_c_at_any_moment_leaves_no_lock_held(tmp_path):
     assert output_of(start_python(imports + textwrap.dedent(script), tmp_path / "data")).split() == ["1", "True"]
 
 
+def test_ctrl_c_at_each_step_of_the_queues_and_locks_ends_worker_processes():
+    """Python handles a signal where a function begins, and after a call into C."""
+    script = """
+        import faulthandler, itertools, multiprocessing, sys
+        import feedline as fl
+
+        def interrupt_at(moment):
+            moments = itertools.count()
+
+            def watch(frame, event, _):
+                is_locking = frame.f_globals["__name__"] in ("threading", "multiprocessing.queues")
+                if is_locking and event in ("call", "c_return") and next(moments) == moment:
+                    raise KeyboardInterrupt
+
+            return watch
+
+        faulthandler.dump_traceback_later(110, exit=True)
+        loader = fl.DataLoader(range(1000), None, num_workers=1)
+        for moment in range(40):
+            batches = iter(loader)
+            next(batches)
+            try:
+                sys.setprofile(interrupt_at(moment))
+                list(batches)
+            except KeyboardInterrupt:
+                print(len(multiprocessing.active_children()))
+    """
+    assert output_of(start_python(script)).split() == ["0"] * 40
+
+
 def test_children_forked_while_threads_render_and_cache_can_load(voc_root):
     script = """
         data = data.cache()

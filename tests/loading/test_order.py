@@ -76,8 +76,3 @@ def test_a_pickled_loader_goes_on_alike():
     loader = fl.DataLoader(range(20), 4, shuffle=True, num_workers=1, persistent_workers=True)
     flat(loader)
     assert flat(pickle.loads(pickle.dumps(loader))) == flat(loader)
-
-
-def test_shuffling_splits_together_warns(voc_root):
-    with pytest.warns(fl.DataWarning, match='split="train"'):
-        fl.DataLoader(fl.open(voc_root), 4, shuffle=True)

@@ -85,8 +85,9 @@ def test_only_a_shuffled_loader_is_split_unasked():
     assert count(shuffle=True) == count(shard=True) == 10
     assert count() == count(shuffle=True, shard=False) == count(shuffle=True, rank=0, world_size=1) == 40
     assert count(sampler=range(40)) == count(Stream(range(40))) == 40
-    with pytest.warns(UserWarning, match="no effect"):
-        assert count(sampler=range(40), shard=True) == 40
+    assert count(sampler=torch.utils.data.DistributedSampler(range(40), 4, 1), shard=True) == 10
+    with pytest.raises(fl.UsageError, match="shard=True cannot split"):
+        count(sampler=range(40), shard=True)
 
 
 @pytest.mark.usefixtures("launched")
@@ -96,7 +97,7 @@ def test_ranks_on_one_host_divide_its_cores(monkeypatch):
 
 
 @pytest.mark.usefixtures("launched")
-def test_only_a_finished_pass_moves_on_to_the_next_epoch():
+def test_a_look_does_not_move_on_to_the_next_epoch():
     def epoch(batches):
         return [batch.tolist() for batch in batches]
 

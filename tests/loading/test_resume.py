@@ -24,7 +24,9 @@ def make(request, voc_root):
     def make(workers):
         if request.param == "pictures":
             collate = C.Detection(transforms=[T.RandomResizedCrop(32)])
-            return fl.DataLoader(fl.open(voc_root).take(9), 2, True, collate_fn=collate, num_workers=workers)
+            return fl.DataLoader(
+                fl.open(voc_root, split="all").take(9), 2, True, collate_fn=collate, num_workers=workers
+            )
         if request.param == "own dataset":
             return fl.DataLoader(Computed(9, draws), 2, True, num_workers=workers)
         if request.param == "buckets":
@@ -81,7 +83,7 @@ def test_a_peek_on_one_of_several_ranks_keeps_the_place():
 def test_one_ranks_state_resumes_on_three_with_the_same_augmentation(voc_root):
     def make(batch_size, **options):
         collate = C.Detection(transforms=[T.RandomResizedCrop(32)])
-        return fl.DataLoader(fl.open(voc_root).take(12), batch_size, True, collate_fn=collate, **options)
+        return fl.DataLoader(fl.open(voc_root, split="all").take(12), batch_size, True, collate_fn=collate, **options)
 
     whole, parts = make(6), [make(2, rank=rank, world_size=3) for rank in range(3)]
     batches = iter(whole)

@@ -6,7 +6,7 @@ import torch
 import torchvision.transforms
 from torchvision.transforms import v2
 
-from feedline import DataError, DataWarning, UsageError, collate as C, transforms as T
+from feedline import DataError, UsageError, collate as C, transforms as T
 from feedline.render.masks import render_label_maps, render_masks
 from support.scenes import core, flat, grown, pixels, run, scene, scenes
 
@@ -170,8 +170,8 @@ def test_other_libraries_draw_from_the_samples_seed(A):
         assert not np.array_equal(first[0], first[1])
 
 
-def test_shrinking_a_picture_without_its_boxes_warns():
-    with pytest.warns(DataWarning, match="left its boxes as they were"):
+def test_shrinking_a_picture_without_its_boxes_is_refused():
+    with pytest.raises(UsageError, match="left its boxes as they were"):
         run([T.Apply(lambda sample: {**sample, "image": np.asarray(sample["image"])[::4, ::4]})], scenes(1))
 
 

@@ -3,7 +3,6 @@ import pickle
 import numpy as np
 import pytest
 
-import feedline as fl
 from feedline import DataError, UsageError, transforms as T
 from support.scenes import flat, pixels, run, scenes
 
@@ -71,12 +70,6 @@ def test_a_whole_batch_takes_one_random_size():
 def test_a_schedule_turns_transforms_on_and_off():
     schedule = T.Schedule(BLACK, start=1, stop=3, otherwise=[WHITE])
     assert [pixels(run([schedule], flat(1), epoch=epoch))[0].max() for epoch in range(4)] == [255, 0, 0, 255]
-
-
-def test_a_schedule_warns_where_no_loader_tells_it_the_epoch():
-    collate = fl.collate.Collate(transforms=[T.Schedule(BLACK, stop=3)])
-    with pytest.warns(UserWarning, match="stays at epoch 0"):
-        collate([{"image": np.zeros((4, 4, 3), np.uint8)}])
 
 
 def test_a_samples_draws_do_not_depend_on_its_batch():

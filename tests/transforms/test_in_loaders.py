@@ -85,6 +85,26 @@ def test_a_schedule_advances_where_persistent_workers_iterate_the_dataset():
     assert [batch["image"].shape[-1] for _ in range(2) for batch in loader] == [2, 3]
 
 
+SCHEDULED = C.Collate(transforms=[T.Schedule([T.Resize((2, 2))], stop=1, otherwise=[T.Resize((3, 3))])])
+BLANK = [{"image": np.zeros((4, 4, 3), np.uint8)}]
+
+
+@pytest.mark.parametrize("workers", [{}, {"worker_type": "thread"}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_schedule_advances_in_a_collate_that_a_function_wraps(workers):
+    loader = fl.DataLoader(BLANK, collate_fn=lambda samples: SCHEDULED(samples)["image"], **workers)
+    assert [images.shape[-1] for _ in range(3) for images in loader] == [2, 3, 3]
+
+
+def test_whatever_asks_for_the_epoch_in_another_loader_is_refused():
+    class Ramp(T.Transform):
+        def apply(self, batch, context):
+            return T.recolour(batch, np.eye(3, 4)[None] / (1 + context.epoch))
+
+    for collate in (SCHEDULED, C.Collate(transforms=[Ramp()])):
+        with pytest.raises(fl.UsageError, match=r"only fl\.DataLoader tells"):
+            next(iter(torch.utils.data.DataLoader(BLANK, collate_fn=collate)))
+
+
 @pytest.mark.parametrize(
     "maps",
     [[np.eye(3)], [np.eye(3)] * 4, [np.diag([1, 0, 1])] * 2, [np.diag([1, np.nan, 1])] * 2, [np.diag([1, 1, 2])] * 2],

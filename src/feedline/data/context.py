@@ -1,7 +1,9 @@
 """Where a batch stands in its run: all that a transform may depend on besides the samples."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +14,16 @@ from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.randomness import hash_key, uniform
 from feedline.data.replacing import replace
+from feedline.errors import UsageError
+
+_loaders_epoch: ContextVar[int] = ContextVar("epoch")
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
     seed: int
-    epoch: int
+    drawing_epoch: int
+    """With the seed, it fixes the draws."""
     positions: Indices
     """[B] each sample's position in the epoch."""
     indices: Indices
@@ -27,7 +33,17 @@ class Context:
     """More samples to mix in, by an index below `population`. A transform gets them after the steps before it."""
     stream: tuple[int | str, ...] = ()
     knows_epoch: bool = True
-    """False in another loader, which tells a collate nothing but the samples."""
+    """False where the collate was called as a function, and so was told nothing but the samples."""
+
+    @property
+    def epoch(self) -> int:
+        epoch = self.drawing_epoch if self.knows_epoch else _loaders_epoch.get(None)
+        if epoch is None:
+            raise UsageError(
+                "a transform depends on the epoch, as T.Schedule does, and only fl.DataLoader tells it to a collate; "
+                "use that loader, or give each stage of training its own collate"
+            )
+        return epoch
 
     def within(self, name: int | str) -> "Context":
         """For one step of the work, whose draws are independent of every other step's."""
@@ -39,7 +55,17 @@ class Context:
 
     def uniform(self, count: int = 1) -> Floats:
         """[B,count] in [0, 1). The same context gives the same numbers again: use `within` for others."""
-        return uniform(hash_key(self.seed, self.epoch, *self.stream), self.positions, count)
+        return uniform(hash_key(self.seed, self.drawing_epoch, *self.stream), self.positions, count)
+
+
+@contextmanager
+def in_epoch(epoch: int) -> Iterator[None]:
+    """Tells the epoch to collates that the user's code calls."""
+    token = _loaders_epoch.set(epoch)
+    try:
+        yield
+    finally:
+        _loaders_epoch.reset(token)
 
 
 def draw_seed(generator: Any = None) -> int:

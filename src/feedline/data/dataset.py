@@ -2,48 +2,52 @@
 
 import operator
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, SupportsIndex, TypeAlias, overload
+from typing import Any, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 
 from feedline.crew import Task
+from feedline.data import public
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
 from feedline.data.findings import Finding
-from feedline.data.randomness import Permutation, hash_key
+from feedline.data.randomness import Permutation
+from feedline.data.repeats import cannot_split, check_is_head, first_copies
 from feedline.data.samples import Sample, to_samples
 from feedline.data.schema import Schema
-from feedline.errors import DataError, UsageError
-
-Rows: TypeAlias = Indices | range
-"""Positions in a dataset. A range costs no memory, and pickles small."""
+from feedline.data.splits import Rows as Rows, Splits, held_out, to_indices as to_indices
+from feedline.errors import DataError
 
 _SAMPLES_PER_READ = 32
 
 
-def to_indices(rows: Rows) -> Indices:
-    return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+class Traced(NamedTuple):
+    """Of some samples that were asked for, those at `places` are the `rows` of `source`."""
+
+    source: "Dataset"
+    rows: Indices
+    places: Indices
 
 
-class Dataset(ABC):
-    """Samples by position. `fl.open` and `fl.pack` give one; it is also a valid torch Dataset."""
+class Dataset(public.Dataset):
+    """Samples that have a schema, and are read as columns."""
 
     # A source implements `schema`, `__len__`, `_read` and `_where`. They may be called from several threads at once.
 
     _runs_user_code = False
     _split_unchosen = False
     """Whether it came from `fl.open` with no `split`, and so may hold evaluation data that nobody asked for."""
+    _is_weighted = False
+    """Whether `fl.mix` or `fl.balance` had a part in it, so that it repeats samples."""
     _findings: Sequence[Finding] = ()
     """What was left out, repaired or assumed while it was opened."""
 
     @property
     @abstractmethod
-    def schema(self) -> Schema:
-        """Each key's type."""
+    def schema(self) -> Schema: ...
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -60,6 +64,24 @@ class Dataset(ABC):
     def _split_rows(self) -> Mapping[str, Rows]:
         """Each split's positions, ascending."""
         return {}
+
+    @property
+    def _unchosen_rows(self) -> Splits:
+        """The held-out splits that it holds only because `fl.open` was given no `split`."""
+        return held_out(self._split_rows, len(self)) if self._split_unchosen else self._unchosen_in_parts
+
+    @property
+    def _unchosen_in_parts(self) -> Splits:
+        return {}
+
+    def _trace(self, indices: Indices) -> Iterator[Traced]:
+        """Those samples in the datasets that were opened or packed."""
+        yield Traced(self, indices, np.arange(len(indices)))
+
+    @property
+    def _may_repeat(self) -> bool:
+        """False if no two samples have one traced."""
+        return False
 
     @property
     def _bytes_per_sample(self) -> float | None:
@@ -103,17 +125,14 @@ class Dataset(ABC):
 
     @property
     def splits(self) -> dict[str, int]:
-        """Each split's name and number of samples. Splits may overlap."""
         return {name: len(rows) for name, rows in self._split_rows.items()}
 
     @property
     def classes(self) -> list[str] | None:
-        """The names that labels index, or None where the source names no classes."""
         return None if self.schema.classes is None else list(self.schema.classes.names)
 
     @property
     def class_ids(self) -> list[int] | None:
-        """For each label, the source's id."""
         return None if self.schema.classes is None else list(self.schema.classes.ids)
 
     @overload
@@ -149,34 +168,39 @@ class Dataset(ABC):
             else:
                 yield from samples
 
-    def __add__(self, other: "Dataset") -> "Dataset":
+    @overload
+    def __add__(self, other: "Dataset") -> "Dataset": ...
+    @overload
+    def __add__(self, other: Any) -> Any: ...
+    def __add__(self, other: Any) -> Any:
         from feedline.data.joined import Joined
 
-        return Joined((self, other)) if isinstance(other, Dataset) else NotImplemented
+        if isinstance(other, Dataset):
+            return Joined((self, other), distinct_ids=True)
+        return super().__add__(other) if isinstance(other, public.Dataset) else NotImplemented
 
     def __repr__(self) -> str:
         classes = f", {len(self.classes)} classes" if self.classes else ""
         return f"Dataset({len(self)} samples{classes}, {self.schema})"
 
     def take(self, n: int) -> "Dataset":
-        """The first `n` samples, or all if there are fewer."""
-        if n < 0:
-            raise UsageError(f"take needs a count of 0 or more, not {n}")
-        return self[:n]
+        return self._subset(public.first_rows(n, len(self)))
 
     def map(self, fn: Callable[[Sample], Mapping[str, Any]]) -> "Dataset":
-        """Samples that pass through `fn`, from dict to dict, as they are read. The classes are kept."""
         from feedline.data.mapped import Mapped
 
         return Mapped(self, fn)
 
     def random_split(self, *fractions: float, seed: int = 0) -> list["Dataset"]:
-        """Disjoint datasets that together hold every sample, each in this one's order."""
-        if not fractions or min(fractions) < 0 or abs(sum(fractions) - 1) > 1e-6:
-            raise UsageError(f"random_split needs fractions that add up to 1, as in (0.8, 0.2), not {fractions}")
-        order = Permutation(len(self), hash_key(seed, "random_split"))[np.arange(len(self))]
-        ends = [0, *np.rint(np.cumsum(fractions[:-1]) * len(self)).astype(int).tolist(), len(self)]
-        return [self._subset(np.sort(order[start:end])) for start, end in pairwise(ends)]
+        from feedline.data.subset import NewSplit
+
+        if self._is_weighted:
+            raise cannot_split("random_split")
+        if (firsts := first_copies(self)) is None:
+            return [NewSplit(self, rows) for rows in public.random_parts(len(self), fractions, seed)]
+        distinct = np.unique(firsts)
+        parts = public.random_parts(len(distinct), fractions, seed)
+        return [NewSplit(self, np.flatnonzero(np.isin(firsts, distinct[part]))) for part in parts]
 
     def cache(
         self,
@@ -186,13 +210,6 @@ class Dataset(ABC):
         directory: str | os.PathLike[str] | None = None,
         device: Any = None,
     ) -> "Dataset":
-        """The same samples, whose pictures a collate decodes only once. Random transforms still differ each epoch.
-
-        The pixels live in memory, or in a file in `directory` that other processes and later runs share. `limit`, as
-        in "8GB", caps them; by default at half of what is free. `max_side` keeps larger pictures at that resolution;
-        their sizes and boxes stay as they are. With `device`, as in "cuda", they live on that GPU, for a loader
-        with the same `device`; by default in a quarter of its free memory.
-        """
         from feedline.data.cached import Cached
 
         return Cached(self, limit, max_side, directory, device)
@@ -200,6 +217,8 @@ class Dataset(ABC):
     def _subset(self, rows: Rows) -> "Dataset":
         from feedline.data.subset import Subset
 
+        if self._is_weighted:
+            check_is_head(rows, "indexing")
         return Subset(self, rows)
 
     def _checked(self, keys: Any) -> Indices:

@@ -1,6 +1,8 @@
 """Datasets laid end to end, as `+` gives them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,28 +12,57 @@ from feedline.crew import Task
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch, concatenate
 from feedline.data.blocks import Blocks, common_blocks
-from feedline.data.dataset import Dataset, Rows, to_indices
-from feedline.data.schema import Schema
-from feedline.data.views import View
-from feedline.errors import UsageError, listed
+from feedline.data.dataset import Dataset, Traced
+from feedline.data.repeats import is_asked_by_torch_random_split
+from feedline.data.schema import Field, Schema
+from feedline.data.splits import Splits, joined_splits
+from feedline.data.views import View, check_has_no_copies
+from feedline.errors import DataError, UsageError, listed
+
+_ID = "image_id"
+# An id lies in its record, beside the picture. Of parts that would take long to read, only the first ids are compared.
+_MOST_BYTES_READ_FOR_IDS, _FIRST_IDS = 256 << 20, 64
 
 
 class Joined(Dataset):
-    def __init__(self, parts: Sequence[Dataset]) -> None:
-        self._parts: list[Dataset] = [
-            piece for part in parts for piece in (part._parts if isinstance(part, Joined) else [part])
-        ]
-        self._starts = offsets_of([len(part) for part in self._parts])
-        self._runs_user_code = any(part._runs_user_code for part in self._parts)
-        for part in self._parts[1:]:
-            _check_joinable(self.schema, part.schema)
+    """With `distinct_ids`, positions take the place of the `image_id`s if two parts share one."""
+
+    def __init__(self, parts: Sequence[Dataset], *, distinct_ids: bool = False) -> None:
+        # This looks only at its own operands, so that a sum of many takes linear time.
+        self._operands, self._distinct_ids = list(parts), distinct_ids
+        self._schema, self._size = parts[0].schema, sum(map(len, parts))
+        self._runs_user_code = any(part._runs_user_code for part in parts)
+        self._is_weighted = any(part._is_weighted for part in parts)
+        for part in parts[1:]:
+            _check_joinable(self._schema, part.schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A long sum is nested too deeply to pickle."""
+        return vars(self) | {"_operands": self._parts}
+
+    @cached_property
+    def _parts(self) -> list[Dataset]:
+        parts, waiting = [], self._operands[::-1]
+        while waiting:
+            part = waiting.pop()
+            if isinstance(part, Joined) and not part._split_unchosen and part._distinct_ids <= self._distinct_ids:
+                waiting += part._operands[::-1]
+            else:
+                parts.append(part)
+        return parts
+
+    @cached_property
+    def _starts(self) -> Indices:
+        return offsets_of([len(part) for part in self._parts])
 
     @property
     def schema(self) -> Schema:
-        return self._parts[0].schema
+        return self._schema
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        if is_asked_by_torch_random_split():
+            check_has_no_copies(self)
+        return self._size
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
         owners = self._starts.searchsorted(indices, "right") - 1
@@ -39,19 +70,41 @@ class Joined(Dataset):
             self._parts[part]._read(indices[owners == part] - self._starts[part], fields)
             for part in np.unique(owners).tolist() or [0]
         ]
-        return concatenate(batches).take(owners.argsort(kind="stable").argsort())
+        batch = concatenate(batches).take(owners.argsort(kind="stable").argsort())
+        return batch.with_column(_ID, indices.copy()) if _ID in batch and self._renumbers else batch
+
+    @cached_property
+    def _renumbers(self) -> bool:
+        if not self._distinct_ids or self._schema.get(_ID) != Field("int64"):
+            return False
+        is_quick = self._blocks is None and len(self) * (self._bytes_per_sample or 0) <= _MOST_BYTES_READ_FOR_IDS
+        counts = [len(part) if is_quick else min(len(part), _FIRST_IDS) for part in self._parts]
+        ids = np.concatenate([np.unique(_ids_of(part, count)) for part, count in zip(self._parts, counts, strict=True)])
+        return len(np.unique(ids)) < len(ids)
 
     def _where(self, index: int) -> str:
         part = int(self._starts.searchsorted(index, "right")) - 1
         return self._parts[part]._where(index - int(self._starts[part]))
 
     @property
-    def _split_rows(self) -> Mapping[str, Rows]:
-        pieces: dict[str, list[Indices]] = {}
-        for part, start in zip(self._parts, self._starts, strict=False):
-            for name, rows in part._split_rows.items():
-                pieces.setdefault(name, []).append(to_indices(rows) + start)
-        return {name: np.concatenate(rows) for name, rows in pieces.items()}
+    def _split_rows(self) -> Splits:
+        return joined_splits((part._split_rows for part in self._parts), self._starts)
+
+    @property
+    def _unchosen_in_parts(self) -> Splits:
+        return joined_splits((part._unchosen_rows for part in self._parts), self._starts)
+
+    def _trace(self, indices: Indices) -> Iterator[Traced]:
+        order = indices.argsort(kind="stable")
+        cuts = indices[order].searchsorted(self._starts)
+        for part, start, places in zip(self._parts, self._starts, np.split(order, cuts[1:-1]), strict=False):
+            for traced in part._trace(indices[places] - start):
+                yield traced._replace(places=places[traced.places])
+
+    @property
+    def _may_repeat(self) -> bool:
+        sources = [id(traced.source) for traced in self._trace(np.arange(0))]
+        return len(set(sources)) < len(sources) or any(part._may_repeat for part in self._parts)
 
     @property
     def _bytes_per_sample(self) -> float | None:
@@ -74,6 +127,17 @@ class Joined(Dataset):
 
     def _picture_sizes(self, field: str) -> Indices | None:
         return _joined_if_known([part._picture_sizes(field) for part in self._parts])
+
+
+def _ids_of(part: Dataset, count: int) -> Indices:
+    """The first `count` samples' ids. A function given to `map` is not run, since it may be slow or random."""
+    rows, found = np.arange(count), [np.arange(0)]
+    for source, own_rows, _ in part._trace(rows) if part._runs_user_code else [Traced(part, rows, rows)]:
+        for start in range(0, len(own_rows) if source.schema.get(_ID) == Field("int64") else 0, _FIRST_IDS):
+            # A damaged record is reported when its own turn comes.
+            with suppress(DataError):
+                found.append(source._read(own_rows[start : start + _FIRST_IDS], [_ID])[_ID])
+    return np.concatenate(found)
 
 
 def _joined_if_known(parts: Sequence[Indices | None]) -> Indices | None:

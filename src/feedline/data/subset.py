@@ -1,6 +1,6 @@
 """Some of a dataset's samples: a slice, a list or a split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ from feedline.crew import Task
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
-from feedline.data.dataset import Dataset, Rows, to_indices
+from feedline.data.dataset import Dataset
+from feedline.data.repeats import is_asked_by_torch_random_split
 from feedline.data.samples import Sample
-from feedline.data.views import View
+from feedline.data.splits import Rows, Splits, splits_among, to_indices
+from feedline.data.views import View, check_has_no_copies
 from feedline.errors import UsageError, did_you_mean, listed
 
 
@@ -21,9 +23,10 @@ class Subset(View):
     def __init__(self, parent: Dataset, rows: Rows, split: str | None = None) -> None:
         super().__init__(parent)
         self._rows, self._split = rows, split
-        self._split_unchosen = False
 
     def __len__(self) -> int:
+        if is_asked_by_torch_random_split():
+            check_has_no_copies(self)
         return len(self._rows)
 
     def _in_parent(self, indices: Indices) -> Indices:
@@ -60,14 +63,30 @@ class Subset(View):
         return None if per_sample is None else per_sample[to_indices(self._rows)]
 
     @property
-    def _split_rows(self) -> Mapping[str, Rows]:
+    def _split_rows(self) -> Splits:
         if self._split is not None:
             return {self._split: range(len(self))}
-        found = {
-            name: np.flatnonzero(np.isin(to_indices(self._rows), to_indices(rows)))
-            for name, rows in self._parent._split_rows.items()
-        }
-        return {name: rows for name, rows in found.items() if len(rows)}
+        return splits_among(self._parent._split_rows, self._rows)
+
+    @property
+    def _unchosen_in_parts(self) -> Splits:
+        return splits_among(self._parent._unchosen_rows, self._rows)
+
+    @property
+    def _may_repeat(self) -> bool:
+        return self._parent._may_repeat or not (isinstance(self._rows, range) or (np.diff(self._rows) > 0).all())
+
+
+class NewSplit(Subset):
+    """A part from `random_split`. Its samples leave their old splits, or a validation part would still be "train"."""
+
+    @property
+    def _split_rows(self) -> Splits:
+        return {}
+
+    @property
+    def _unchosen_in_parts(self) -> Splits:
+        return {}
 
 
 def choose_split(data: Dataset, split: str, source: str) -> Dataset:

@@ -1,6 +1,6 @@
 """Views with the same samples as another dataset, under other field names or classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,11 @@ from feedline.crew import Task
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
-from feedline.data.dataset import Dataset, Rows
+from feedline.data.dataset import Dataset, Rows, Traced
 from feedline.data.ragged import Ragged, owners
+from feedline.data.repeats import cannot_split, first_copies, is_asked_by_torch_random_split
 from feedline.data.schema import Classes, Schema, select_fields
+from feedline.data.splits import Splits
 from feedline.errors import DataError, UsageError, did_you_mean, listed
 
 LABEL_FIELDS = ("labels", "label")
@@ -24,7 +26,7 @@ class View(Dataset):
     def __init__(self, parent: Dataset) -> None:
         self._parent = parent
         self._runs_user_code = parent._runs_user_code
-        self._split_unchosen = parent._split_unchosen
+        self._is_weighted = parent._is_weighted
         self._findings = parent._findings
 
     @property
@@ -32,6 +34,8 @@ class View(Dataset):
         return self._parent.schema
 
     def __len__(self) -> int:
+        if is_asked_by_torch_random_split():
+            check_has_no_copies(self)
         return len(self._parent)
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
@@ -43,6 +47,17 @@ class View(Dataset):
     @property
     def _split_rows(self) -> Mapping[str, Rows]:
         return self._parent._split_rows
+
+    @property
+    def _unchosen_in_parts(self) -> Splits:
+        return self._parent._unchosen_rows
+
+    def _trace(self, indices: Indices) -> Iterator[Traced]:
+        return self._parent._trace(self._in_parent(indices))
+
+    @property
+    def _may_repeat(self) -> bool:
+        return self._parent._may_repeat
 
     @property
     def _bytes_per_sample(self) -> float | None:
@@ -68,9 +83,17 @@ class View(Dataset):
     def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
         return self._parent._expect(indices, pass_bytes)
 
+    def _in_parent(self, indices: Indices) -> Indices:
+        return indices
+
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:
         """What the parent knows of each of its samples, for this view's samples."""
         return per_sample
+
+
+def check_has_no_copies(data: Dataset) -> None:
+    if data._is_weighted or first_copies(data) is not None:
+        raise cannot_split("torch's random_split")
 
 
 class Renamed(View):

@@ -1,6 +1,7 @@
 """Batches of samples that are alike in size."""
 
 import operator
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +13,9 @@ from feedline.data.randomness import Permutation, hash_key, hash_words
 from feedline.errors import UsageError, at_least
 from feedline.loading.arguments import is_stream
 from feedline.loading.epochs import Epochs
+from feedline.loading.leaks import leak_in
 from feedline.loading.order import Ticket
-from feedline.loading.ranks import Share
+from feedline.loading.ranks import Share, launched_share
 from feedline.loading.sizes import sizes_by
 from feedline.loading.weighting import Weighted
 
@@ -26,6 +28,7 @@ class BucketSampler:
 
     A batch has at most `batch_size` samples, and at most `max_tokens` once padded; give either or both. `by` is
     "length", "aspect_ratio", the name of a field whose length counts, a function of a sample, or a number for each.
+    Without a `seed` its order follows that of `fl.DataLoader`; in another loader, `torch.manual_seed`.
     """
 
     def __init__(
@@ -35,7 +38,7 @@ class BucketSampler:
         *,
         max_tokens: int | None = None,
         by: Any = "length",
-        seed: int = 0,
+        seed: int | None = None,
     ) -> None:
         if batch_size is None and max_tokens is None:
             raise UsageError("BucketSampler needs batch_size, max_tokens or both")
@@ -51,7 +54,10 @@ class BucketSampler:
                 f"sample {sizes.argmax()} has {sizes.max()} tokens, more than max_tokens={budget}; raise it, or if the "
                 "collate truncates, give the truncated lengths with `by`"
             )
-        self._seed, self._epochs = operator.index(seed), Epochs()
+        self._seed, self._epochs = None if seed is None else operator.index(seed), Epochs()
+        torch = sys.modules.get("torch")
+        self._unchosen_seed = 0 if torch is None else torch.initial_seed() % (1 << 62)
+        self._leak = leak_in(data)
         self._buckets = np.floor(np.log(np.maximum(sizes, 1e-9, dtype=float)) / np.log(_BUCKET_RATIO)).astype(np.int16)
         _, members, self._counts = np.unique(self._buckets, return_inverse=True, return_counts=True)
         self._longest = np.zeros(len(self._counts))
@@ -63,7 +69,12 @@ class BucketSampler:
 
     def __iter__(self) -> Iterator[list[int]]:
         # As a generator it takes an epoch only once it is read: torch's loader calls `iter` twice for one pass.
-        for ticket in BucketOrder(self, Share()).tickets(self._seed, self._epochs.begin(counts=True).epoch):
+        if self._leak is not None:
+            raise UsageError(self._leak)
+        # A framework that deals out the batches needs the same ones on every rank.
+        unchosen = self._unchosen_seed if launched_share().ranks == 1 else 0
+        seed = unchosen if self._seed is None else self._seed
+        for ticket in BucketOrder(self, seed, Share()).tickets(seed, self._epochs.begin(is_alone=True).epoch):
             yield ticket.key_list()
 
     def set_epoch(self, epoch: int) -> None:
@@ -90,13 +101,15 @@ class BucketOrder:
     """The ranks deal out each global batch, so all have samples of like size in a step and none waits for another."""
 
     sampler: BucketSampler
+    seed: int
+    """Of the order; the one given to `tickets` is for the transforms."""
     share: Share
 
     def __len__(self) -> int:
         return len(self.sampler._starts(self.share.ranks)) - 1
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        (rank, ranks), buckets, own_seed = self.share, self.sampler._buckets, self.sampler._seed
+        (rank, ranks), buckets, own_seed = self.share, self.sampler._buckets, self.seed
         starts = self.sampler._starts(ranks).tolist()
         shuffled = hash_words(hash_key(own_seed, epoch, "buckets"), np.arange(len(buckets), dtype=np.uint64)).argsort()
         indices = shuffled[buckets[shuffled].argsort(kind="stable")]

@@ -14,12 +14,11 @@ from feedline.collate.cutting import Cutter
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.cached import is_cached
-from feedline.data.context import Context
 from feedline.data.dataset import Dataset
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, UsageError
 from feedline.loading.order import Ticket
-from feedline.loading.work import Finished, Planned, Work, context_within
+from feedline.loading.work import Finished, Planned, Work, context_among, context_within
 
 # Handing a task to a thread costs as much as a small batch does, so one task serves several, up to these sizes.
 _SAMPLES_PER_TASK = 2048
@@ -110,11 +109,7 @@ class ColumnWork(Work):
         return self._data._checked(ticket.keys) if isinstance(ticket.keys, list) else ticket.keys
 
     def _plan(self, ticket: Ticket, batch: Batch) -> Planned:
-        if ticket.mixes_within:
-            context = context_within(ticket, batch)
-        else:
-            indices = self._indices(ticket)
-            context = Context(ticket.seed, ticket.epoch, ticket.positions, indices, self._population, self._read)
+        context = context_among(ticket, batch, self._indices(ticket), self._population, self._read)
         return Planned(self.stages._plan(batch, context), batch)
 
 

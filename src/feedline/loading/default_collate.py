@@ -40,9 +40,13 @@ def has_torch() -> bool:
     return importlib.util.find_spec("torch") is not None
 
 
-def default_collate(samples: Sequence[Any], keys: Sequence[Any] | None = None) -> Any:
-    """torch's `default_collate`; without torch, the same with arrays. `keys` name the samples in errors."""
-    keys = range(len(samples)) if keys is None else keys
+def default_collate(batch: Sequence[Any]) -> Any:
+    """torch's `default_collate`, with errors that name the field and the way out. Without torch it gives arrays."""
+    return collate_named(batch, range(len(batch)))
+
+
+def collate_named(samples: Sequence[Any], keys: Sequence[Any]) -> Any:
+    """`keys` name the samples in errors."""
     try:
         _check_keys(samples, keys, "")
         if not has_torch():

@@ -60,7 +60,7 @@ def digest(*parts: Any) -> str:
 def _of_dataset(data: Dataset) -> Digests:
     if data._runs_user_code:
         if isinstance(data, Joined):
-            return _joined(data._parts)
+            return _joined(_flat_parts(data))
         if not isinstance(data, View):
             return {}
         given = digests_of(data._parent)
@@ -68,11 +68,14 @@ def _of_dataset(data: Dataset) -> Digests:
     is_near = data._blocks is None
     is_small = all(isinstance(source, Table) for source in sources_of(data) if not isinstance(source, View | Joined))
     is_small |= len(data) * (data._bytes_per_sample or 0) <= _MOST_BYTES_READ
-    digests = {"some samples": _of_samples(data, [_spread(len(data))]), "all samples": None}
+    # Positions in the place of the stored ids give other digests of the same data, so those have other names.
+    is_renumbered = any(isinstance(source, Joined) and source._renumbers for source in sources_of(data))
+    samples = "renumbered samples" if is_renumbered else "samples"
+    digests = {f"some {samples}": _of_samples(data, [_spread(len(data))]), f"all {samples}": None}
     if is_near and is_small and len(data) <= _MOST_SAMPLES_READ:
         starts = range(0, len(data), _SAMPLES_PER_READ)
         chunks = (np.arange(start, min(start + _SAMPLES_PER_READ, len(data))) for start in starts)
-        digests["all samples"] = _of_samples(data, chunks)
+        digests[f"all {samples}"] = _of_samples(data, chunks)
     has_few_sizes = is_near and max(map(len, sources_of(data))) <= _MOST_SIZES
     for name, field in data.schema.items():
         if field.dtype == "image" or field.is_ragged or field.dtype == "text":
@@ -112,6 +115,10 @@ def _bytes_of(column: Any) -> Iterator[bytes]:
 def _of_rows(rows: Any, of_parent: Digests) -> str:
     own = rows if isinstance(rows, range) else as_array(rows).astype("<i8").tobytes()
     return digest(own, of_parent.get("choice of samples"))
+
+
+def _flat_parts(data: Dataset) -> list[Dataset]:
+    return [piece for part in data._parts for piece in _flat_parts(part)] if isinstance(data, Joined) else [data]
 
 
 def _joined(parts: Sequence[Any]) -> Digests:

@@ -79,7 +79,7 @@ class Job:
             outcome = self._compute(good)
         except Exception:
             # A sample that was mixed in may be the bad one. It is counted in its own batch.
-            outcome = self._compute(good._replace(mixes_within=True))
+            outcome = self._compute(good._replace(partners=()))
         return outcome._replace(skipped=skipped)
 
     def _fault(self, ticket: Ticket) -> str | None:

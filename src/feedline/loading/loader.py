@@ -3,19 +3,21 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from feedline.collate.base import StagedCollate
 from feedline.data.context import draw_seed
 from feedline.data.dataset import Dataset
 from feedline.data.randomness import hash_key
-from feedline.errors import UsageError, at_least, check_choice, listed, warn
+from feedline.errors import UsageError, at_least, check_choice
 from feedline.loading.arguments import check_collate, check_workers, is_stream
 from feedline.loading.default_collate import default_collate, default_convert, has_torch
 from feedline.loading.devices import Destination
 from feedline.loading.epochs import Epochs
-from feedline.loading.order import Batched, ComputedOrder
+from feedline.loading.looks import OrderAfterLooks
+from feedline.loading.order import Order
+from feedline.loading.own_samplers import OwnBatchSampler, OwnSampler
 from feedline.loading.passes import Course, Pass
 from feedline.loading.ranks import cores_of_rank, given_share
 from feedline.loading.sample_work import own_collate
@@ -111,20 +113,22 @@ class DataLoader:
 
         self._chosen_seed = None if seed is None else operator.index(seed)
         self._drawn_seed = draw_seed(generator) if seed is None else 0
+        if self._sampling.has_buckets and self._sampling.bucket_seed is None and generator is None:
+            # So that the sampler gives the same epochs here as in any other loader.
+            self._drawn_seed = self._sampling.batch_sampler._unchosen_seed
         self._resumed_seed: int | None = None
+        self._resumed_bucket_seed: int | None = None
         self._epochs: Epochs = self._sampling.batch_sampler._epochs if self._sampling.has_buckets else Epochs()
         self._followed_epoch: int | None = None
         self._idle_processes: dict[int, list[Processes]] = {}
         self._tally = Tally()
-        if self._sampling.is_shuffled and isinstance(dataset, Dataset):
-            _warn_of_mixed_splits(dataset)
 
     def __len__(self) -> int:
         """Batches in a pass. For an iterable dataset it is an estimate, as in torch."""
-        return len(self._sampling.order())
+        return len(self._sampling.order(0))
 
     def __iter__(self) -> Iterator[Any]:
-        """Each pass is the next epoch. On several ranks only a finished one is, so a peek cannot part them."""
+        """Each pass is the next epoch. A look at one batch uses up no resumed epoch, nor any on several ranks."""
         return Pass(self._begin, self.__len__)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -155,17 +159,18 @@ class DataLoader:
     @property
     def sampler(self) -> Any:
         """The one that was given, or else this rank's indices in the next epoch."""
-        return _OwnSampler(self) if self._sampling.sampler is None else self._sampling.sampler
+        return OwnSampler(self) if self._sampling.sampler is None else self._sampling.sampler
 
     @property
     def batch_sampler(self) -> Any:
-        if self.batch_size is None:
+        if self.batch_size is None and not self._sampling.has_buckets:
             return self._sampling.batch_sampler
-        return Batched(_OwnSampler(self), self.batch_size, self.drop_last)
+        return OwnBatchSampler(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch, also for a sampler or an iterable dataset that has `set_epoch`."""
-        self._epochs.choose(epoch)
+        if not self._epochs.choose(epoch):
+            self._sampling.draws.forget()
         self._tell_followers(self._epochs.next)
 
     def stats(self) -> dict[str, Any]:
@@ -176,18 +181,30 @@ class DataLoader:
         """The place after the last batch that was delivered, as a few JSON values. One rank's serves all ranks."""
         told = (getattr(follower, "epoch", None) for follower in self._sampling.followers())
         sampler_epoch = next((epoch for epoch in told if type(epoch) is int), self._followed_epoch)
-        return State(self.seed, *self._epochs.position(), sampler_epoch, self._settings()).to_dict()
+        epoch, step = self._epochs.position()
+        draws = self._sampling.draws.state(epoch, self._sampling.share())
+        return State(self.seed, epoch, step, sampler_epoch, self._settings(self._bucket_seed), draws).to_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Make the next pass go on from that place. A state from other data or settings is refused."""
-        state = parse_state(state_dict, self._settings(), self._chosen_seed)
-        self._resumed_seed = state.seed
+        state = parse_state(state_dict, self._settings(self._sampling.bucket_seed), self._chosen_seed)
+        self._resumed_seed, self._resumed_bucket_seed = state.seed, state.description["settings"].get("sampler_seed")
+        self._sampling.draws.resume(state.epoch, state.sampler_draws)
         self._epochs.resume(state.epoch, state.step)
         if state.sampler_epoch is not None:
             self._tell_followers(state.sampler_epoch)
 
-    def _settings(self) -> dict[str, Any]:
-        return describe(self._sampling, self.num_workers if workers_iterate(self) else 0)
+    @property
+    def _bucket_seed(self) -> int:
+        seeds = (self._sampling.bucket_seed, self._resumed_bucket_seed, self.seed)
+        return next(seed for seed in seeds if seed is not None)
+
+    def _settings(self, bucket_seed: int | None) -> dict[str, Any]:
+        return describe(self._sampling, self.num_workers if workers_iterate(self) else 0, bucket_seed)
+
+    def _order(self) -> Order:
+        steps = self.collate_fn._transforms if isinstance(self.collate_fn, StagedCollate) else ()
+        return self._sampling.order(self._bucket_seed, mixes=any(step._reads_more for step in steps))
 
     def _tell_followers(self, epoch: int) -> None:
         for follower in self._sampling.followers():
@@ -196,12 +213,15 @@ class DataLoader:
 
     def _begin(self) -> Course:
         sampling, seed, steps = self._sampling, self.seed, None
-        order = sampling.order(is_read_here=self.num_workers == 0 or self.worker_type == "thread")
-        is_alone = sampling.world().ranks == 1
+        order, is_alone = self._order(), sampling.world().ranks == 1
         if not is_alone and not sampling.streamed:
             with suppress(TypeError):
                 steps = len(order)
-        progress, self._tally = self._epochs.begin(counts=is_alone), Tally()
+        progress, self._tally = self._epochs.begin(is_alone=is_alone), Tally()
+        # The pass after a single look is most likely the real one, and is left as it would have been.
+        if progress.looks_before > 1 and sampling.is_random:
+            order = OrderAfterLooks(order, progress, progress.looks_before - 1)
+        order = sampling.announced(order, is_read_here=self.num_workers == 0 or self.worker_type == "thread")
         return Course(
             None if workers_iterate(self) else partial(order.tickets, seed, progress.epoch),
             starter(self, hash_key(seed, progress.epoch, "workers", sampling.share().rank)),
@@ -213,39 +233,7 @@ class DataLoader:
         )
 
 
-@dataclass(frozen=True)
-class _OwnSampler:
-    """Where training loops and Lightning look for `set_epoch`. It reaches the loader even beside a user's sampler."""
-
-    loader: DataLoader
-
-    def __len__(self) -> int:
-        given = self.loader._sampling.sampler
-        return len(self._order(1) if given is None else given)
-
-    def __iter__(self) -> Iterator[int]:
-        if (given := self.loader._sampling.sampler) is not None:
-            indices: Iterator[int] = iter(given)
-            return indices
-        tickets = self._order(1024).tickets(self.loader.seed, self.loader._epochs.next)
-        return (index for ticket in tickets for index in ticket.key_list())
-
-    def set_epoch(self, epoch: int) -> None:
-        self.loader.set_epoch(epoch)
-
-    def _order(self, batch_size: int) -> ComputedOrder:
-        return self.loader._sampling.computed_order(batch_size, False)
-
-
 def _default_collate(dataset: Any, batch_size: int | None) -> Callable[[Any], Any]:
     if batch_size is None:
         return default_convert
     return own_collate() if isinstance(dataset, Dataset) else default_collate
-
-
-def _warn_of_mixed_splits(dataset: Dataset) -> None:
-    if dataset._split_unchosen:
-        warn(
-            f"this loader shuffles the splits {listed(dataset.splits)} together, so a model would train on its "
-            'evaluation data; open the dataset with split="train", or with split="all" if that is meant'
-        )

@@ -1,6 +1,7 @@
 """Which samples make each batch of an epoch."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
@@ -11,8 +12,10 @@ from feedline.data.arrays import Indices, is_tensor
 from feedline.data.blocks import Shuffle
 from feedline.data.randomness import Permutation, hash_key
 from feedline.loading.ranks import Share
+from feedline.loading.sampler_draws import SamplerDraws
 
 _POSITIONS_AT_ONCE = 4096
+MOST_PARTNERS = 32
 
 
 class Ticket(NamedTuple):
@@ -25,8 +28,8 @@ class Ticket(NamedTuple):
     positions: Indices
     keys: Indices | list[Any]
     """An array of indices that are in range, or a list of whatever a sampler gave."""
-    mixes_within: bool = False
-    """Whether transforms that mix samples must find their partners in this batch."""
+    partners: Sequence[Any] | None = None
+    """The keys of the samples that transforms may mix in, besides the batch's own. None is the whole dataset."""
     fetches: object = None
     """What keeps its samples in memory, where they were fetched ahead."""
 
@@ -94,18 +97,27 @@ class SampledOrder:
 
     batches: Any
     share: Share
+    draws: SamplerDraws | None = None
+    first_partners: Sequence[Any] | None = None
+    """Given where it may hold samples back. A batch's partners are then the latest keys before it, at first these."""
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
         end, ranks = self.share
-        for step, batch in enumerate(self.batches):
+        batches = self.batches if self.draws is None else self.draws.batches(self.batches, seed, epoch, self.share)
+        latest = None if self.first_partners is None else deque(self.first_partners, MOST_PARTNERS)
+        for step, batch in enumerate(batches):
             # A tensor's items are views, and the sampler may fill it again before they are read.
             keys = list(batch.clone() if is_tensor(batch) else batch)
             start, end = end, end + len(keys) * ranks
             if step >= first_step:
-                yield Ticket(seed, epoch, step, np.arange(start, end, ranks), keys)
+                yield Ticket(
+                    seed, epoch, step, np.arange(start, end, ranks), keys, None if latest is None else [*latest]
+                )
+            if latest is not None:
+                latest += keys
 
 
 @dataclass(frozen=True)

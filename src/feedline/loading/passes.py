@@ -122,6 +122,8 @@ class Pass:
             tally.first_batch_seconds = tally.first_batch_seconds or tally.seconds
 
     def __del__(self) -> None:
+        if self._course is not None:
+            self._course.epochs.leave(self._course.progress)
         self._stop_workers()
 
     def _next_batch(self, course: Course) -> Any:
@@ -141,8 +143,7 @@ class Pass:
         self._has_ended = True
         if self._ledger.error is not None:
             raise self._ledger.error
-        course.epochs.count(course.progress)
-        course.progress.has_ended = True
+        course.epochs.end(course.progress)
         tally.end_pass()
         raise StopIteration
 
@@ -163,14 +164,10 @@ class Pass:
     def _settle(self, course: Course, step: int) -> None:
         progress, ledger = course.progress, self._ledger
         if course.tickets_from is None:
-            progress.step += 1
+            course.epochs.deliver(progress, progress.step + 1)
         else:
             del ledger.pending[step]
-            progress.step = next(iter(ledger.pending), ledger.next_step)
-        course.epochs.latest = progress
-        # A loop that knows the length never asks for the end. Taking the only batch, though, may be a peek.
-        if progress.step == course.steps and progress.step > 1:
-            course.epochs.count(progress)
+            course.epochs.deliver(progress, next(iter(ledger.pending), ledger.next_step))
 
     def _skip(self, course: Course, outcome: Outcome) -> bool:
         """Counts the skipped samples. True if none is left and a later batch will stand in, to keep ranks in step."""

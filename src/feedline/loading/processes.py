@@ -21,6 +21,7 @@ from feedline.loading.order import Ticket
 from feedline.loading.parcels import Parcel, pack
 from feedline.loading.threads import Outcomes, Pace, ahead
 from feedline.loading.work import Finished, Planned
+from feedline.loading.worker_context import WorkerContext
 from feedline.pixels.headers import Encoding
 
 
@@ -31,6 +32,7 @@ class Processes:
     job: Job
     pace: Pace
     loader: DataLoader[Any]
+    context: WorkerContext
     feed: "_Feed | None"
     """None where every worker iterates the dataset for itself."""
 
@@ -38,14 +40,15 @@ class Processes:
     def for_tickets(cls, job: Job, pace: Pace, dataset: Any, init: Any, **options: Any) -> "Processes":
         feed, init = _Feed(), partial(_init_worker, init)
         served: Any = _TicketServer(job, dataset)
-        loader = _loader(pace, served, batch_size=None, sampler=feed, collate_fn=_same, worker_init_fn=init, **options)
-        return cls(job, pace, loader, feed)
+        options |= {"batch_size": None, "sampler": feed}
+        loader, context = _loader(pace, served, collate_fn=_same, worker_init_fn=init, **options)
+        return cls(job, pace, loader, context, feed)
 
     @classmethod
     def for_stream(cls, job: Job, pace: Pace, dataset: Any, init: Any, **options: Any) -> "Processes":
         epoch = torch.zeros(1, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         collate = _StreamServer(job, options["batch_size"] is not None, epoch)
-        return cls(job, pace, _loader(pace, dataset, collate_fn=collate, worker_init_fn=init, **options), None)
+        return cls(job, pace, *_loader(pace, dataset, collate_fn=collate, worker_init_fn=init, **options), None)
 
     def outcomes(self, tickets: Iterator[Ticket], key: int, idle: list["Processes"]) -> Outcomes:
         """`key` seeds the workers. Persistent workers that are still sound join `idle` afterwards."""
@@ -76,6 +79,8 @@ class Processes:
             parcels.clear()
             if is_sound and self.loader.persistent_workers and not idle:
                 idle.append(self)
+            elif not is_sound:
+                self.context.end_strays()
 
     def _render_step(self, outcome: Outcome) -> Callable[[], Any] | None:
         planned, render = outcome.batch, self.job.work.render
@@ -102,18 +107,23 @@ class _Feed:
         return self.tickets
 
 
-def _loader(pace: Pace, dataset: Any, **options: Any) -> DataLoader[Any]:
+def _loader(
+    pace: Pace, dataset: Any, multiprocessing_context: Any, **options: Any
+) -> tuple[DataLoader[Any], WorkerContext]:
+    context = WorkerContext(multiprocessing_context)
     if not pace.in_order:
         # Older releases of torch lack the argument.
         options["in_order"] = False
-    return DataLoader(
+    loader = DataLoader(
         dataset,
         num_workers=pace.workers,
         prefetch_factor=pace.prefetch_factor,
         timeout=pace.timeout,
         generator=torch.Generator(),
+        multiprocessing_context=context.for_torch(),
         **options,
     )
+    return loader, context
 
 
 def _same(parcel: Any) -> Any:

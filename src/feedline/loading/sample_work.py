@@ -11,13 +11,13 @@ from feedline.collate import Collate
 from feedline.collate.base import StagedCollate
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
-from feedline.data.context import Context
+from feedline.data.context import Context, in_epoch
 from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.errors import UsageError, listed
-from feedline.loading.default_collate import MismatchError, default_collate, default_convert, has_torch
+from feedline.loading.default_collate import MismatchError, collate_named, default_collate, default_convert, has_torch
 from feedline.loading.order import Ticket
-from feedline.loading.work import Finished, Planned, Work, context_within
+from feedline.loading.work import Finished, Planned, Work, context_among, context_within
 
 
 def own_collate() -> StagedCollate[Any, Any]:
@@ -38,13 +38,17 @@ class SampleWork(Work):
         return self._collate if isinstance(self._collate, StagedCollate) else own_collate()
 
     def prepare(self, ticket: Ticket) -> Planned | Finished:
+        with in_epoch(ticket.epoch):
+            return self._prepare(ticket)
+
+    def _prepare(self, ticket: Ticket) -> Planned | Finished:
         keys = ticket.key_list()
         samples = self._fetch(keys)
         if not self._batched:
             return self._collated(samples[0])
         if self._collate is default_collate:
             try:
-                return Finished(default_collate(samples, ticket.positions.tolist() if self._data is None else keys))
+                return Finished(collate_named(samples, ticket.positions.tolist() if self._data is None else keys))
             except MismatchError:
                 # torch's collate does not know fl.Image, so such samples get ours.
                 if not _holds_picture(samples[0]):
@@ -92,7 +96,7 @@ class SampleWork(Work):
         return samples
 
     def _context(self, ticket: Ticket, samples: Sequence[Any], batch: Batch) -> Context:
-        indices = None if ticket.mixes_within or not self.stages._transforms else self._indices(ticket)
+        indices = self._indices(ticket) if self.stages._transforms else None
         if indices is None:
             return context_within(ticket, batch)
 
@@ -106,7 +110,7 @@ class SampleWork(Work):
             # Types are inferred from values, and a few samples can mislead, as those without any object do.
             return self.stages._gather([*partners, *samples]).slice(0, len(others))
 
-        return Context(ticket.seed, ticket.epoch, ticket.positions, indices, len(self._data), read)
+        return context_among(ticket, batch, indices, len(self._data), read)
 
     def _indices(self, ticket: Ticket) -> Indices | None:
         """None where the keys are not positions in the dataset, so that no other key can be guessed."""

@@ -1,16 +1,23 @@
 """From the loader's arguments to this rank's order."""
 
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from feedline.data.blocks import Shuffle
 from feedline.data.dataset import Dataset
-from feedline.errors import UsageError, warn
+from feedline.data.splits import Rows, to_indices
+from feedline.errors import UsageError
 from feedline.loading.announcing import AnnouncedOrder
 from feedline.loading.buckets import BucketOrder, BucketSampler
-from feedline.loading.order import Batched, ComputedOrder, Order, SampledOrder, order_key
+from feedline.loading.leaks import WatchedOrder, check_copies_stay_together, leak_in
+from feedline.loading.order import MOST_PARTNERS, Batched, ComputedOrder, Order, SampledOrder, order_key
 from feedline.loading.ranks import Share, launched_share
+from feedline.loading.sampler_draws import SamplerDraws
+from feedline.loading.samplers import is_torchs, knows_its_rank, may_be_random, rows_drawn_from
 from feedline.loading.weighting import Weighted
 
 
@@ -42,12 +49,32 @@ class Sampling:
         if self.has_buckets and len(self.batch_sampler._buckets) != len(self.dataset):
             sizes = f"{len(self.batch_sampler._buckets)} samples, and this dataset has {len(self.dataset)}"
             raise UsageError(f"the BucketSampler was made for {sizes}; make it from the same dataset")
-        if self.shard and self.is_users:
-            warn("shard=True has no effect: a sampler or an iterable dataset chooses each rank's part", UserWarning)
+        self._check_for_leaks()
+
+    def _check_for_leaks(self) -> None:
+        rows = self._sampled_rows()
+        check_copies_stay_together(self.dataset, rows if is_torchs(self.sampler, "SubsetRandomSampler") else None)
+        is_shuffled_by_hand = isinstance(rows, np.ndarray) and (np.diff(rows) < 0).any()
+        is_shuffled = self.is_shuffled or is_shuffled_by_hand or (rows is not None and self.is_random)
+        if is_shuffled and (leak := leak_in(self.dataset, rows)):
+            raise UsageError(leak)
+
+    @property
+    def users_sampler(self) -> Any:
+        return self.sampler if self.batch_sampler is None or self.has_buckets else self.batch_sampler
+
+    @cached_property
+    def draws(self) -> SamplerDraws:
+        return SamplerDraws(() if self.users_sampler is None else self.users_sampler)
 
     @property
     def has_buckets(self) -> bool:
         return isinstance(self.batch_sampler, BucketSampler)
+
+    @property
+    def bucket_seed(self) -> int | None:
+        """The one that was given to a BucketSampler."""
+        return self.batch_sampler._seed if self.has_buckets else None
 
     @property
     def is_users(self) -> bool:
@@ -57,6 +84,10 @@ class Sampling:
     @property
     def is_shuffled(self) -> bool:
         return self.shuffle or self.has_buckets
+
+    @property
+    def is_random(self) -> bool:
+        return self.is_shuffled or (self.users_sampler is not None and may_be_random(self.users_sampler))
 
     def world(self) -> Share:
         return self.given_share or launched_share()
@@ -69,8 +100,7 @@ class Sampling:
     def needs_equal_steps(self) -> bool:
         return self.share().ranks > 1 and (self.is_shuffled or self.is_users)
 
-    def order(self, is_read_here: bool = False) -> Order:
-        order = self._chosen_order()
+    def announced(self, order: Order, is_read_here: bool) -> Order:
         if not isinstance(self.dataset, Dataset) or (blocks := self.dataset._blocks) is None:
             return order
         return AnnouncedOrder(order, self.dataset, blocks, self.share().ranks, is_read_here)
@@ -89,16 +119,39 @@ class Sampling:
             return data._epoch_order(seed, epoch, global_batch_size)
         return data._shuffled(order_key(seed, epoch), global_batch_size)
 
-    def _chosen_order(self) -> Order:
+    def order(self, bucket_seed: int, *, mixes: bool = False) -> Order:
+        """`mixes` is whether the collate may read other samples to mix into a batch."""
         share, batch_size = self.share(), self.batch_size or 1
         if self.has_buckets:
-            return BucketOrder(self.batch_sampler, share)
-        if self.batch_sampler is not None:
-            return SampledOrder(self.batch_sampler, share)
-        if self.is_users:
-            items = self.dataset if self.streamed else self.sampler
-            return SampledOrder(Batched(items, batch_size, self.drop_last), share)
-        return self.computed_order(batch_size, self.drop_last)
+            return BucketOrder(self.batch_sampler, bucket_seed, share)
+        if not self.is_users:
+            return self.computed_order(batch_size, self.drop_last)
+        if self.shard and share.ranks > 1 and not knows_its_rank(self.dataset if self.streamed else self.users_sampler):
+            raise UsageError(
+                "shard=True cannot split what your sampler or iterable dataset gives; let that choose its rank's part "
+                "and leave shard out, or use a Subset in place of the sampler"
+            )
+        items = self.dataset if self.streamed else self.sampler
+        batches = Batched(items, batch_size, self.drop_last) if self.batch_sampler is None else self.batch_sampler
+        order = SampledOrder(
+            batches, share, self.draws, self._first_partners() if mixes and not self.streamed else None
+        )
+        is_watched = not self.streamed and leak_in(self.dataset) and self._sampled_rows() is None
+        return WatchedOrder(order, self.dataset) if is_watched else order
+
+    def _sampled_rows(self) -> Rows | None:
+        if self.users_sampler is None or not isinstance(self.dataset, Sized) or isinstance(self.dataset, Mapping):
+            return None
+        return rows_drawn_from(self.users_sampler, len(self.dataset))
+
+    def _first_partners(self) -> list[int] | None:
+        """None if the sampler holds no sample back."""
+        if (rows := self._sampled_rows()) is None:
+            return []
+        distinct = rows if isinstance(rows, range) else np.unique(rows)
+        if len(distinct) == len(self.dataset):
+            return None
+        return list(to_indices(distinct[:: max(len(distinct) // MOST_PARTNERS, 1)]).tolist())
 
     def followers(self) -> list[Any]:
         """The user's objects that want to be told the epoch."""

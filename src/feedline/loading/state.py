@@ -24,17 +24,21 @@ class State(NamedTuple):
     step: int
     sampler_epoch: int | None
     description: Description
+    sampler_draws: Mapping[str, Any]
 
     def to_dict(self) -> dict[str, Any]:
         place = {"seed": self.seed, "epoch": self.epoch, "step": self.step, "sampler_epoch": self.sampler_epoch}
-        return {"version": _VERSION, **place, **self.description}
+        draws = {"sampler_draws": self.sampler_draws} if self.sampler_draws else {}
+        return {"version": _VERSION, **place, **self.description, **draws}
 
 
 def parse_state(saved: Any, own: Description, own_seed: int | None) -> State:
     """Refuses a state from a loader whose description, or whose seed if one was chosen, differs."""
     state = _parsed(saved)
     theirs = {**state.description["settings"], "seed": state.seed}
-    ours = {**own["settings"], "seed": state.seed if own_seed is None else own_seed}
+    ours = {**own["settings"], "seed": own_seed}
+    # A seed that was not chosen here is taken over.
+    ours |= {name: theirs.get(name) for name in ("seed", "sampler_seed") if ours.get(name, 0) is None}
     differences = [
         f"{name} is {theirs.get(name)!r} there and {ours.get(name)!r} here"
         for name in {**ours, **theirs}
@@ -63,12 +67,13 @@ def _parsed(saved: Any) -> State:
     seed, epoch, step, sampler_epoch, settings = map(values.get, ["seed", "epoch", "step", "sampler_epoch", "settings"])
     counts, data = (epoch, step, 0 if sampler_epoch is None else sampler_epoch), saved.get("data", {})
     is_sound = all(type(number) is int for number in (seed, *counts)) and min(counts) >= 0
-    if not is_sound or not isinstance(settings, Mapping) or not isinstance(data, Mapping):
+    draws = saved.get("sampler_draws", {})
+    if not is_sound or not all(isinstance(part, Mapping) for part in (settings, data, draws)):
         raise UsageError(f"the state is damaged: {saved!r:.200}")
-    return State(seed, epoch, step, sampler_epoch, {"settings": settings, "data": data})
+    return State(seed, epoch, step, sampler_epoch, {"settings": settings, "data": data}, draws)
 
 
-def describe(sampling: Sampling, stream_workers: int) -> Description:
+def describe(sampling: Sampling, stream_workers: int, bucket_seed: int | None) -> Description:
     """`stream_workers` is how many processes take turns at an iterable dataset."""
     data = sampling.dataset
     settings: dict[str, Any] = {
@@ -79,30 +84,29 @@ def describe(sampling: Sampling, stream_workers: int) -> Description:
         settings["weighting"] = data._shuffle_name
     elif isinstance(data, Dataset) and sampling.shuffle and data._shuffle_name is not None:
         settings["order"] = data._shuffle_name
-    return {"settings": settings | _batching(sampling, stream_workers), "data": digests_of(data)}
+    return {"settings": settings | _batching(sampling, stream_workers, bucket_seed), "data": digests_of(data)}
 
 
-def _batching(sampling: Sampling, stream_workers: int) -> dict[str, Any]:
+def _batching(sampling: Sampling, stream_workers: int, bucket_seed: int | None) -> dict[str, Any]:
     ranks = sampling.share().ranks
     if sampling.has_buckets:
-        return _of_buckets(sampling.batch_sampler, ranks)
+        return _of_buckets(sampling.batch_sampler, bucket_seed, ranks)
     if not sampling.is_users:
         return {"shuffle": sampling.shuffle, "global_batch_size": (sampling.batch_size or 1) * ranks}
     if sampling.streamed:
         return {"batch_size": sampling.batch_size, "world_size": ranks, "num_workers": stream_workers}
-    sampler = sampling.batch_sampler if sampling.sampler is None else sampling.sampler
     batch_size: Any = getattr(sampling.batch_sampler, "batch_size", sampling.batch_size)
     return {
-        "sampler": type(sampler).__name__,
+        "sampler": type(sampling.users_sampler).__name__,
         "batch_size": int(batch_size) if hasattr(batch_size, "__index__") else None,
         "world_size": ranks,
     }
 
 
-def _of_buckets(sampler: BucketSampler, ranks: int) -> dict[str, Any]:
+def _of_buckets(sampler: BucketSampler, seed: int | None, ranks: int) -> dict[str, Any]:
     settings = {
         "sampler": "BucketSampler",
-        "sampler_seed": sampler._seed,
+        "sampler_seed": seed,
         "sampler_sizes": digest(sampler._buckets.astype("<i2").tobytes(), sampler._longest.astype("<f8").tobytes()),
         "global_batch_size": sampler._batch_size and sampler._batch_size * ranks,
     }

@@ -1,7 +1,7 @@
 """The function from a ticket to a batch, cut into the stages that workers run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,9 +9,12 @@ import numpy as np
 
 from feedline import timing
 from feedline.collate.base import StagedCollate
+from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.context import Context
+from feedline.data.splits import to_indices
 from feedline.loading.order import Ticket
+from feedline.loading.samplers import positions_among
 
 
 class Planned(NamedTuple):
@@ -69,7 +72,7 @@ class Work(ABC):
 
     def try_alone(self, ticket: Ticket) -> None:
         """Raise if the ticket's one sample cannot be loaded."""
-        self.finish(self.render(self.prepare(ticket._replace(mixes_within=True))))
+        self.finish(self.render(self.prepare(ticket._replace(partners=()))))
 
 
 def context_within(ticket: Ticket, batch: Batch) -> Context:
@@ -77,3 +80,16 @@ def context_within(ticket: Ticket, batch: Batch) -> Context:
     # `__getitems__` may give more or fewer samples than it was asked for.
     positions = ticket.positions if len(ticket.positions) == len(batch) else np.resize(ticket.positions, len(batch))
     return Context(ticket.seed, ticket.epoch, positions, np.arange(len(batch)), len(batch), batch.take)
+
+
+def context_among(
+    ticket: Ticket, batch: Batch, indices: Indices, size: int, read: Callable[[Indices], Batch]
+) -> Context:
+    """For a batch of those `indices` of a dataset of that size, whose transforms may `read` the ticket's partners."""
+    if ticket.partners is None:
+        return Context(ticket.seed, ticket.epoch, ticket.positions, indices, size, read)
+    if not ticket.partners or (partners := positions_among(ticket.partners, size)) is None:
+        return context_within(ticket, batch)
+    offered = np.union1d(indices, to_indices(partners))
+    own = offered.searchsorted(indices)
+    return Context(ticket.seed, ticket.epoch, ticket.positions, own, len(offered), lambda rows: read(offered[rows]))

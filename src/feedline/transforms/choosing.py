@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.data.batch import Batch
 from feedline.data.context import Context
-from feedline.errors import UsageError, warn
+from feedline.errors import UsageError
 from feedline.transforms.arguments import probability
 from feedline.transforms.base import Transform, apply_all, checked_transforms
 from feedline.transforms.branching import branch, sometimes
@@ -62,7 +62,7 @@ class RandomChoice(Transform):
 class Schedule(Transform):
     """Run the transforms from epoch `start` up to, not including, `stop`; in other epochs run `otherwise`.
 
-    Epochs count from 0, and only feedline's loader tells a collate the epoch.
+    Epochs count from 0. Only feedline's loader tells a collate the epoch, so in any other this is refused.
     """
 
     transforms: tuple[Transform, ...]
@@ -84,7 +84,5 @@ class Schedule(Transform):
         return any(inner._may_read_for(batch_size) for inner in self._inner)
 
     def apply(self, batch: Batch, context: Context) -> Batch:
-        if not context.knows_epoch:
-            warn("only fl.DataLoader tells a collate the epoch, so here T.Schedule stays at epoch 0", UserWarning)
         is_on = self.start <= context.epoch and (self.stop is None or context.epoch < self.stop)
         return apply_all(self.transforms if is_on else self.otherwise, batch, context)

@@ -12,6 +12,7 @@ from hypothesis import given, settings, strategies as st
 import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.data.blocks import Blocks
+from feedline.data.dataset import Dataset
 from feedline.data.views import View
 from feedline.loading.column_work import ColumnWork
 from feedline.loading.workers import work_for
@@ -185,7 +186,7 @@ def test_a_balanced_part_keeps_its_even_spread():
 
 class Far(View):
     _blocks = Blocks(length=20, in_window=8)
-    _shuffled, _shuffle_name = fl.Dataset._shuffled, fl.Dataset._shuffle_name
+    _shuffled, _shuffle_name = Dataset._shuffled, Dataset._shuffle_name
 
     def _expect(self, indices, pass_bytes):
         self.announced += indices.tolist()
@@ -227,11 +228,6 @@ def test_a_bad_sample_is_named_and_can_be_skipped():
         assert len(epoch(shuffling(data, on_error="skip"))) == 11
     rows = fl.mix([Rows(4), Rows(9)[8:]])
     assert [rows._where(index) for index in range(8)] == [f"row {sample['index']}" for sample in rows]
-
-
-def test_mixing_all_splits_unasked_is_warned_of(voc_root):
-    with pytest.warns(fl.DataWarning, match="shuffles the splits"):
-        shuffling(fl.mix([fl.open(voc_root), fl.open(voc_root, split="val")]))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
 from feedline.data.dataset import Dataset, Rows
+from feedline.data.repeats import cannot_split, check_is_head, is_asked_by_torch_random_split
 from feedline.data.samples import Sample
+from feedline.data.splits import Splits
 from feedline.data.views import View
 from feedline.errors import UsageError, at_least
 from feedline.loading.arguments import is_stream
@@ -55,16 +57,19 @@ class Weighted:
     """For a source that is not a feedline dataset; `WeightedDataset` builds on it."""
 
     def __init__(self, source: Any, layout: Layout, epoch_size: int | None) -> None:
-        self._source, self._layout = source, layout
+        self._source, self._layout, self._is_weighted = source, layout, True
         self._epoch_size = len(self) if epoch_size is None else at_least(1, "epoch_size", epoch_size)
         self._schedule = layout.schedule if self._epoch_size == len(self) else layout.schedule.resized(self._epoch_size)
 
     def __len__(self) -> int:
+        if is_asked_by_torch_random_split():
+            raise cannot_split("torch's random_split")
         return self._layout.schedule.length
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return self.__getitems__(range(len(self))[index])
+            check_is_head(rows := range(len(self))[index], "indexing")
+            return self.__getitems__(rows)
         return self.__getitems__([operator.index(index)])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> Any:
@@ -95,6 +100,9 @@ class WeightedDataset(Weighted, View):
         View.__init__(self, source)
         Weighted.__init__(self, source, layout, epoch_size)
 
+    def _in_parent(self, indices: Indices) -> Indices:
+        return self._layout.rows(indices)
+
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
         return self._parent._read(self._layout.rows(indices), fields)
 
@@ -115,6 +123,11 @@ class WeightedDataset(Weighted, View):
         return {}
 
     @property
+    def _unchosen_in_parts(self) -> Splits:
+        """Their copies lie all over it."""
+        return dict.fromkeys(self._parent._unchosen_rows, range(len(self)))
+
+    @property
     def splits(self) -> dict[str, int]:
         return self._parent.splits
 
@@ -124,12 +137,6 @@ class WeightedDataset(Weighted, View):
     def cache(self, *args: Any, **kwargs: Any) -> Dataset:
         """Under the weights, so that a picture is kept once however often it comes."""
         return WeightedDataset(self._parent.cache(*args, **kwargs), self._layout, self._epoch_size)
-
-    def random_split(self, *fractions: float, seed: int = 0) -> list[Dataset]:
-        raise UsageError(
-            "a mixed or balanced dataset repeats samples, so its splits would share some; "
-            "call random_split first, and mix or balance the training part"
-        )
 
 
 def weighted(source: Any, layout: Layout, epoch_size: int | None) -> Any:

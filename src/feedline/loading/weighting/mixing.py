@@ -122,11 +122,7 @@ class Chained:
 
 
 def _end_to_end(parts: Sequence[Any]) -> Any:
-    if not all(isinstance(part, Dataset) for part in parts):
-        return Chained(parts)
-    joined = Joined(parts)
-    joined._split_unchosen = any(part._split_unchosen for part in parts)
-    return joined
+    return Joined(parts) if all(isinstance(part, Dataset) for part in parts) else Chained(parts)
 
 
 def _has_own_order(part: Any) -> bool:

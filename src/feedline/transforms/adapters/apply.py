@@ -19,7 +19,7 @@ from feedline.data.regions import PART, mask_fields, parts_of
 from feedline.data.samples import Sample, from_samples, to_samples
 from feedline.data.schema import IMAGE, Schema
 from feedline.data.seeding import generators_lock, seeded
-from feedline.errors import UsageError, warn
+from feedline.errors import UsageError
 from feedline.render.flattening import render_pictures
 from feedline.render.masks import render_label_maps, render_masks
 from feedline.transforms.base import Transform
@@ -51,7 +51,7 @@ class Adapter(Transform):
             raise UsageError(f'T.{type(self).__name__} returned {schema["image"]} as "image", which is no picture')
         after = from_samples(results, schema, batch.where)
         after = after.with_column("image", Plan.of(after["image"]))
-        _warn_of_forgotten_boxes(after, batch)
+        _check_boxes_followed(after, batch)
         return _with_way_back(after, batch, self._may_move_pixels)
 
     def _checked_edit(self, sample: Sample, seed: int) -> Mapping[str, Any]:
@@ -114,8 +114,7 @@ def _schema_of(results: Sequence[Mapping[str, Any]], known: Schema) -> Schema:
     return replace(schema, fields={**schema.fields, **untyped})
 
 
-def _warn_of_forgotten_boxes(batch: Batch, before: Batch) -> None:
-    """It is no error, since a crop from the top left corner that does not clip its boxes looks the same."""
+def _check_boxes_followed(batch: Batch, before: Batch) -> None:
     if "boxes" not in batch or "boxes" not in before:
         return
     sizes, old_sizes = batch["image"].sizes[:, ::-1], before["image"].sizes[:, ::-1]
@@ -123,9 +122,9 @@ def _warn_of_forgotten_boxes(batch: Batch, before: Batch) -> None:
         boxes = batch["boxes"][row]
         is_cut_off = (boxes[:, 2:] > sizes[row]) & (boxes[:, 2:] <= old_sizes[row])
         if is_cut_off.any() and np.array_equal(boxes, before["boxes"][row]):
-            warn(
-                "your code made a picture smaller and left its boxes as they were, so they now reach beyond it; "
-                "move them too, or resize and crop with feedline's transforms"
+            raise UsageError(
+                f"{batch.where(row)}: your code made the picture smaller and left its boxes as they were, so they "
+                "reach beyond it; move or clip them too, or resize and crop with feedline's transforms"
             )
 
 

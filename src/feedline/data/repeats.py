@@ -1,0 +1,45 @@
+"""Keeping the copies of a sample from landing on both sides of a split."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline.data.arrays import Indices, as_array
+from feedline.errors import UsageError
+
+if TYPE_CHECKING:
+    from feedline.data.dataset import Dataset
+
+
+def cannot_split(by: str) -> UsageError:
+    return UsageError(
+        f"this dataset repeats samples, as a mixed or balanced one does, so the parts that {by} cuts would share some; "
+        "call random_split first, and mix or balance only the training part"
+    )
+
+
+def check_is_head(rows: Any, by: str) -> None:
+    """Of a weighted dataset only the first samples may be taken, since any split needs a part that starts later."""
+    is_head = rows == range(len(rows)) if isinstance(rows, range) else (as_array(rows) == np.arange(len(rows))).all()
+    if not is_head:
+        raise cannot_split(by)
+
+
+def is_asked_by_torch_random_split() -> bool:
+    """For `__len__`. torch's random_split asks a dataset for nothing else, and its Subsets look like any reader."""
+    asker = sys._getframe(2)
+    return asker.f_code.co_name == "random_split" and asker.f_globals.get("__name__") == "torch.utils.data.dataset"
+
+
+def first_copies(data: "Dataset") -> Indices | None:
+    """[N] where each sample first appears, if `+` or a list of positions has put some in twice."""
+    if not data._may_repeat:
+        return None
+    numbers, starts, end = np.empty(len(data), np.int64), {}, 0
+    for traced in data._trace(np.arange(len(data))):
+        if id(traced.source) not in starts:
+            starts[id(traced.source)], end = end, end + len(traced.source)
+        numbers[traced.places] = starts[id(traced.source)] + traced.rows
+    _, firsts, copies = np.unique(numbers, return_index=True, return_inverse=True)
+    return None if len(firsts) == len(data) else firsts[copies]

@@ -1,0 +1,89 @@
+"""Refusing a loader that would train on evaluation data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from feedline.data.arrays import offsets_of
+from feedline.data.dataset import Dataset
+from feedline.data.repeats import check_is_head
+from feedline.data.splits import Rows, splits_among, to_indices
+from feedline.errors import UsageError, listed
+from feedline.loading.order import Order, Ticket
+from feedline.loading.samplers import is_torchs, positions_among
+from feedline.loading.weighting import Weighted
+from feedline.loading.weighting.mixing import Chained
+
+
+def leak_in(data: Any, rows: Rows | None = None) -> str | None:
+    """Why a random order over those `rows` of the data, or over all of it, is refused; or None."""
+    if not (splits := _unchosen_splits(data, rows)):
+        return None
+    return (
+        f"this would shuffle evaluation data ({listed(splits)}) into training, since fl.open was given no split; "
+        'pass split="train" to it, or split="all" if every sample is meant'
+    )
+
+
+@dataclass(frozen=True)
+class WatchedOrder:
+    """That of a sampler of which nothing is known. It may walk through evaluation data, but not jump about in it."""
+
+    order: Order
+    data: Any
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
+        start, last, is_shuffled = None, -1, False
+        for ticket in self.order.tickets(seed, epoch, first_step):
+            if (rows := positions_among(ticket.keys, len(self.data))) is not None:
+                rows = to_indices(rows)
+                start = rows[0] if start is None else start
+                # To begin again, as an endless sampler does, is no shuffle.
+                is_shuffled |= bool(((np.diff(rows, prepend=last) < 0) & (rows != start)).any())
+                last = rows[-1]
+                if is_shuffled and (leak := leak_in(self.data, rows)):
+                    raise UsageError(leak)
+            yield ticket
+
+
+def check_copies_stay_together(data: Any, sampled_rows: Rows | None) -> None:
+    """torch's Subset and its SubsetRandomSampler are the usual ways to split by a list of positions."""
+    if is_torchs(data, "Subset"):
+        if _is_weighted(data.dataset):
+            check_is_head(data.indices, "a Subset")
+        check_copies_stay_together(data.dataset, None)
+    if sampled_rows is not None and _is_weighted(data):
+        check_is_head(sampled_rows, "a sampler")
+
+
+def _is_weighted(data: Any) -> bool:
+    if is_torchs(data, "ConcatDataset"):
+        return any(map(_is_weighted, data.datasets))
+    if is_torchs(data, "Subset"):
+        return _is_weighted(data.dataset)
+    return isinstance(data, Dataset | Weighted) and data._is_weighted
+
+
+def _unchosen_splits(data: Any, rows: Rows | None) -> list[str]:
+    if isinstance(data, Dataset):
+        return list(data._unchosen_rows if rows is None else splits_among(data._unchosen_rows, rows))
+    if isinstance(data, Weighted):
+        return _unchosen_splits(data._source, None)
+    if is_torchs(data, "Subset") and _unchosen_splits(data.dataset, None):
+        chosen = positions_among(data.indices, len(data.dataset))
+        # torch's random_split leaves no mark but its shuffled positions. Like ours, it makes new splits.
+        if chosen is None or (np.diff(chosen) < 0).any():
+            return []
+        return _unchosen_splits(data.dataset, chosen if rows is None else to_indices(chosen)[to_indices(rows)])
+    if is_torchs(data, "ConcatDataset") or isinstance(data, Chained):
+        names = []
+        for part, start in zip(data.datasets, offsets_of(list(map(len, data.datasets))), strict=False):
+            own = None if rows is None else to_indices(rows) - start
+            names += _unchosen_splits(part, None if own is None else own[(own >= 0) & (own < len(part))])
+        return list(dict.fromkeys(names))
+    return []

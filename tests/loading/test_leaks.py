@@ -1,0 +1,170 @@
+"""Evaluation data never reaches training unasked."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import data as td
+
+import feedline as fl
+from feedline import collate as C, transforms as T
+
+REFUSED = r'evaluation data \(val\).*split="train".*split="all"'
+SAMPLERS = {
+    "random": td.RandomSampler,
+    "weighted": lambda data: td.WeightedRandomSampler([1.0] * len(data), 8),
+    "subset": lambda data: td.SubsetRandomSampler(range(len(data))),
+    "distributed": lambda data: td.DistributedSampler(data, 2, 0),
+    "a shuffled list": lambda data: np.random.default_rng(0).permutation(len(data)).tolist(),
+    "any other": lambda data: iter(np.random.default_rng(0).permutation(len(data))),
+}
+VIEWS = {
+    "itself": lambda data: data,
+    "joined": lambda data: data.random_split(0.5, 0.5)[0] + data,
+    "taken": lambda data: data.take(30),
+    "sliced": lambda data: data[10::2],
+    "mapped": lambda data: data.map(dict),
+    "cached": lambda data: data.cache(),
+    "balanced": lambda data: fl.balance(data, power=0.5),
+    "mixed": lambda data: fl.mix([data.take(30), data]),
+    "mixed with a list": lambda data: fl.mix([data, [data[0]]]),
+    "torch's Subset": lambda data: td.Subset(data, range(30)),
+    "torch's ConcatDataset": lambda data: td.ConcatDataset([data, data]),
+    "pickled": lambda data: pickle.loads(pickle.dumps(data[:30] + data[30:])),
+}
+
+
+@pytest.fixture(scope="module")
+def whole(voc_root):
+    return fl.open(voc_root)
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_shuffling_all_splits_is_refused_until_a_split_is_given(whole, voc_root, view):
+    with pytest.raises(fl.UsageError, match=REFUSED):
+        fl.DataLoader(view(whole), shuffle=True)
+    assert len(fl.DataLoader(view(whole))) == len(view(whole))
+    for split in ("all", "train"):
+        chosen = view(fl.open(voc_root, split=split))
+        assert len(fl.DataLoader(chosen, shuffle=True)) == len(chosen)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
+def test_a_random_sampler_over_all_splits_is_refused(whole, sampler):
+    with pytest.raises(fl.UsageError, match=REFUSED):
+        list(fl.DataLoader(whole, sampler=sampler(whole), collate_fn=len))
+    with pytest.raises(fl.UsageError, match=REFUSED):
+        list(fl.DataLoader(whole, batch_sampler=td.BatchSampler(sampler(whole), 2, False), collate_fn=len))
+
+
+@pytest.mark.parametrize("loader", [fl.DataLoader, td.DataLoader])
+def test_buckets_of_all_splits_are_refused_in_any_loader(whole, loader):
+    with pytest.raises(fl.UsageError, match=REFUSED):
+        next(iter(loader(whole, batch_sampler=fl.BucketSampler(whole, 2, by="aspect_ratio"))))
+
+
+def test_what_holds_no_evaluation_data_or_does_not_train_is_allowed(whole, voc_root):
+    train = [sample["image_id"] for sample in fl.open(voc_root, split="train")]
+    assert len(fl.DataLoader(whole[train], shuffle=True)) == 51
+    assert len(fl.DataLoader(whole, sampler=td.SubsetRandomSampler(train))) == 51
+    for sampler in (td.SequentialSampler(whole), td.DistributedSampler(whole, 1, 0, shuffle=False), range(101)):
+        assert len(fl.DataLoader(whole, sampler=sampler)) == 101
+    for keys in (train[::-1], [*range(0, 101, 2)] * 2):
+        assert sum(fl.DataLoader(whole, 4, sampler=iter(keys), collate_fn=len)) == len(keys)
+    for part in (whole.random_split(0.8, 0.2)[0], td.random_split(whole, [81, 20])[0]):
+        assert len(fl.DataLoader(part, shuffle=True)) == 81
+
+
+def test_the_parts_of_a_random_split_are_only_what_they_are_now(voc_root, tmp_path):
+    halves = fl.open(voc_root, split="train").random_split(0.8, 0.2)
+    for name, half in zip(("train", "val"), halves, strict=True):
+        assert half.splits == {}
+        fl.pack(half, tmp_path / name)
+
+
+@pytest.fixture(scope="module")
+def numbers(tmp_path_factory):
+    rows = [{"id": number, "label": int(number >= 36)} for number in range(40)]
+    return fl.pack(rows, tmp_path_factory.mktemp("numbers"))
+
+
+WEIGHTED = {
+    "balanced": fl.balance,
+    "mixed": lambda data: fl.mix([data[:36], data[36:]]),
+    "taken": lambda data: fl.balance(data).take(60),
+    "joined": lambda data: data[:2] + fl.balance(data[2:]),
+    "mapped": lambda data: fl.balance(data).take(60).map(dict),
+}
+CUTS = {
+    "slices": lambda data: (data[:40], data[40:]),
+    "strides": lambda data: (data[::2], data[1::2]),
+    "lists": lambda data: (data[list(range(40))], data[list(range(40, 50))]),
+    "ours": lambda data: data.random_split(0.8, 0.2),
+    "torch's": lambda data: td.random_split(data, [0.8, 0.2]),
+    "a Subset": lambda data: fl.DataLoader(td.Subset(data, range(40, 50))),
+    "a sampler": lambda data: fl.DataLoader(data, sampler=td.SubsetRandomSampler(range(40, 50))),
+}
+
+
+@pytest.mark.parametrize("cut", CUTS.values(), ids=CUTS)
+@pytest.mark.parametrize("weighted", WEIGHTED.values(), ids=WEIGHTED)
+def test_weighted_data_is_not_split(numbers, weighted, cut):
+    with pytest.raises(fl.UsageError, match="repeats samples"):
+        cut(weighted(numbers))
+
+
+@pytest.mark.parametrize("cut", ["slices", "torch's", "a Subset"])
+def test_a_balanced_list_is_not_split(numbers, cut):
+    with pytest.raises(fl.UsageError, match="repeats samples"):
+        CUTS[cut](fl.balance(list(numbers)))
+
+
+@pytest.mark.parametrize(
+    "repeated",
+    [
+        lambda data: data + data[36:] + data[36:],
+        lambda data: data + data.map(dict),
+        lambda data: data[np.arange(100) % 40],
+        lambda data: (data + data)[10:],
+    ],
+)
+def test_copies_made_by_hand_stay_on_one_side(numbers, repeated):
+    data = repeated(numbers)
+    train, val = ([sample["id"] for sample in part] for part in data.random_split(0.5, 0.5))
+    assert len(set(train)) == len(set(val)) == 20 and not set(train) & set(val)
+    assert sorted(train + val) == sorted(sample["id"] for sample in data)
+    with pytest.raises(fl.UsageError, match="repeats samples"):
+        td.random_split(data, [0.5, 0.5])
+    assert list(map(len, td.random_split(numbers[:9] + numbers[9:], [0.5, 0.5]))) == [20, 20]
+
+
+def scene(number):
+    image = np.full((8, 8, 3), number, np.uint8)
+    return {"image": image, "boxes": np.array([[0, 0, 8, 8]], np.float32), "labels": np.array([number])}
+
+
+class Evens(td.Sampler):
+    def __iter__(self):
+        return iter(range(0, 40, 2))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("mixer", [T.Mosaic(16, scale=(0.5, 0.5), center=(0.5, 0.5)), T.MixUp()])
+@pytest.mark.parametrize(
+    "order",
+    [
+        {"sampler": td.SubsetRandomSampler(range(0, 40, 2))},
+        {"sampler": td.WeightedRandomSampler(torch.arange(1, 41) % 2, 20)},
+        {"sampler": list(range(0, 40, 2))},
+        {"sampler": Evens()},
+        {"batch_sampler": [[number] for number in range(0, 40, 2)]},
+    ],
+)
+def test_partners_come_from_what_the_sampler_gives(order, mixer, packed, tmp_path):
+    data = list(map(scene, range(40)))
+    data = fl.pack(data, tmp_path) if packed else data
+    loader = fl.DataLoader(data, collate_fn=C.Detection(transforms=[mixer]), **order)
+    shown = [set(target["labels"].tolist()) for _, (target,) in loader]
+    assert len(shown) == 20 and set().union(*shown) <= set(range(0, 40, 2))
+    assert {len(labels) for labels in shown[4:]} == {2 if isinstance(mixer, T.MixUp) else 4}
