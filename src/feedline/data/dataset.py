@@ -16,7 +16,7 @@ from feedline.data.blocks import Blocks, Shuffle
 from feedline.data.findings import Finding
 from feedline.data.randomness import Permutation
 from feedline.data.repeats import cannot_split, check_is_head, first_copies
-from feedline.data.samples import Sample, to_samples
+from feedline.data.samples import Sample, for_any_loader, to_samples
 from feedline.data.schema import Schema
 from feedline.data.splits import Rows as Rows, Splits, held_out, to_indices as to_indices
 from feedline.errors import DataError
@@ -155,7 +155,7 @@ class Dataset(public.Dataset):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """torch's DataLoader calls this to read a batch at once."""
-        return self._samples(self._checked(indices))
+        return for_any_loader(self._samples(self._checked(indices)))
 
     def __iter__(self) -> Iterator[Sample]:
         for start in range(0, len(self), _SAMPLES_PER_READ):

@@ -1,0 +1,49 @@
+"""Hugging Face's Trainer, with its defaults, removes the keys that its model does not name."""
+
+import json
+
+import pytest
+import torch
+
+import feedline as fl
+from feedline import collate as C
+from support.text_models import bert_tokenizer
+
+transformers = pytest.importorskip("transformers")
+
+
+def opened(row, folder):
+    (folder / "rows.jsonl").write_text("\n".join([json.dumps(row)] * 4))
+    return fl.open(folder / "rows.jsonl")
+
+
+def first_batch(data, collate, folder):
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=16, n_embd=8, n_layer=1, n_head=1))
+    arguments = transformers.TrainingArguments(folder / "run", report_to=[], use_cpu=True)
+    trainer = transformers.Trainer(model, arguments, data_collator=collate, train_dataset=data)
+    return next(iter(trainer.get_train_dataloader()))
+
+
+@pytest.mark.parametrize("name", ["completion_mask", "assistant_masks"])
+@pytest.mark.parametrize(
+    "view", [lambda data: data, lambda data: data.map(dict)[:2], lambda data: torch.utils.data.Subset(data, [0, 1])]
+)
+def test_a_loss_mask_reaches_the_collate(tmp_path, name, view):
+    data = view(opened({"input_ids": [5, 6, 7], name: [0, 0, 1]}, tmp_path))
+    assert first_batch(data, C.CausalLM(), tmp_path)["labels"][0].tolist() == [-100, -100, 7]
+
+
+@pytest.mark.parametrize("collate", [None, C.Collate()])
+def test_samples_with_a_loss_mask_still_make_a_dict(tmp_path, collate):
+    data = opened({"input_ids": [5, 6, 7], "loss_mask": [0, 0, 1]}, tmp_path)
+    for kind in (fl.DataLoader, torch.utils.data.DataLoader):
+        batch = next(iter(kind(data, 2, collate_fn=collate)))
+        assert isinstance(batch, dict) and batch["loss_mask"].tolist() == [[0, 0, 1]] * 2
+
+
+@pytest.mark.parametrize(
+    "row", [{"text": "Help"}, {"text": "Help", "label": 1}, {"text": "Help", "labels": [0.0, 1.0]}]
+)
+def test_raw_text_asks_for_the_argument_that_keeps_it(tmp_path, row):
+    with pytest.raises(fl.UsageError, match="remove_unused_columns=False"):
+        first_batch(opened(row, tmp_path), C.Text(bert_tokenizer()), tmp_path)
