@@ -85,10 +85,10 @@ def test_a_presets_batch_arrives_unchanged(voc_root, preset):
     assert plain(through_lightning(loader)) == plain(list(loader))
 
 
-def test_the_way_back_survives_a_move_and_refuses_a_cast(voc_root):
+def test_the_way_back_survives_a_move_and_a_cast(voc_root):
     data, collate = fl.open(voc_root, split="val").take(2), C.Detection(transforms=[T.Letterbox(64)])
     ((_, targets),) = through_lightning(fl.DataLoader(data, 2, collate_fn=collate))
     predictions = [{"boxes": own["boxes"], "labels": own["labels"], "scores": own["labels"] * 0.0} for own in targets]
     assert collate.restore(predictions, targets)[0]["boxes"].numpy() == pytest.approx(data[0]["boxes"], abs=0.01)
-    with pytest.raises(fl.UsageError, match="needs to stay float32"):
-        collate.restore(predictions, HalfPrecision("bf16-true").convert_input(targets))
+    cast = HalfPrecision("bf16-true").convert_input(targets)
+    assert collate.restore(predictions, cast)[0]["boxes"].numpy() == pytest.approx(data[0]["boxes"], abs=0.01)

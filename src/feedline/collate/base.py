@@ -11,7 +11,7 @@ import numpy as np
 from feedline.collate.cutting import Cutter
 from feedline.data.arrays import Array, import_torch
 from feedline.data.batch import Batch
-from feedline.data.context import Context, draw_seed
+from feedline.data.context import Context, Placed, draw_seed
 from feedline.data.plan import Plan
 from feedline.data.schema import Schema
 from feedline.errors import UsageError, check_choice
@@ -50,8 +50,11 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
             raise UsageError("there are no samples to collate")
         batch = self._gather(samples)
         rows = np.arange(len(batch))
-        seed = draw_seed() if self._is_random else 0
-        context = Context(seed, 0, rows, rows, len(batch), batch.take, knows_epoch=False)
+        if isinstance(samples, Placed):
+            context = Context(*samples.place, rows, len(batch), batch.take)
+        else:
+            seed = draw_seed() if self._is_random else 0
+            context = Context(seed, 0, rows, rows, len(batch), batch.take, knows_epoch=False)
         return self._finish(self._render(self._plan(batch, context)))
 
     @abstractmethod

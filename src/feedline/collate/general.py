@@ -10,6 +10,7 @@ import numpy as np
 from feedline.collate.base import StagedCollate
 from feedline.collate.cutting import Cutter, cutter_by_rules
 from feedline.collate.guards import check_mixable, refuse_left_behind
+from feedline.collate.label_maps import render_apart
 from feedline.collate.layout import RAW, Gathered, Layout, Request, gather, layout_of_columns, with_fields
 from feedline.collate.numbers import Place, holds_numbers, to_items, to_numbers
 from feedline.collate.presets.boxes import check_corners
@@ -27,7 +28,7 @@ from feedline.data.schema import Schema
 from feedline.errors import UsageError
 from feedline.render.cpu import Rendering
 from feedline.render.gpu.deferred import Runnable
-from feedline.render.masks import render_label_maps, render_masks
+from feedline.render.masks import render_masks
 from feedline.transforms.base import Transform
 
 _STACK = Stack()
@@ -237,7 +238,7 @@ def _as_boxes(value: Any) -> Any:
 def _mask_pixels(batch: Batch, name: str) -> list[Any]:
     column = batch[name]
     if isinstance(batch.columns.get("image"), Plan):
-        return render_masks(batch, name) if isinstance(column, Ragged) else render_label_maps(batch, name=name)
+        return render_masks(batch, name) if isinstance(column, Ragged) else render_apart(batch, name)
     if not isinstance(column, Ragged):
         return [np.asarray(mask) for mask in column]
     sizes = batch["image"].sizes.tolist() if hasattr(batch.columns.get("image"), "sizes") else [[0, 0]] * len(batch)

@@ -1,7 +1,7 @@
 """Where a batch stands in its run: all that a transform may depend on besides the samples."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -56,6 +56,14 @@ class Context:
     def uniform(self, count: int = 1) -> Floats:
         """[B,count] in [0, 1). The same context gives the same numbers again: use `within` for others."""
         return uniform(hash_key(self.seed, self.drawing_epoch, *self.stream), self.positions, count)
+
+
+class Placed(list[Any]):
+    """A batch's keys or samples, which keep its seed, epoch and positions on their way through torch's loader."""
+
+    def __init__(self, items: Iterable[Any], place: tuple[int, int, Indices]) -> None:
+        super().__init__(items)
+        self.place = place
 
 
 @contextmanager

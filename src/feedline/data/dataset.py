@@ -13,6 +13,7 @@ from feedline.data import public
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
+from feedline.data.context import Placed
 from feedline.data.findings import Finding
 from feedline.data.randomness import Permutation
 from feedline.data.repeats import cannot_split, check_is_head, first_copies
@@ -155,7 +156,8 @@ class Dataset(public.Dataset):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """torch's DataLoader calls this to read a batch at once."""
-        return for_any_loader(self._samples(self._checked(indices)))
+        samples = for_any_loader(self._samples(self._checked(indices)))
+        return Placed(samples, indices.place) if isinstance(indices, Placed) else samples
 
     def __iter__(self) -> Iterator[Sample]:
         for start in range(0, len(self), _SAMPLES_PER_READ):

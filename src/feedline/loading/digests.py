@@ -15,7 +15,7 @@ from feedline.data.joined import Joined, sources_of
 from feedline.data.ragged import Ragged
 from feedline.data.subset import Subset
 from feedline.data.table import Table
-from feedline.data.views import View
+from feedline.data.views import LABEL_FIELDS, View
 from feedline.errors import DataError
 from feedline.loading.weighting import Weighted
 from feedline.loading.weighting.mixing import Chained
@@ -68,9 +68,7 @@ def _of_dataset(data: Dataset) -> Digests:
     is_near = data._blocks is None
     is_small = all(isinstance(source, Table) for source in sources_of(data) if not isinstance(source, View | Joined))
     is_small |= len(data) * (data._bytes_per_sample or 0) <= _MOST_BYTES_READ
-    # Positions in the place of the stored ids give other digests of the same data, so those have other names.
-    is_renumbered = any(isinstance(source, Joined) and source._renumbers for source in sources_of(data))
-    samples = "renumbered samples" if is_renumbered else "samples"
+    samples = _name_of_samples(data)
     digests = {f"some {samples}": _of_samples(data, [_spread(len(data))]), f"all {samples}": None}
     if is_near and is_small and len(data) <= _MOST_SAMPLES_READ:
         starts = range(0, len(data), _SAMPLES_PER_READ)
@@ -83,6 +81,14 @@ def _of_dataset(data: Dataset) -> Digests:
             sizes = find(name) if has_few_sizes else None
             digests[f"sizes of {name}"] = None if sizes is None else digest(sizes.astype("<i8").tobytes())
     return digests
+
+
+def _name_of_samples(data: Dataset) -> str:
+    """Stored states hold digests that took these values otherwise. Under other names, the two are not compared."""
+    if any(isinstance(source, Joined) and source._renumbers for source in sources_of(data)):
+        return "renumbered samples"
+    labels = [data.schema[name] for name in LABEL_FIELDS if name in data.schema]
+    return "samples with label lists" if any(field.shape and not field.per_object for field in labels) else "samples"
 
 
 def _of_samples(data: Dataset, chunks: Iterable[Indices]) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from feedline.data.context import Placed
 from feedline.loading.order import ComputedOrder
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class OwnBatchSampler:
 
     def __iter__(self) -> Iterator[list[Any]]:
         for ticket in self.loader._order().tickets(self.loader.seed, self.loader._epochs.next):
-            yield ticket.key_list()
+            yield Placed(ticket.key_list(), (ticket.seed, ticket.epoch, ticket.positions))
 
     def set_epoch(self, epoch: int) -> None:
         self.loader.set_epoch(epoch)
