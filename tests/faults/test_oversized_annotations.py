@@ -90,3 +90,7 @@ def test_too_many_keypoints_are_refused_before_they_are_parsed(tmp_path):
     item = '{"image_id": 1, "category_id": 1, "keypoints": [' + "1,2,2," * 7_000_000 + "1,2,2]}"
     write(tmp_path / "a.json", f'{{"images": [{{"id": 1, "file_name": "a.jpg"}}], "annotations": [{item}]}}')
     assert_refused(tmp_path, ["fl.open('a.json')"], "a.json, annotation 1", "20,000 keypoints")
+    record = {f"image/object/bbox/{side}": [0.5] for side in ("xmin", "ymin", "xmax", "ymax")}
+    record |= {f"image/object/keypoint/{axis}": [0.5] * 20_001 for axis in "xy"}
+    write_records(tmp_path / "a.record", [record | {"image/encoded": (tmp_path / "a.jpg").read_bytes()}])
+    assert_refused(tmp_path, ["fl.open('a.record')"], "a.record", "20,000 keypoints")

@@ -77,6 +77,14 @@ def test_whatever_reads_every_record_anyway_has_the_key(large):
     assert next(fl.read_records(large))["rare"].tolist() == []
 
 
+def test_it_holds_for_a_shard_that_the_sample_passes_over(large, tmp_path):
+    for number, record in enumerate(fl.read_records(large, raw=True)):
+        write(tmp_path / "shards" / f"part-{number:05}-of-{COUNT:05}", [record])
+    with pytest.raises(fl.DataError, match=rf'part-{RARE:05}.*feature "rare"'):
+        fl.open(tmp_path / "shards")[RARE]
+    shutil.rmtree(tmp_path / "shards")
+
+
 def test_it_holds_for_compressed_files_in_a_store(large, tmp_path, bucket, monkeypatch):
     monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "cache"))
     (tmp_path / "data").mkdir()

@@ -58,7 +58,9 @@ def _folders_like(folder: _Place, levels: int) -> list[_Place]:
     if len(parents) == 1 and not _has_namesakes(folder.name):
         return [folder]
     found: list[_Place] = [other for parent in parents for other in _namesakes(parent, {folder.name})]
-    return found if folder in found else [folder, *found]
+    if folder not in found:
+        found.append(folder)
+    return found
 
 
 def _namesakes(folder: _Place, names: set[str]) -> list[_Place]:
