@@ -71,6 +71,11 @@ def test_so_is_one_at_the_default_limit_before_it_is_kept_anywhere(tmp_path, rea
     assert_refused(tmp_path, [reading.format("bomb.tfrecord.gz")], "bomb.tfrecord.gz", "FEEDLINE_MAX_INFLATED_SIZE")
 
 
+def test_and_one_of_text_before_it_fills_the_memory(tmp_path):
+    (tmp_path / "bomb.jsonl.gz").write_bytes(gzip.compress(b'{"a": 1}' * (1 << 20)) * 420)
+    assert_refused(tmp_path, ["fl.open('bomb.jsonl.gz')"], "bomb.jsonl.gz", "FEEDLINE_MAX_INFLATED_SIZE")
+
+
 def test_tensors_that_repeat_one_value_are_not_written_out_without_bound(tmp_path):
     # A float64 tensor of shape [2**24] with one value stands for 128 MB.
     tensor = b"\x08\x02\x12\x07\x12\x05\x08\x80\x80\x80\x08\x32\x08" + struct.pack("<d", 1.5)

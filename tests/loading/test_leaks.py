@@ -76,11 +76,24 @@ def test_what_holds_no_evaluation_data_or_does_not_train_is_allowed(whole, voc_r
         assert len(fl.DataLoader(part, shuffle=True)) == 81
 
 
-def test_the_parts_of_a_random_split_are_only_what_they_are_now(voc_root, tmp_path):
-    halves = fl.open(voc_root, split="train").random_split(0.8, 0.2)
-    for name, half in zip(("train", "val"), halves, strict=True):
-        assert half.splits == {}
+@pytest.mark.parametrize("split", ["train", "all"])
+@pytest.mark.parametrize("names", [("train", "val"), ("train.tfrecord", "valid.tfrecord")])
+@pytest.mark.parametrize("cut", [lambda data: data.random_split(0.8, 0.2), lambda data: (data[:16], data[16:])])
+def test_packed_halves_are_only_what_they_are_now(voc_root, tmp_path, split, names, cut):
+    halves = cut(fl.open(voc_root, split=split).take(20))
+    for name, half in zip(names, halves, strict=True):
         fl.pack(half, tmp_path / name)
+    for name, half in zip(("train", "val"), halves, strict=True):
+        assert [sample["name"] for sample in fl.open(tmp_path, split=name)] == [sample["name"] for sample in half]
+    with pytest.raises(fl.UsageError, match="evaluation data"):
+        fl.DataLoader(fl.open(tmp_path), shuffle=True)
+
+
+def test_a_packs_own_splits_hold_wherever_it_lies(whole, voc_root, tmp_path):
+    fl.pack(whole.take(20), tmp_path / "test")
+    fl.pack(fl.open(voc_root, split="train")[20:25], tmp_path / "more")
+    assert fl.open(tmp_path / "test").splits == whole.take(20).splits
+    assert fl.open(tmp_path).splits.keys() == {"train", "trainval", "val"}
 
 
 @pytest.fixture(scope="module")

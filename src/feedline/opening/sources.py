@@ -44,7 +44,7 @@ def open_source(source: object, options: Options, findings: Findings) -> Dataset
         data = _open_records(sources, options, findings)
     else:
         data = _open_files(Tree(_existing_paths(local_copies(sources))), options, findings)
-    data._split_unchosen = options.split is None and len(data._split_rows) > 1
+    data._split_unchosen = options.split is None
     data._findings = (*data._findings, *findings.found)
     return data
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ from feedline.records.remote.table import table_of
 from feedline.records.scanning import SCANS_AT_ONCE, counted, salvaged
 from feedline.records.shard import Shard, each_place
 from feedline.records.sources import Found, find_records
-from feedline.records.splits import find_splits
+from feedline.records.splits import find_splits, splits_by_place
 from feedline.records.survey import Facts, first_keys, is_surveyed_whole, survey, survey_whole, unseen
 from feedline.records.table import Table
 from feedline.stores import Place, in_parallel
@@ -56,9 +57,9 @@ def open_records(
     reports, findings = findings is None, findings or Findings(on_error)
     folder = None if images is None else Path(images).expanduser()
     choices = Choices(parse_overrides(schema), folder, box_format, exif, findings, has_classes, has_columns)
-    parts = [_open(found, raw, choices) for found in find_records(sources, findings)]
-    if not parts:
+    if not (found := find_records(sources, findings)):
         raise UsageError("there is nothing to open: the list of sources is empty")
+    parts = [_open(each, split, raw, choices) for each, split in zip(found, splits_by_place(found), strict=True)]
     data = parts[0] if len(parts) == 1 else Joined(parts)
     if reports:
         data._findings = tuple(findings.found)
@@ -66,12 +67,15 @@ def open_records(
     return data
 
 
-def _open(found: Found, raw: bool, choices: Choices) -> Dataset:
+def _open(found: Found, split: str | None, raw: bool, choices: Choices) -> Dataset:
     if found.home is None or found.manifest is None:
         table = _table_of(found.files, choices.skips)
         _note_strangers(table, choices.findings)
         return _without_manifest(table, find_splits(table), raw, choices)
-    pack = open_pack(found.home.folder, found.manifest, [path.name for path in found.files] or None, choices.skips)
+    manifest = found.manifest
+    if split is not None:
+        manifest = replace(manifest, splits={split: np.array([[0, sum(shard.records for shard in manifest.shards)]])})
+    pack = open_pack(found.home.folder, manifest, [path.name for path in found.files] or None, choices.skips)
     if raw:
         return _without_manifest(pack._table, pack._splits, raw, choices)
     return _without(_as_chosen(pack, found.manifest.keys, choices), _damaged(pack._table, choices.findings))

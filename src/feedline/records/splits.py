@@ -1,4 +1,4 @@
-"""The splits of files without a manifest, from their names and folders."""
+"""The splits that record files have by their names and folders."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from itertools import takewhile
 import numpy as np
 
 from feedline.data.arrays import offsets_of
+from feedline.formats.tree import usual_split_name
 from feedline.records.dataset import Spans, join_spans
+from feedline.records.sources import Found
 from feedline.records.table import Table
 from feedline.stores import Place
 
@@ -21,6 +23,22 @@ def find_splits(table: Table) -> dict[str, Spans]:
     counts = np.array([shard.count for shard in table.shards], np.int64)
     starts = offsets_of(counts)[:-1]
     return {name: join_spans(starts[names == name], counts[names == name]) for name in dict.fromkeys(names) if name}
+
+
+def splits_by_place(sources: Sequence[Found]) -> list[str | None]:
+    """For each pack among those that open together, the split that its place makes it; None where its own hold.
+
+    The halves of a training split, packed to `train/` and `val/`, have no splits or both say that they are "train".
+    """
+    _, below = below_common_folder([found.files[0] if found.home is None else found.home.path for found in sources])
+    places = [_split_of(parts, "") for parts in below]
+    named = {usual_split_name(place) for place in places if place}
+    chosen: list[str | None] = []
+    for found, place in zip(sources, places, strict=True):
+        stored = set(map(usual_split_name, found.manifest.splits)) if found.manifest else set()
+        claims_another = place and (stored & named) - {usual_split_name(place)}
+        chosen.append(place if len(sources) > 1 and (claims_another or not stored) else None)
+    return chosen
 
 
 def below_common_folder(paths: Sequence[Place]) -> tuple[str, list[list[str]]]:

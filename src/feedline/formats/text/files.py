@@ -1,6 +1,5 @@
 """Which files of a source are text, and in which format."""
 
-import gzip
 import io
 import re
 import zlib
@@ -8,9 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from feedline import limits, storage
+from feedline import storage
 from feedline.data.findings import Findings
 from feedline.errors import DataError, UsageError, listed
+from feedline.formats.inflating import inflate
 from feedline.formats.other_splits import split_in_file_name
 from feedline.formats.text.delimited import read_delimited
 from feedline.formats.text.json_lines import read_json_lines
@@ -89,13 +89,11 @@ def _from_cr(text: str) -> str:
 def _unpacked(content: bytes, file: Path) -> bytes:
     if not content.startswith(_GZIP_START):
         return content
-    packed, unpacked = io.BytesIO(content), io.BytesIO()
+    unpacked = io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=packed) as stream:
-            while unpacked.write(stream.read(1 << 20)):
-                limits.check_inflation(unpacked.tell(), packed.tell(), file)
+        unpacked.writelines(inflate(file, file))
         return unpacked.getvalue()
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, zlib.error) as error:
         raise DataError(f"{file}: cannot be unpacked ({error}); copy or download it again") from None
 
 
