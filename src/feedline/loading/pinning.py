@@ -1,7 +1,7 @@
 """Copying a batch into page-locked memory, from which it moves to a GPU while the host goes on."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from feedline.errors import warn
 from feedline.loading.containers import with_items
 from feedline.loading.default_collate import has_torch
 from feedline.loading.threads import Outcomes, ahead
+from feedline.render.gpu.coexistence import beside_captures, guard_forks
 
 
 def pinner() -> Callable[[Any], Any] | None:
@@ -20,6 +21,7 @@ def pinner() -> Callable[[Any], Any] | None:
     if devices is None:
         warn("pin_memory is set, but no GPU was found, so batches stay in ordinary memory", UserWarning)
         return None
+    guard_forks()
     return partial(_pin_for, devices, devices.current_device())
 
 
@@ -36,7 +38,7 @@ def pinned(value: Any) -> Any:
 def _pin_for(devices: Any, device: int, batch: Any) -> Any:
     # A new thread starts on the first GPU, and pinning there would take some of its memory from another rank.
     devices.set_device(device)
-    with timing.stage("transfer"):
+    with timing.stage("transfer"), beside_captures() if devices is import_torch().cuda else nullcontext():
         return pinned(batch)
 
 

@@ -1,6 +1,7 @@
 """What only a card can show: real photographs through its engines, and memory that is neither overwritten nor lost."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -100,3 +101,21 @@ def test_workers_that_are_forked_after_cuda_began_leave_it_alone(photographs):
     data = photographs.take(16).cache("100MB", device="cuda").map(dict)
     loader = fl.DataLoader(data, 4, collate_fn=C.Detection(), device="cuda", num_workers=2)
     assert differences(list(loader), list(loader)).max() == 0
+
+
+@pytest.mark.parametrize("way", [*WAYS, "pinning"])
+def test_a_graph_is_captured_in_the_default_mode_while_a_loader_works(photographs, way):
+    if way == "pinning":
+        loader = fl.DataLoader(photographs, 8, collate_fn=C.Detection(), pin_memory=True)
+    else:
+        loader = loader_of(photographs, way, "ragged")
+    graph, values = torch.cuda.CUDAGraph(), torch.ones(8, device="cuda")
+    with ThreadPoolExecutor(1) as pool:
+        # As in a training loop, batches are in flight when the capture begins. Here they also keep coming.
+        batches = iter(loader)
+        next(batches)
+        with torch.cuda.graph(graph):
+            rest = pool.submit(list, batches).result()
+            result = values * 2
+    graph.replay()
+    assert (result.tolist(), len(rest)) == ([2] * 8, len(loader) - 1)

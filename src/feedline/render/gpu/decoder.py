@@ -3,7 +3,8 @@
 import atexit
 import io
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,7 @@ import PIL.Image
 from nvidia import nvimgcodec
 
 from feedline.cores import usable_cores
+from feedline.crew import Crew
 from feedline.data.arrays import Indices
 from feedline.render.gpu.lanes import Lane
 
@@ -23,17 +25,24 @@ _TRIAL_TOLERANCE = 8
 
 
 class Decoder:
-    """Use it inside its lane."""
+    """Use it inside its lane.
 
-    def __init__(self, lane: Lane, backends: Sequence[Any]) -> None:
+    nvImageCodec's own threads would spoil a graph that the user is capturing. Given one thread, it works on the
+    caller's, so each of our `threads` has a decoder of its own.
+    """
+
+    def __init__(self, lane: Lane, backends: Sequence[Any], threads: int) -> None:
         self._lane, is_host = lane, lane.device.type == "cpu"
         self._interface = "__array_interface__" if is_host else "__cuda_array_interface__"
-        self._decoder = nvimgcodec.Decoder(
-            device_id=nvimgcodec.NVIMGCODEC_DEVICE_CPU_ONLY if is_host else lane.device.index,
-            max_num_cpu_threads=max(1, min(_HOST_THREADS, usable_cores() - 1)),
-            backends=[nvimgcodec.Backend(kind, load_hint=1.0) for kind in backends],
-            options=_OPTIONS,
-        )
+        self._decoders = [
+            nvimgcodec.Decoder(
+                device_id=nvimgcodec.NVIMGCODEC_DEVICE_CPU_ONLY if is_host else lane.device.index,
+                max_num_cpu_threads=1,
+                backends=[nvimgcodec.Backend(kind, load_hint=1.0) for kind in backends],
+                options=_OPTIONS,
+            )
+            for _ in range(threads)
+        ]
         # The plan has the orientation in it.
         self._parameters = nvimgcodec.DecodeParams(
             apply_exif_orientation=False,
@@ -54,10 +63,27 @@ class Decoder:
         lane.wait()
         images = nvimgcodec.as_images(places, cuda_stream=lane.stream_handle)
         streams = [nvimgcodec.CodeStream(np.frombuffer(jpeg, np.uint8)) for jpeg in jpegs]
-        decoded = self._decoder.decode(streams, images=images, params=self._parameters, cuda_stream=lane.stream_handle)
-        # The bytes and the images must outlive the work.
-        lane.wait()
-        return [position for position, image in enumerate(decoded) if image is None]
+        threads = min(len(self._decoders), len(streams))
+
+        def decode_share(first: int) -> list[int]:
+            with lane.assisting():
+                decoded = self._decoders[first].decode(
+                    streams[first::threads],
+                    images=images[first::threads],
+                    params=self._parameters,
+                    cuda_stream=lane.stream_handle,
+                )
+            return [first + number * threads for number, image in enumerate(decoded) if image is None]
+
+        helpers = Crew(threads - 1, "feedline-decode")
+        try:
+            shares = [helpers.submit(partial(decode_share, first)) for first in range(1, threads)]
+            return sorted(chain(decode_share(0), *(share.result() for share in shares)))
+        finally:
+            # The bytes and the images must outlive the work.
+            helpers.close()
+            helpers.join()
+            lane.wait()
 
 
 @cache
@@ -67,14 +93,17 @@ def decoder_of(lane: Lane) -> Decoder:
     on_card = [[kinds.HW_GPU_ONLY], [kinds.GPU_ONLY, kinds.HYBRID_CPU_GPU]]
     cause = None
     for backends in [[kinds.CPU_ONLY]] if lane.device.type == "cpu" else on_card:
+        # The engines take a whole batch in one call. The other back ends do part of each picture on the host.
+        threads = 1 if backends == [kinds.HW_GPU_ONLY] else min(_HOST_THREADS, usable_cores())
         try:
-            if _passes_trial(decoder := Decoder(lane, backends), lane):
+            if _passes_trial(decoder := Decoder(lane, backends, threads), lane):
                 return decoder
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, TypeError, AttributeError) as error:
             cause = error
     raise RuntimeError(
-        f"nvImageCodec {nvimgcodec.__version__} cannot decode a JPEG on {lane.device}. It needs nvJPEG and a driver "
-        'for its version of CUDA: run `pip install "feedline[cuda]"`, or pass renderer="cpu"'
+        f"nvImageCodec {nvimgcodec.__version__} cannot decode a JPEG on {lane.device}. The renderer needs version "
+        '0.9, with nvJPEG and a driver for its version of CUDA: run `pip install "feedline[cuda]"`, or '
+        'pass renderer="cpu"'
     ) from cause
 
 

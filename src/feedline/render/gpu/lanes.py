@@ -12,6 +12,8 @@ from functools import cache
 
 import torch
 
+from feedline.render.gpu.coexistence import beside_captures
+
 # One lane's Python and copies overlap the other's decoding. More do not make the engines faster.
 _LANES = 2
 
@@ -31,16 +33,21 @@ class Lane:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Inside, this thread's work for the device goes to the lane's stream. All of it is done afterwards."""
-        with self._lock:
-            if self._stream is None:
+        with self._lock, self.assisting():
+            try:
                 yield
-                return
-            # A new thread starts on the first GPU, and must not make a context there.
-            with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
-                try:
-                    yield
-                finally:
-                    self.wait()
+            finally:
+                self.wait()
+
+    @contextmanager
+    def assisting(self) -> Iterator[None]:
+        """For a thread that takes a share of the work of the one that has entered."""
+        if self._stream is None:
+            yield
+            return
+        # A new thread starts on the first GPU, and must not make a context there.
+        with torch.cuda.device(self.device), beside_captures(), torch.cuda.stream(self._stream):
+            yield
 
     def wait(self) -> None:
         if self._stream is not None:
