@@ -8,6 +8,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "files/stamp.h"
 #include "pixels/header.h"
 #include "pixels/jpeg.h"
 #include "pixels/spares.h"
@@ -81,6 +82,16 @@ std::vector<size_t> rows_not_cached(HeaderTable headers, nb::handle slot_list, b
   return rows;
 }
 
+nb::bytes source_stamps(nb::sequence paths) {
+  const std::vector<std::string> names = encoded_paths(paths);
+  std::vector<Stamp> stamps(names.size());
+  {
+    GilReleased released;
+    std::transform(names.begin(), names.end(), stamps.begin(), stamp_of);
+  }
+  return nb::bytes(stamps.data(), stamps.size() * sizeof(Stamp));
+}
+
 void open_cache(CacheFile* self, int descriptor, int64_t slots, int64_t limit, int max_side) try {
   require(slots >= 0 && slots < int64_t{1} << 40 && limit >= 0 && max_side >= 0, "no such cache");
   new (self) CacheFile(descriptor, slots, limit, max_side);
@@ -143,6 +154,8 @@ void bind_pixels(nb::module_ module) {
   module.def("read_headers", &read_headers);
   module.def("fingerprints", &fingerprints);
   module.def("decode_jpeg", &decode_whole_jpeg, nb::arg("encoded"), nb::arg("out").noconvert());
+  module.def("decodes_scans", &decodes_scans);
+  module.def("source_stamps", &source_stamps);
   module.def("rows_to_decode", &rows_to_decode, nb::arg("headers"), nb::arg("slots").none());
   module.def("rows_not_cached", &rows_not_cached, nb::arg("headers"), nb::arg("slots").none(),
              nb::arg("or_will_be"));
@@ -158,6 +171,8 @@ void bind_pixels(nb::module_ module) {
              const auto key = cache.key(0, 0, height, width);
              return std::pair(key.rows, key.columns);
            })
+      .def("stop_filling", &CacheFile::stop_filling)
+      .def_prop_ro("end", &CacheFile::end)
       .def_prop_ro("trouble", &CacheFile::trouble)
       .def_prop_ro("token", [](const CacheFile& cache) {
         return nb::bytes(cache.token().data(), cache.token().size());

@@ -61,6 +61,11 @@ class CacheFile {
   // For a file that was cut: from now on nothing is found or kept.
   void abandon();
 
+  // What is kept is still found. `error` is a value of errno.
+  void stop_filling(int error);
+  // The file's size when this process last added to it.
+  int64_t end() const { return end_; }
+
   // Why the filling has stopped, or nothing.
   std::string trouble() const;
   // Random bytes that tell this file from others.
@@ -71,7 +76,6 @@ class CacheFile {
   Entry read_entry(const Key& key) const;
   int64_t reserve(int64_t size);
   const GuardedMapping& mapped_up_to(uint64_t end);
-  void stop_filling(int error);
 
   const int file_;
   const int64_t slots_, pixels_start_, ceiling_;

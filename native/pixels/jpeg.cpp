@@ -4,8 +4,10 @@
 
 #ifdef FEEDLINE_LIBJPEG
 
+#include <atomic>
 #include <csetjmp>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <utility>
@@ -17,6 +19,7 @@
 
 #include "fault.h"
 #include "pixels/scan.h"
+#include "pixels/trial.h"
 
 #define FEEDLINE_QUOTED(text) #text
 #define FEEDLINE_TEXT_OF(macro) FEEDLINE_QUOTED(macro)
@@ -25,33 +28,26 @@ namespace feedline {
 namespace {
 
 // The start of libjpeg's `jpeg_entropy_decoder`. Its header is not installed everywhere, and these two
-// members have led it in every version so far.
+// members have led it in every version so far. `passes_trial` finds out whether they do in this one.
 struct EntropyDecoder {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
 };
-
-// Whether EntropyDecoder, and the order in which it is asked for units, were checked against this library.
-// With any other, libjpeg decodes scans itself. The one that is loaded may be newer than its headers were,
-// and tells nothing but the year of its copyright.
-bool is_known_library() {
-  constexpr int kSeries = LIBJPEG_TURBO_VERSION_NUMBER / 1000, kLatestYear = 2026;
-  if (kSeries != 2000 && kSeries != 2001 && (kSeries < 3000 || kSeries > 3002)) return false;
-  jpeg_error_mgr errors;
-  int year = 0;
-  const char* copyright = jpeg_std_error(&errors)->jpeg_message_table[JMSG_COPYRIGHT];
-  return std::sscanf(copyright, "Copyright (C) %*d-%d", &year) == 1 && year <= kLatestYear;
-}
 
 struct ScanMemory {
   ScanDecoder decoder;
   HuffmanTable dc[NUM_HUFF_TBLS], ac[NUM_HUFF_TBLS];
 };
 
+struct Trial {
+  Allocations allocations;
+  int units = 0;  // that our scan decoder was asked for
+};
+
 // One decode. A decoder is never reused: it would lend one file's tables to a later file that lacks them.
 class Decoder {
  public:
-  explicit Decoder(ScanMemory* scan) : scan_(scan) {
+  explicit Decoder(ScanMemory* scan, Trial* trial = nullptr) : scan_(scan), trial_(trial) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = &fail;
@@ -75,6 +71,7 @@ class Decoder {
   // libjpeg leaves this function by longjmp, so it may hold nothing with a destructor.
   [[gnu::noinline]] void run(const JpegRequest& request, Raster& out) {
     jpeg_create_decompress(&info_);
+    if (trial_ != nullptr) trial_->allocations.watch(*info_.mem);
     jpeg_mem_src(&info_, request.jpeg.data, request.jpeg.size);
     jpeg_read_header(&info_, TRUE);
     if (int(info_.image_height) != request.height || int(info_.image_width) != request.width) {
@@ -153,8 +150,36 @@ class Decoder {
     }
     const Bytes scan{info_.src->next_input_byte, info_.src->bytes_in_buffer};
     if (!scan_->decoder.start(scan, std::move(unit), info_.restart_interval)) return false;
-    reinterpret_cast<EntropyDecoder*>(info_.entropy)->decode_mcu = &decode_unit;
+    auto* entropy = reinterpret_cast<EntropyDecoder*>(info_.entropy);
+    if (trial_ == nullptr) {
+      entropy->decode_mcu = &decode_unit;
+      return true;
+    }
+    const auto is_function = [&](auto member) {
+      return in_one_library(reinterpret_cast<void*>(member), reinterpret_cast<void*>(errors_.format_message));
+    };
+    if (!trial_->allocations.hold(entropy, sizeof *entropy) || !is_function(entropy->start_pass) ||
+        !is_function(entropy->decode_mcu)) {
+      return false;
+    }
+    on_trial_ = this;
+    skips_rows_ = request.region.top > 0;
+    entropy->decode_mcu = &try_unit;
     return true;
+  }
+
+  // It may have been called in the place of some other function, so it trusts neither argument.
+  static boolean try_unit(j_decompress_ptr info, JBLOCKROW* blocks) {
+    Decoder* const self = on_trial_;
+    const Allocations& allocations = self->trial_->allocations;
+    const int count = self->info_.blocks_in_MCU;
+    const auto is_block = [&](JBLOCKROW block) { return allocations.hold(block, sizeof(JBLOCK)); };
+    const bool has_blocks =
+        allocations.hold(blocks, count * sizeof *blocks) && std::all_of(blocks, blocks + count, is_block);
+    self->gave_up_ = info != &self->info_ || !(blocks == nullptr ? self->skips_rows_ : has_blocks);
+    if (self->gave_up_) std::longjmp(self->escape_, 1);
+    ++self->trial_->units;
+    return decode_unit(info, blocks);
   }
 
   // libjpeg gives no blocks for the rows that it skips, and ignores those beside the region.
@@ -212,9 +237,54 @@ class Decoder {
   ScanMemory* const scan_;  // null to leave the scan to libjpeg
   JDIMENSION column_ = 0, first_column_ = 0, last_column_ = 0;
   bool gave_up_ = false;
+
+  Trial* const trial_;  // null once the library has passed
+  bool skips_rows_ = false;
+  static inline thread_local Decoder* on_trial_ = nullptr;
 };
 
+bool gives_same_pixels(const JpegRequest& request, ScanMemory& scan) try {
+  Raster expected, found;
+  Trial trial;
+  Decoder(nullptr).decode(request, expected);
+  if (!Decoder(&scan, &trial).decode(request, found) || trial.units == 0) return false;
+  const Rect& region = request.region;
+  for (int y = region.top; y < region.bottom; ++y) {
+    if (std::memcmp(expected.at(region.left, y), found.at(region.left, y), 3 * region.width()) != 0)
+      return false;
+  }
+  return true;
+} catch (const Fault&) {
+  return false;
+}
+
+// Whether this libjpeg calls our scan decoder as EntropyDecoder says, and then gives the pixels that it gives
+// alone. Its version tells nothing: the library that is loaded may be newer than its headers were.
+bool passes_trial() {
+  const auto scan = std::make_unique<ScanMemory>();
+  for (const uint8_t sampling : {0x11, 0x21, 0x22}) {
+    const std::vector<uint8_t> jpeg = trial_jpeg(sampling);
+    for (const int shrink : {1, 2, 4, 8}) {
+      const int side = kTrialSide / shrink;
+      for (const Rect& region :
+           {Rect{0, 0, side, side}, Rect{side / 2, side / 2, side * 3 / 4, side * 3 / 4}}) {
+        const JpegRequest request{{jpeg.data(), jpeg.size()}, kTrialSide, kTrialSide, shrink, region};
+        if (!gives_same_pixels(request, *scan)) return false;
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace
+
+bool decodes_scans() {
+  // Threads may each run the trial. A lock could be held by another thread at a fork, and never let go.
+  enum Verdict { kUnknown, kPassed, kFailed };
+  static std::atomic<Verdict> verdict{kUnknown};
+  if (verdict == kUnknown) verdict = passes_trial() ? kPassed : kFailed;
+  return verdict == kPassed;
+}
 
 const char* jpeg_library_version() { return FEEDLINE_TEXT_OF(LIBJPEG_TURBO_VERSION); }
 
@@ -225,7 +295,7 @@ void decode_jpeg(const JpegRequest& request, Raster& out) {
       region.right > shrunk(request.width, shrink) || region.bottom > shrunk(request.height, shrink)) {
     throw std::invalid_argument("the region is not inside the picture");
   }
-  thread_local const auto scan = is_known_library() ? std::make_unique<ScanMemory>() : nullptr;
+  thread_local const auto scan = decodes_scans() ? std::make_unique<ScanMemory>() : nullptr;
   if (!Decoder(scan.get()).decode(request, out)) Decoder(nullptr).decode(request, out);
 }
 
@@ -236,6 +306,8 @@ void decode_jpeg(const JpegRequest& request, Raster& out) {
 namespace feedline {
 
 const char* jpeg_library_version() { return nullptr; }
+
+bool decodes_scans() { return false; }
 
 void decode_jpeg(const JpegRequest&, Raster&) { throw std::logic_error("this build has no JPEG decoder"); }
 

@@ -23,7 +23,7 @@ from feedline.data.schema import IMAGE
 from feedline.data.views import View
 from feedline.errors import UsageError
 from feedline.pixels.cache import PixelCache
-from feedline.pixels.decoding import jpeg_decoder_name
+from feedline.pixels.decoding import JPEG_LIBRARY
 from feedline.pixels.headers import Encoding
 from feedline.sizes import available_memory, parse_byte_size
 
@@ -56,7 +56,9 @@ class Cached(View):
         slots = len(parent) * len(self._fields)
         path = None if directory is None else Path(directory).absolute() / self._file_name(slots, max_side)
         most = _default_limit(path) if limit is None else parse_byte_size(limit, "limit")
-        self._cache = PixelCache(slots, most, max_side, path).open()
+        # Not every launcher tells how many ranks share the host, and a program may have several caches.
+        spare = available_memory() // 4 if limit is None and path is None else 0
+        self._cache = PixelCache(slots, most, max_side, path, spare).open()
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
         batch = self._parent._read(indices, fields)
@@ -76,7 +78,7 @@ class Cached(View):
     def _file_name(self, slots: int, max_side: int | None) -> str:
         """Datasets that share a name by chance are still right, since each picture is checked by its content."""
         ends = [Path(self._where(index)).name for index in (0, len(self) // 2, len(self) - 1)] if len(self) else []
-        key = hash_key(_LAYOUT_VERSION, jpeg_decoder_name(), PIL.__version__, slots, max_side or 0, *ends)
+        key = hash_key(_LAYOUT_VERSION, JPEG_LIBRARY, PIL.__version__, slots, max_side or 0, *ends)
         return f"feedline-pixels-{key:016x}"
 
 

@@ -12,10 +12,19 @@ from feedline.pixels import pillow, pillow_jpeg
 from feedline.pixels.headers import Encoding, Headers
 
 HAS_NATIVE_JPEG = _native.pixels.JPEG_LIBRARY_VERSION is not None
+JPEG_LIBRARY = (
+    f"libjpeg-turbo {_native.pixels.JPEG_LIBRARY_VERSION}" if HAS_NATIVE_JPEG else f"Pillow {PIL.__version__}"
+)
+"""The pixels depend on this alone."""
 
 
 def jpeg_decoder_name() -> str:
-    return f"libjpeg-turbo {_native.pixels.JPEG_LIBRARY_VERSION}" if HAS_NATIVE_JPEG else f"Pillow {PIL.__version__}"
+    """What decodes a baseline JPEG on the CPU."""
+    if not HAS_NATIVE_JPEG:
+        return JPEG_LIBRARY
+    if _native.pixels.decodes_scans():
+        return f"{JPEG_LIBRARY} with feedline's Huffman decoder"
+    return f"{JPEG_LIBRARY} alone (feedline's faster Huffman decoder failed its trial)"
 
 
 def decode_stored(encoded: bytes | memoryview, header: Headers) -> NDArray[np.uint8]:
