@@ -12,14 +12,20 @@ import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import repeat
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import DupFd
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from feedline import _native
 from feedline.errors import UsageError, warn
+from feedline.sizes import available_memory
 
 _HEADER = struct.Struct("<16sq")  # a random token that tells this file from others; where the pixels end
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+_LOOKS_AT_MEMORY = 64  # while a cache grows by as much as it is to spare
+
+_Settings: TypeAlias = tuple[int, int, int | None, Path | None, int]
 
 
 class Slot(NamedTuple):
@@ -31,16 +37,21 @@ class Slot(NamedTuple):
 
 
 class PixelCache:
-    def __init__(self, slots: int, limit: int, max_side: int | None, path: Path | None) -> None:
-        """Without a `path`, the file lives in memory until the last process that uses it lets go."""
-        self._settings = slots, limit, max_side, path
-        self._has_warned = False
+    def __init__(self, slots: int, limit: int, max_side: int | None, path: Path | None, spare: int = 0) -> None:
+        """Without a `path`, the file lives in memory until the last process that uses it lets go.
 
-    def open(self, shared: Path | None = None, token: bytes = b"") -> "PixelCache":
-        """`shared` is where another process holds this cache open."""
-        slots, limit, max_side, path = self._settings
+        The filling also stops once the host has fewer than `spare` bytes of memory left.
+        """
+        self._settings = slots, limit, max_side, path, spare
+        self._has_warned, self._next_look = False, 0
+
+    def open(self, descriptor: int | None = None) -> "PixelCache":
+        """It takes over the `descriptor`, which is of another process's file."""
+        slots, limit, max_side, path, _ = self._settings
         try:
-            self._descriptor = _reopened(shared, token) or (_memory_file() if path is None else _disk_file(path))
+            if descriptor is None:
+                descriptor = _memory_file() if path is None else _disk_file(path)
+            self._descriptor = descriptor
             self.file = _native.pixels.CacheFile(
                 self._descriptor, slots, min(limit, 1 << 62), min(max_side or 0, 1 << 30)
             )
@@ -51,6 +62,9 @@ class PixelCache:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A process that is being started inherits the file. Any other finds it through /proc, if on this host."""
+        if get_spawning_popen() is not None:
+            return _inherited, (self._settings, DupFd(self._descriptor))
         return _unpickled, (self._settings, Path(f"/proc/{os.getpid()}/fd/{self._descriptor}"), self.file.token)
 
     def slots(self, numbers: Iterable[int], contents: Iterable[Any]) -> list[Slot]:
@@ -63,7 +77,13 @@ class PixelCache:
         """The rows and columns that a picture is kept at."""
         return self.file.size_for(height, width)
 
-    def warn_of_trouble(self) -> None:
+    def after_filling(self) -> None:
+        """Stops the filling if memory runs short, and tells once why it has stopped."""
+        spare = self._settings[4]
+        if spare and self.file.end >= self._next_look:
+            self._next_look = self.file.end + spare // _LOOKS_AT_MEMORY + 1
+            if available_memory() < spare:
+                self.file.stop_filling(errno.ENOMEM)
         if not self._has_warned and (trouble := self.file.trouble):
             self._has_warned = True
             place = self._settings[3] or "memory"
@@ -73,14 +93,19 @@ class PixelCache:
 _open_caches: weakref.WeakValueDictionary[bytes, PixelCache] = weakref.WeakValueDictionary()
 
 
-def _unpickled(settings: tuple[int, int, int | None, Path | None], shared: Path, token: bytes) -> PixelCache:
-    return _open_caches.get(token) or PixelCache(*settings).open(shared, token)
+def _inherited(settings: _Settings, handle: Any) -> PixelCache:
+    os.set_inheritable(descriptor := handle.detach(), False)
+    return PixelCache(*settings).open(descriptor)
 
 
-def _reopened(shared: Path | None, token: bytes) -> int | None:
+def _unpickled(settings: _Settings, shared: Path, token: bytes) -> PixelCache:
+    return _open_caches.get(token) or PixelCache(*settings).open(_reopened(shared, token))
+
+
+def _reopened(shared: Path, token: bytes) -> int | None:
     with suppress(OSError):
         # The process may be gone, and its number another's.
-        if shared is not None and "feedline-pixels" in str(shared.readlink()):
+        if "feedline-pixels" in str(shared.readlink()):
             file = os.open(shared, os.O_RDWR)
             if os.pread(file, len(token), 0) == token:
                 return file

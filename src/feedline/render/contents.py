@@ -56,10 +56,10 @@ def kept_pixels(pictures: Pictures, row: int) -> Array:
     if pixels.shape[:2] != (rows, columns):
         pixels = np.asarray(PIL.Image.fromarray(pixels).resize((columns, rows), PIL.Image.Resampling.BILINEAR))
     cache.file.keep(number, fingerprint, pixels)
-    cache.warn_of_trouble()
+    cache.after_filling()
     return pixels
 
 
-def warn_of_trouble(slots: list[Slot | None]) -> None:
+def after_filling(slots: list[Slot | None]) -> None:
     for cache in set(map(attrgetter("cache"), filter(None, slots))):
-        cache.warn_of_trouble()
+        cache.after_filling()

@@ -10,7 +10,7 @@ from feedline import _native, crew, limits, memory, timing
 from feedline.data.arrays import Array, Indices, offsets_of
 from feedline.data.plan import Plan
 from feedline.errors import DataError, UsageError
-from feedline.render.contents import contents_of, warn_of_trouble
+from feedline.render.contents import after_filling, contents_of
 from feedline.render.scales import choose_shrinks
 
 PIXEL_TYPES = ("uint8", "float32", "float16", "bfloat16")
@@ -82,7 +82,7 @@ class Rendering:
         timing.credit("resample", sum(resample for _, resample in spent))
         job.check()
         if slots is not None:
-            warn_of_trouble(slots)
+            after_filling(slots)
 
     def _shapes(self, sizes: Indices) -> Iterator[tuple[int, ...]]:
         (heights, widths), channels = sizes.T.tolist(), repeat(self._plan.channels)
