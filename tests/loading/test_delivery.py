@@ -264,3 +264,11 @@ def test_a_call_that_cannot_work_is_refused_at_once(options, message):
 def test_one_program_runs_on_the_cpu_too():
     expected = list(fl.DataLoader(photos(), 2))
     assert_equal(expected, list(fl.DataLoader(photos().cache(device="cpu"), 2, device="cpu")), "cpu")
+
+
+@pytest.mark.parametrize("version", ["2.3.1", "3.0.0", "3.1.0+git1234"])
+def test_a_triton_that_is_too_old_for_the_kernel_is_refused_at_once(version, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("triton"), "__version__", version)
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    with pytest.raises(UsageError, match=rf"needs Triton 3\.2 or later.* is Triton {version[:5]}"):
+        fl.DataLoader(photos(), collate_fn=C.Detection(), device="cpu", renderer="gpu")

@@ -10,13 +10,16 @@ from feedline.data.arrays import import_torch
 from feedline.data.cached import device_cache_of
 from feedline.data.dataset import Dataset
 from feedline.data.devices import checked_device, is_interpreted
-from feedline.errors import UsageError, check_choice, warn
+from feedline.errors import UsageError, check_choice
 from feedline.loading.remembering import Remembering
+from feedline.loading.source_files import SourceFiles
 from feedline.loading.threads import Outcomes
+from feedline.render.gpu.coexistence import guard_forks
 from feedline.render.gpu.deferred import rendering_in_levels
 from feedline.render.gpu.rendering import GpuRendering
 
 _WITH_LANES = ("cuda",)
+_OLDEST_TRITON = (3, 2)
 
 
 class Destination:
@@ -29,10 +32,13 @@ class Destination:
         self._remembering: Remembering | None = None
         if self._on_gpu:
             _check_gpu_renderer(self.device)
-        elif self._cache is not None:
+        elif renderer is None and self._cache is not None:
+            raise UsageError(
+                "the dataset is cached on a device, and this loader has none; give it the same `device`, or pass "
+                'renderer="cpu" to load without that cache'
+            )
+        else:
             self._cache = None
-            way_out = 'leave renderer="cpu" out' if device is not None else "give the loader the same `device`"
-            warn(f"only the GPU renderer uses the dataset's device cache, so it stays empty; {way_out}", UserWarning)
         self.collate_for(collate)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,8 +75,10 @@ class Destination:
         has_cache = self._cache is not None if self._on_gpu else Remembering.suits_on_host(dataset, fields)
         if not has_cache or not Remembering.suits(dataset.schema, fields):
             return dataset
-        if self._remembering is None or self._remembering.fields != fields:
-            self._remembering = Remembering(dataset, self._cache, fields)
+        if self._remembering is None or self._remembering.fields != fields or not self._remembering.is_current():
+            if (files := SourceFiles.of(dataset)) is None:
+                return dataset
+            self._remembering = Remembering(dataset, files, self._cache, fields)
         self._remembering.settle()
         return self._remembering
 
@@ -80,6 +88,7 @@ class Destination:
 
         torch, device = import_torch(), self.device
         assert device is not None
+        guard_forks()
         if not self._has_lanes:
             return delivery.by_copying(outcomes, device)
         if device.type == "cuda" and device.index is None:
@@ -93,5 +102,12 @@ class Destination:
 def _check_gpu_renderer(device: Any) -> None:
     if device is None or not (device.type == "cuda" or is_interpreted(device)):
         raise UsageError(f'the GPU renderer needs device="cuda", not {device and str(device)!r}')
+    if importlib.util.find_spec("triton"):
+        version = importlib.import_module("triton").__version__
+        if tuple(map(int, version.split(".")[:2])) < _OLDEST_TRITON:
+            raise UsageError(
+                f"the GPU renderer needs Triton {'.'.join(map(str, _OLDEST_TRITON))} or later, which comes with torch "
+                f'2.6, and this is Triton {version}: upgrade torch, or pass renderer="cpu"'
+            )
     if not all(map(importlib.util.find_spec, ("triton", "nvidia", "nvidia.nvimgcodec"))):
         raise UsageError('the GPU renderer needs Triton and nvImageCodec: run `pip install "feedline[cuda]"`')

@@ -20,6 +20,7 @@ from feedline.data.pictures import where_among
 from feedline.data.ragged import Ragged
 from feedline.data.schema import IMAGE, Schema
 from feedline.data.views import View
+from feedline.loading.source_files import SourceFiles
 from feedline.records.dataset import RecordDataset
 
 # Joining costs as much as the dataset is long, so within a pass it waits for reads of this share of it.
@@ -32,12 +33,16 @@ class Remembering(View):
     """The same columns, with Kept in the place of some pictures' bytes. Only a loader's built-in collate reads it.
 
     Without a device `cache`, the pictures' own slots count. One that has room is taken as cached, since it will be
-    once it is rendered; the renderer reads any that is not.
+    once it is rendered; the renderer reads any that is not. Once one of the `files` has changed, every sample is read
+    again, and so gives what it would without a cache.
     """
 
-    def __init__(self, parent: Dataset, cache: DeviceCache | None, fields: Sequence[str] | None) -> None:
+    def __init__(
+        self, parent: Dataset, files: SourceFiles, cache: DeviceCache | None, fields: Sequence[str] | None
+    ) -> None:
         super().__init__(parent)
-        self._cache, self.fields = cache, fields
+        self._files, self._cache, self.fields = files, cache, fields
+        self._is_stale = False
         self._pictures = [name for name in fields or parent.schema if parent.schema[name] == IMAGE]
         self._table: tuple[Batch, Indices] | None = None
         """Remembered samples, and each index's row there or -1. It is replaced whole, since other threads read it."""
@@ -60,7 +65,7 @@ class Remembering(View):
 
     @staticmethod
     def suits_on_host(data: Dataset, fields: Sequence[str] | None) -> bool:
-        """Loose picture files may change between epochs, and are compared each time. A record cannot, unnoticed."""
+        """Only records. A dataset of picture files holds its annotations already, and compares the files' bytes."""
         kinds = [data.schema[name] for name in fields or data.schema]
         return (
             len(data) <= _MOST_SAMPLES
@@ -69,7 +74,16 @@ class Remembering(View):
             and all(kind.dtype != "mask" and None not in kind.shape[1:] for kind in kinds)
         )
 
+    def is_current(self) -> bool:
+        """Looks at every file, which a read does not. Ask before each pass."""
+        if not self._is_stale and not self._files.all_unchanged():
+            self._is_stale = True
+        return not self._is_stale
+
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
+        if self._is_stale or not self._files.next_unchanged(len(indices)):
+            self._is_stale = True
+            return self._parent._read(indices, self.fields)
         if self._table is None:
             return self._read_anew(indices)
         table, row_of = self._table
@@ -81,7 +95,7 @@ class Remembering(View):
         return both.take(is_new.argsort(kind="stable").argsort())
 
     def settle(self) -> None:
-        """Puts what was newly remembered to use."""
+        """Joins the samples that were read since the last call to the table."""
         with self._lock:
             if len(self._pieces) == (self._table is not None):
                 return

@@ -2,6 +2,7 @@
 
 import pickle
 
+import PIL.Image
 import pytest
 import torch
 
@@ -9,6 +10,8 @@ import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.data.cached import device_cache_of
 from feedline.errors import UsageError
+from feedline.records.table import Table
+from support.changing_sources import CHANGES, outcomes, write_pack
 from support.devices import DEVICE, differences, needs_renderer
 from support.listed_data import ListedData, sample
 from support.pictures import encode, smooth
@@ -18,10 +21,14 @@ pytestmark = needs_renderer
 PICTURE_BYTES = 32 * 48 * 3
 
 
-def dataset(count=4):
+def samples(count=4):
     formats = ("JPEG", "PNG")
     pictures = [encode(smooth(32, 48, row), formats[row % 2]) for row in range(count)]
-    return ListedData([sample([[1, 1, 9 + row, 9]], picture=each, label=row) for row, each in enumerate(pictures)])
+    return [sample([[1, 1, 9 + row, 9]], picture=each, label=row) for row, each in enumerate(pictures)]
+
+
+def dataset(count=4):
+    return ListedData(samples(count))
 
 
 def epochs(data, collate, count=3, **options):
@@ -40,10 +47,12 @@ def placed(monkeypatch):
 
 
 @pytest.mark.parametrize(("room", "placings", "reads"), [(4, 4, 8), (2, 8, 10), (0, 12, 12)])
-def test_batches_do_not_depend_on_what_it_holds(room, placings, reads, placed):
-    collate, data = C.Detection(transforms=[T.RandomHorizontalFlip()]), dataset()
+def test_batches_do_not_depend_on_what_it_holds(room, placings, reads, placed, tmp_path, monkeypatch):
+    collate, data = C.Detection(transforms=[T.RandomHorizontalFlip()]), fl.pack(samples(), tmp_path)
+    positions, read = [], Table.read
+    monkeypatch.setattr(Table, "read", lambda table, rows, parser: positions.extend(rows) or read(table, rows, parser))
     found = epochs(data.cache(room * PICTURE_BYTES, device=DEVICE), collate)
-    assert (sum(placed), sum(count for count, _ in data.reads)) == (placings, reads)
+    assert (sum(placed), len(positions)) == (placings, reads)
     assert differences(epochs(data, collate), found).max() == 0
 
 
@@ -56,8 +65,8 @@ def test_batches_do_not_depend_on_what_it_holds(room, placings, reads, placed):
     ],
     ids=["a rule", "a mix of mixes", "mosaic"],
 )
-def test_pictures_that_were_not_read_serve_every_collate(collate):
-    data = dataset(2)
+def test_pictures_that_were_not_read_serve_every_collate(collate, tmp_path):
+    data = fl.pack(samples(2), tmp_path)
     loader = fl.DataLoader(data.cache("1MB", device=DEVICE), 2, seed=0, device=DEVICE)
     list(loader)
     loader.collate_fn = collate
@@ -67,8 +76,8 @@ def test_pictures_that_were_not_read_serve_every_collate(collate):
     assert differences(list(expected), list(loader)).max() == 0
 
 
-def test_listed_pictures_have_their_bytes():
-    data = dataset(2)
+def test_listed_pictures_have_their_bytes(tmp_path):
+    data = fl.pack(samples(2), tmp_path)
     loader = fl.DataLoader(data.cache("1MB", device=DEVICE), 2, device=DEVICE)
     list(loader)
     loader.collate_fn = C.Collate(C.List())
@@ -82,12 +91,37 @@ def test_it_serves_maps_subsets_and_worker_processes(placed):
     assert sum(placed) == 2
 
 
-def test_a_changed_picture_is_decoded_again_by_a_new_loader():
-    data, collate = dataset(2), C.Collate(dtype="uint8")
+def warmed(data, batch_size=1):
     cached = data.cache("1MB", device=DEVICE)
-    epochs(cached, collate, 1)
-    data._list[1]["image"] = fl.Image(encode(smooth(32, 48, 9), "PNG"))
-    assert differences(epochs(data, collate, 1), epochs(cached, collate, 1)).max() == 0
+    loader = fl.DataLoader(cached, batch_size, collate_fn=C.Collate(dtype="uint8"), device=DEVICE, num_workers=0)
+    for _ in range(2):
+        list(loader)
+    return loader
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_pack_gives_what_it_gives_uncached(tmp_path, change):
+    loader = warmed(write_pack(folder := tmp_path / "pack", 1))
+    change(folder)
+    assert outcomes(iter(loader)) == CHANGES[change]
+
+
+def test_a_changed_picture_file_gives_what_it_gives_uncached(tmp_path):
+    (path := tmp_path / "cat" / "a.bmp").parent.mkdir()
+    PIL.Image.new("RGB", (8, 8), "white").save(path)
+    loader = warmed(fl.open(tmp_path))
+    PIL.Image.new("RGB", (8, 8), "black").save(path)
+    assert [batch["image"][0].max() for _ in range(3) for batch in loader] == [0, 0, 0]
+    path.unlink()
+    with pytest.raises(fl.DataError, match=r"a\.bmp: cannot be read"):
+        list(loader)
+
+
+def test_a_source_without_files_is_read_each_time():
+    listed = samples(2)
+    loader = warmed(ListedData(listed), 2)
+    listed[1]["label"] = 7
+    assert next(iter(loader))["label"].tolist() == [0, 7]
 
 
 @pytest.mark.parametrize("device", [DEVICE, None])
@@ -108,10 +142,11 @@ def test_it_pickles_small_and_is_found_again():
     assert pickle.loads(pickle.dumps(cache)) is cache
 
 
-def test_a_cache_that_would_go_unused_says_so(tmp_path):
+def test_a_cache_that_would_go_unused_is_refused(tmp_path):
     cached = dataset().cache("1MB", device=DEVICE)
-    with pytest.warns(UserWarning, match="same `device`"):
+    with pytest.raises(UsageError, match="same `device`"):
         fl.DataLoader(cached)
+    assert len(list(fl.DataLoader(cached, renderer="cpu"))) == 4
     with pytest.raises(UsageError, match="join the datasets first"):
         fl.DataLoader(cached + dataset(), device=DEVICE)
     with pytest.raises(UsageError, match="not in both"):
