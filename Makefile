@@ -3,6 +3,8 @@
 #   make demo             draw a small dataset, pack it, load an epoch and write a preview
 #   make demo DATA=path   the same on your own data
 #   make test | lint | bench    ARGS="..." goes to pytest, or to the benchmark
+#   make test-quick       the tests that need no heavy library but torch
+#   make test-oldest      the same in .venv-oldest, with the oldest dependencies that pyproject.toml allows
 #   make dist             the sdist and a repaired wheel, in dist/
 #   make clean
 #
@@ -18,6 +20,16 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 TORCH := torch==2.14.1 torchvision==0.29.1
 JOBS := 2
 SECONDS := 60
+OLDEST := .venv-oldest
+LIGHT_EXTRAS := azure gcs http parquet s3 test-quick torch
+# Workers share the cores, so torch's idle threads must sleep, not spin.
+PYTEST = OMP_WAIT_POLICY=PASSIVE python -m pytest --numprocesses $(JOBS) --dist loadfile
+HEAVY := accelerate|albumentations|datasets|jax|lightning|ray|tensorflow|timm|torchmetrics|transformers|ultralytics
+# A test that needs a heavy library imports it at the top of its file, which leaves the file out, or by importorskip.
+HEAVY_TESTS = tests/records/test_tensorflow.py $(shell grep -rlE --include='*.py' '^(import|from) ($(HEAVY))\b' tests)
+QUICK_FOLDERS := checking cli collate compatibility data exporting formats loading opening packing pixels preview \
+	records render stores transforms
+QUICK = $(addprefix tests/,$(QUICK_FOLDERS)) $(addprefix --ignore=,$(HEAVY_TESTS))
 
 # Folders are listed too, so that removing a file rebuilds.
 NATIVE := $(shell find native) CMakeLists.txt
@@ -31,15 +43,22 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport DATA
 export DEMO_DATA := $(if $(filter command line,$(origin DATA)),$(value DATA))
 
-.PHONY: demo test lint bench dist fuzz clean test-native test-races test-aarch64 test-without-libjpeg test-packages
+.PHONY: demo test lint bench dist fuzz clean
+.PHONY: test-quick test-oldest test-native test-races test-aarch64 test-without-libjpeg test-packages
 .NOTPARALLEL:
 
 demo: $(BUILT)
 	@$(BIN)/feedline demo $${DEMO_DATA:+-- "$$DEMO_DATA"}
 
-# Workers share the cores, so torch's idle threads must sleep, not spin.
 test: $(BUILT) $(STAMPS)/test
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: $(BUILT) $(STAMPS)/test
+	$(PYTEST) $(QUICK) $(ARGS)
+
+test-oldest: export PATH := $(CURDIR)/$(OLDEST)/bin:$(PATH)
+test-oldest: $(OLDEST)/built
+	$(PYTEST) $(QUICK) $(ARGS)
 
 # mypy reads the types of torch and the other test dependencies.
 lint: $(BUILT) $(STAMPS)/test $(STAMPS)/lint
@@ -75,7 +94,7 @@ test-packages: $(STAMPS)/dist
 	$(BIN)/python release/packages.py --try
 
 clean:
-	rm -rf $(VENV) build dist feedline-demo
+	rm -rf $(VENV) $(OLDEST) build dist feedline-demo
 
 $(STAMPS)/tools: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "feedline needs Python 3.11 or later: run make with PYTHON=python3.11")'
@@ -102,4 +121,17 @@ $(STAMPS)/fuzz: $(STAMPS)/tools
 
 $(STAMPS)/dist: $(STAMPS)/tools
 	@$(PIP) auditwheel build patchelf
+	@touch $@
+
+$(OLDEST)/installed: pyproject.toml release/oldest.py
+	@echo "Installing the oldest dependencies into $(OLDEST) (several gigabytes the first time)"
+	@test -x $(OLDEST)/bin/pip || $(PYTHON) -m venv $(OLDEST)
+	@$(OLDEST)/bin/python release/oldest.py $(LIGHT_EXTRAS) >$@.txt
+	@$(OLDEST)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $@.txt
+	@touch $@
+
+$(OLDEST)/built: $(OLDEST)/installed $(NATIVE)
+	@echo "Building feedline"
+	@$(OLDEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --editable . \
+		--config-settings build-dir=$(OLDEST)/build
 	@touch $@

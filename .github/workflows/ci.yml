@@ -25,6 +25,17 @@ jobs:
           python-version: "3.11"
       - run: .ci/run --without-real-files
 
+  oldest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: sudo apt-get update && sudo apt-get install -y libjpeg-dev
+      - run: make test-oldest
+
   sdist:
     runs-on: ubuntu-24.04
     steps:

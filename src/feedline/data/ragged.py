@@ -58,9 +58,10 @@ class Ragged:
 
     def to_nested(self) -> Any:
         """A torch nested tensor of the jagged layout, which shares the memory of `values`."""
-        shortest, longest = length_range(as_array(self.offsets))
-        values, offsets = self._tensors()
-        return import_torch().nested.nested_tensor_from_jagged(values, offsets, min_seqlen=shortest, max_seqlen=longest)
+        torch, (shortest, longest) = import_torch(), length_range(as_array(self.offsets))
+        # Untold, torch pads a nested tensor to the length of all its values. Before 2.5 it finds the lengths itself.
+        lengths = {"min_seqlen": shortest, "max_seqlen": longest} if torch.__version__ >= "2.5" else {}
+        return torch.nested.nested_tensor_from_jagged(*self._tensors(), **lengths)
 
     def to(self, *args: Any, **kwargs: Any) -> "Ragged":
         """As `Tensor.to`. The offsets follow to the device, and stay integers."""
