@@ -24,12 +24,7 @@ OLDEST := .venv-oldest
 LIGHT_EXTRAS := azure gcs http parquet s3 test-quick torch
 # Workers share the cores, so torch's idle threads must sleep, not spin.
 PYTEST = OMP_WAIT_POLICY=PASSIVE python -m pytest --numprocesses $(JOBS) --dist loadfile
-HEAVY := accelerate|albumentations|datasets|jax|lightning|ray|tensorflow|timm|torchmetrics|transformers|ultralytics
-# A test that needs a heavy library imports it at the top of its file, which leaves the file out, or by importorskip.
-HEAVY_TESTS = tests/records/test_tensorflow.py $(shell grep -rlE --include='*.py' '^(import|from) ($(HEAVY))\b' tests)
-QUICK_FOLDERS := checking cli collate compatibility data exporting formats loading opening packing pixels preview \
-	records render stores transforms
-QUICK = $(addprefix tests/,$(QUICK_FOLDERS)) $(addprefix --ignore=,$(HEAVY_TESTS))
+QUICK := -p tests.support.quick
 
 # Folders are listed too, so that removing a file rebuilds.
 NATIVE := $(shell find native) CMakeLists.txt

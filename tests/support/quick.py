@@ -1,0 +1,73 @@
+"""A pytest plugin that leaves the quick tests: those that need no heavy library but torch, and sweep no faults."""
+
+import re
+import sys
+from importlib.metadata import version
+
+import pytest
+from packaging.version import Version
+
+HEAVY = ("accelerate", "albumentations", "datasets", "jax", "lightning", "ray", "tensorflow", "timm", "torchmetrics")
+HEAVY += ("transformers", "ultralytics")
+LEFT_OUT = (
+    # These start heavy libraries in other processes.
+    "benchmarks",
+    "compatibility/test_public_interface.py",
+    "frameworks",
+    "records/test_tensorflow.py",
+    "render/gpu",
+    "test_detection_examples.py",
+    "test_detection_trainers.py",
+    "test_manual.py",
+    "test_ray.py",
+    "test_readme.py",
+    # These try a fault at every step, or in many processes.
+    "data/test_cached_hosts.py",
+    "exporting/test_destination.py",
+    "faults",
+    "loading/test_interruptions.py",
+    "packing/test_buckets.py",
+    "packing/test_stopping.py",
+)
+NEED_NEWER = {
+    # The oracle lacks padding_side.
+    "test_padding_equals_pad_sequence": ("torch", "2.5"),
+    # Before it, torch's workers deliver in order, which in_order=False allows.
+    "test_batches_out_of_order_pass_a_slow_one[process]": ("torch", "2.6"),
+    # Before it, T.TorchvisionV2 refuses keypoints.
+    "test_torchvision_keeps_every_field_in_step": ("torchvision", "0.23"),
+    "test_an_expanding_rotation_keeps_every_object": ("torchvision", "0.23"),
+    "test_a_users_samples_without_objects_mix_with_others": ("torchvision", "0.23"),
+}
+
+_HALTED = re.compile(rf"import of ({'|'.join(HEAVY)}) halted|No module named '({'|'.join(HEAVY)})\b")
+
+# Even where they are installed, so that the same tests run everywhere.
+sys.modules.update(dict.fromkeys(HEAVY))
+
+
+def pytest_ignore_collect(collection_path, config):
+    return any(collection_path == config.rootpath / "tests" / name for name in LEFT_OUT) or None
+
+
+def pytest_runtest_setup(item):
+    if need := NEED_NEWER.get(item.name) or NEED_NEWER.get(item.originalname):
+        package, oldest = need
+        if Version(version(package)) < Version(oldest):
+            pytest.skip(f"needs {package} {oldest}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _skipped_if_heavy((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _skipped_if_heavy((yield))
+
+
+def _skipped_if_heavy(report):
+    if report.failed and (found := _HALTED.search(report.longreprtext)):
+        report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {found[1] or found[2]}")
+    return report
