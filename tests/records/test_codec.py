@@ -115,7 +115,7 @@ def test_offsets_pass_four_gibibytes():
 
 def test_the_writer_and_the_reader_round_trip_features(tmp_path):
     records = [
-        {"id": 1, "text": "é", "score": 0.5, "tokens": [1, 2], "words": [], "pair": np.ones((1, 2))},
+        {"id": 1, "text": "é", "score": 0.5, "tokens": [1, 2], "words": [], "pair": np.ones((1, 2), "f")},
         {"id": True, "text": b"\xff", "score": 2, "tokens": [], "words": ["a", "b"], "pair": (3, 4.5)},
     ]
     first, second = fl.read_records(write(tmp_path / "file", records))

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from feedline.data.schema import Field
 from feedline.errors import UsageError, did_you_mean, listed
+from feedline.records.exact_floats import with_exact_floats
 from feedline.records.features import Kind
 from feedline.records.nested import TENSOR_DTYPES, RawNumbers, Steps, Tensors
 from feedline.records.readers import Encoded, Plain, Reader
@@ -38,7 +39,8 @@ def check_overrides(overrides: Overrides, known: Mapping[str, object]) -> None:
 
 def raw_readers(facts: Mapping[str, Facts], overrides: Overrides) -> dict[str, Reader]:
     check_overrides(overrides, facts or overrides)
-    return {name: reader_for(name, found, overrides.get(name), raw=True) for name, found in facts.items()}
+    readers = {name: reader_for(name, found, overrides.get(name), raw=True) for name, found in facts.items()}
+    return with_exact_floats(readers, facts, overrides)
 
 
 def infer_field(facts: Facts, raw: bool) -> Field:

@@ -10,6 +10,7 @@ from feedline.data.schema import Field, Schema
 from feedline.errors import DataError
 from feedline.records.copies import tell_of_copying
 from feedline.records.dataset import RecordDataset
+from feedline.records.exact_floats import with_exact_floats
 from feedline.records.features import Feature, FeatureParser
 from feedline.records.inference import Overrides, named_facts, parse_overrides, raw_readers
 from feedline.records.readers import Reader
@@ -74,6 +75,7 @@ def _streamed(shard: Shard, raw: bool, overrides: Overrides) -> Iterator[Any]:
         if stretch.size < shard.size:
             facts |= {key: unseen(key) for key in overrides if key not in facts}
         readers |= {name: reader for name, reader in raw_readers(facts, overrides).items() if name not in readers}
+        readers = with_exact_floats(readers, facts, overrides)
         yield from map(dict, RecordDataset(stretch, readers, Schema({})))
 
 

@@ -17,6 +17,7 @@ from feedline.records.conventions.geometry import claim_boxes, claim_keypoints, 
 from feedline.records.conventions.keys import Convention
 from feedline.records.conventions.labels import claim_labels
 from feedline.records.conventions.picture_files import PictureFiles, find_picture_files
+from feedline.records.exact_floats import with_exact_floats
 from feedline.records.features import Feature, Kind, Parsed
 from feedline.records.inference import check_overrides, infer_field, reader_for
 from feedline.records.readers import Encoded, Plain, Position
@@ -61,6 +62,7 @@ def interpret(table: Table, facts: Mapping[str, Facts], choices: Choices) -> Dra
         if key in draft.unclaimed or key in overrides:
             field = overrides.get(key) or (described.field_for(found) if described else None)
             draft.readers[f"feature/{key}" if key in draft.readers else key] = reader_for(key, found, field)
+    draft.readers = with_exact_floats(draft.readers, facts, overrides)
     if described and not draft.classes:
         label_keys = convention.labels if convention and "labels" in draft.readers else ["label"]
         draft.classes = described.classes_for(label_keys[0]) if label_keys[0] in facts else None
