@@ -6,8 +6,10 @@ import os
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from feedline import storage
 
 
 def cache_folder() -> Path:
@@ -26,16 +28,10 @@ def cache_path(identity: object, suffix: str) -> Path:
     return cache_folder() / "records" / (cache_name(identity) + suffix)
 
 
-@contextmanager
-def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` once it is whole."""
+def replacing(path: Path, scratch: Path | None = None) -> AbstractContextManager[Path]:
+    """A path to write to, which takes the place of `path` once it is whole. What can be rebuilt needs no sync."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = scratch or _own_scratch(path)
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    return storage.replacing(path, scratch, durable=False)
 
 
 @contextmanager
