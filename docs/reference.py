@@ -15,7 +15,7 @@ MODULES = {"fl": "feedline", "C": "feedline.collate", "T": "feedline.transforms"
 _WIDTH = 110
 _INTRODUCTION = """# Reference
 
-All that is public: a program that uses only this keeps working in later releases. The other pages explain it by topic.
+All that is public. The other pages explain it by topic, and the [changelog](../CHANGELOG.md) has the steps to upgrade.
 `python -m docs.reference` writes this page from the code.
 
 ```python

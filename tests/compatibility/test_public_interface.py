@@ -1,4 +1,4 @@
-"""interface.txt lists what has been released. A line may be added, or gain optional arguments; nothing may go."""
+"""interface.txt lists what has been released. A line that changes or goes needs a step in CHANGELOG.md."""
 
 import inspect
 from pathlib import Path

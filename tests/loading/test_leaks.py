@@ -127,6 +127,20 @@ def test_weighted_data_is_not_split(numbers, weighted, cut):
         cut(weighted(numbers))
 
 
+@pytest.mark.parametrize("cut", CUTS.values(), ids=CUTS)
+@pytest.mark.parametrize("kind", [lambda data: data, list])
+def test_a_pack_of_weighted_data_is_not_split(numbers, tmp_path, kind, cut):
+    packed = fl.pack(fl.balance(kind(numbers)), tmp_path)
+    for data in (packed, fl.open(tmp_path), fl.open(tmp_path, columns=["id"])):
+        with pytest.raises(fl.UsageError, match="repeats samples"):
+            cut(data)
+
+
+def test_a_pack_of_a_part_of_all_splits_is_refused_too(whole, tmp_path):
+    with pytest.raises(fl.UsageError, match=REFUSED):
+        fl.DataLoader(fl.pack(whole.take(10), tmp_path), shuffle=True)
+
+
 @pytest.mark.parametrize("cut", ["slices", "torch's", "a Subset"])
 def test_a_balanced_list_is_not_split(numbers, cut):
     with pytest.raises(fl.UsageError, match="repeats samples"):

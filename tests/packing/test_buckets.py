@@ -65,7 +65,7 @@ def test_overwriting_is_asked_for_and_spares_other_objects(bucket):
     (bucket / "notes.txt").write_bytes(b"mine")
     with pytest.raises(FileExistsError, match="overwrite=True"):
         pack(NEW, bucket)
-    fl.pack([{"n": n} for n in OLD[::-1]], str(bucket), overwrite=True)
+    fl.pack(fl.open(str(bucket))[::-1], str(bucket), overwrite=True)
     assert state(bucket) == OLD[::-1]
     stem = "data-00000-of-00001"
     assert list(objects_in(bucket)) == [f"{stem}.flindex", f"{stem}.tfrecord", "feedline.json", "notes.txt"]

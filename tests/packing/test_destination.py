@@ -28,7 +28,7 @@ def test_overwriting_is_asked_for_and_spares_the_users_files(tmp_path):
     (tmp_path / "notes.tfrecord").write_text("mine")
     with pytest.raises(FileExistsError, match="overwrite=True"):
         fl.pack(samples(1), tmp_path)
-    fl.pack(samples(2), tmp_path, overwrite=True)
+    fl.pack(opened(tmp_path)[:2], tmp_path, overwrite=True)
     assert numbers(tmp_path) == [0, 1]
     assert names(tmp_path) == [
         "data-00000-of-00001.flindex",
@@ -47,22 +47,16 @@ def test_a_file_that_is_no_packs_is_never_replaced(tmp_path):
 
 
 @pytest.mark.parametrize("dest", ["pack", "pack.tfrecord"])
-def test_a_pack_never_replaces_its_own_source(tmp_path, dest):
-    data, other = fl.pack(samples(9), tmp_path / dest), fl.pack(samples(2), tmp_path / "other")
-    (tmp_path / "alias").symlink_to(tmp_path / dest)
-    (tmp_path / "linked.tfrecord").symlink_to(next(tmp_path.glob("pack/*.tfrecord"), tmp_path / dest))
-    for source in (
-        data[:2],
-        other + data,
-        data.map(dict),
-        (sample for sample in data if sample["n"] > 5),
-        fl.open(tmp_path / "alias"),
-        fl.open(tmp_path / "linked.tfrecord"),
-    ):
+def test_a_pack_is_rewritten_from_itself_only_with_all_its_splits(tmp_path, dest):
+    for split, number in (("train", 1), ("val", 2)):
+        (tmp_path / f"{split}.jsonl").write_text(f'{{"n": {number}}}\n' * 3)
+    fl.pack(fl.open(tmp_path), tmp_path / dest)
+    (tmp_path / "alias").symlink_to(tmp_path)
+    train = fl.open(tmp_path / dest, split="train")
+    for source in (train, train.map(dict), iter(train), fl.open(tmp_path / "alias" / dest, split="train")):
         with pytest.raises(FileExistsError, match="being packed"):
             fl.pack(source, tmp_path / dest, overwrite=True)
-    assert numbers(tmp_path / dest) == list(range(9))
-    assert len(fl.pack(other, tmp_path / dest, overwrite=True)) == 2
+    assert fl.pack(fl.open(tmp_path / dest)[1:], tmp_path / dest, overwrite=True).splits == {"train": 2, "val": 3}
 
 
 def test_an_interrupted_overwrite_keeps_the_old_pack_and_a_second_writer_is_refused(tmp_path):

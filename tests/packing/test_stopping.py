@@ -116,8 +116,11 @@ def test_a_write_that_the_system_cuts_short_is_reported_and_leaves_nothing(tmp_p
 
 
 @pytest.mark.parametrize("has_links", [True, False])
-def test_a_pack_that_replaces_another_survives_being_stopped_twice(tmp_path, monkeypatch, has_links):
-    reverse = partial(pack, OLD[::-1], tmp_path, overwrite=True)
+def test_a_pack_that_replaces_its_own_source_survives_being_stopped_twice(tmp_path, monkeypatch, has_links):
+    def reverse():
+        with pytest.warns(UserWarning, match="whole copy"):
+            data = fl.open(tmp_path)
+        return fl.pack(data[::-1], tmp_path, shard_size=90, overwrite=True)
 
     def refuse(*_, **__):
         raise PermissionError
@@ -133,9 +136,7 @@ def test_a_pack_that_replaces_another_survives_being_stopped_twice(tmp_path, mon
     assert state(tmp_path) == OLD[::-1]
     with pytest.raises(FileExistsError, match="already holds a pack"):
         pack(NEW, tmp_path)
-    with pytest.warns(UserWarning, match="whole copy"), pytest.raises(FileExistsError, match="being packed"):
-        fl.pack(fl.open(tmp_path), tmp_path, overwrite=True)
-    assert [sample["n"] for sample in pack(OLD, tmp_path, overwrite=True)] == state(tmp_path) == OLD
+    assert [sample["n"] for sample in reverse()] == state(tmp_path) == OLD
     assert not list(tmp_path.glob(".*"))
 
 

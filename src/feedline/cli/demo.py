@@ -15,6 +15,7 @@ from feedline.cli.outputs import save_preview
 from feedline.cli.terminal import plain, say
 from feedline.data.dataset import Dataset
 from feedline.data.schema import IMAGE
+from feedline.packing.pipeline import pack_with
 from feedline.pixels.decoding import jpeg_decoder_name
 
 _FOLDER = Path("feedline-demo")
@@ -40,7 +41,7 @@ def demo(
         _report("drew", f"{counted(pictures, 'picture')} as Pascal VOC in {path}")
     source = Source([path], split="all")
     opened = source.open_with_samples()
-    data = fl.pack(opened, _FOLDER / "shards", overwrite=True)
+    data = pack_with(None, opened, _FOLDER / "shards", "256MB", "feedline", None, True, "raise", source.named)
     classes = f" of {counted(len(data.classes), 'class', 'classes')}" if data.classes else ""
     _report("packed", f"{counted(len(data), 'sample')}{classes} as TFRecord in {_FOLDER / 'shards'}")
 

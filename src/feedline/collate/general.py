@@ -13,6 +13,7 @@ from feedline.collate.guards import check_mixable, refuse_left_behind
 from feedline.collate.label_maps import render_apart
 from feedline.collate.layout import RAW, Gathered, Layout, Request, gather, layout_of_columns, with_fields
 from feedline.collate.numbers import Place, holds_numbers, to_items, to_numbers
+from feedline.collate.pixel_arrays import with_picture
 from feedline.collate.presets.boxes import check_corners
 from feedline.collate.rules import List, NumberRule, Padded, Stack
 from feedline.collate.structure import Leaf, check_rules, put_together
@@ -76,6 +77,10 @@ class Collate(StagedCollate[_Planned, _Rendered]):
         return gather(samples, self._request)
 
     def _plan(self, batch: Batch, context: Context) -> _Planned:
+        if self._transforms and not isinstance(batch, Gathered):
+            key, read_arrays = self._request.image or "image", context.read
+            batch = with_picture(batch, key)
+            context = replace(context, read=lambda indices: with_picture(read_arrays(indices), key))
         layout = batch.layout if isinstance(batch, Gathered) else self._layout_for(batch.schema)
         if layout is None or (self._transforms and not isinstance(batch, Gathered)):
             read, stored = context.read, layout

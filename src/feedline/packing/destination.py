@@ -14,7 +14,7 @@ from feedline.opening.source_files import resolved
 from feedline.packing.bucket import Bucket
 from feedline.packing.disk import Disk
 from feedline.packing.volume import Volume
-from feedline.records.manifest import Home, Manifest, is_plain_name, read_manifest, write_manifest
+from feedline.records.manifest import Home, Manifest, is_plain_name, read_manifest, whole_copy, write_manifest
 from feedline.stores import Location, Place, place_of
 
 
@@ -64,6 +64,11 @@ class Destination:
     def new_folder(self) -> Place:
         self.volume.make_folder(folder := self.home.staging / uuid.uuid4().hex[:16])
         return folder
+
+    def old_splits(self) -> set[str]:
+        with suppress(DataError):
+            return set(read_manifest((whole_copy(self.home) or self.home).manifest).splits if self.replaces else ())
+        return set()
 
     def spare(self, sources: Iterable[str]) -> None:
         """Refuses to replace a pack that one of these files belongs to. They are looked at only if there is one."""

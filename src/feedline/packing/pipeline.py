@@ -9,6 +9,7 @@ from typing import Any
 from feedline.cores import ThreadPool, usable_cores
 from feedline.data.dataset import Dataset
 from feedline.errors import DataError, UsageError, check_choice, listed, warn
+from feedline.loading.weighting import Weighted
 from feedline.opening.source_files import files_of
 from feedline.packing.destination import Destination, Staged, claim, home_of
 from feedline.packing.encoding import Encoder
@@ -38,9 +39,9 @@ def pack(
     """Write a dataset, or any iterable of dicts, as TFRecord shards, and give the packed dataset.
 
     `dest` is a folder, or one file if it ends in `.tfrecord`. `layout="tf-od"` adds the keys and the label map of the
-    TensorFlow Object Detection API, and `compression` may be "gzip". `overwrite` replaces an earlier pack, and never
-    another file or the source. `on_error="skip"` leaves out the samples that cannot be read, and names them in a
-    warning. The pack is on the disk when this returns.
+    TensorFlow Object Detection API, and `compression` may be "gzip". `overwrite` replaces an earlier pack, and no
+    other file; a pack is rewritten from itself only if it keeps all its splits. `on_error="skip"` leaves out the
+    samples that cannot be read, and names them in a warning. The pack is on the disk when this returns.
     """
     return pack_with(None, data, dest, shard_size, layout, compression, overwrite, on_error)
 
@@ -58,7 +59,7 @@ def pack_with(
 ) -> Dataset:
     """This process's threads do the work if there are no `workers`, and whenever users' code makes the samples.
 
-    `named` are the paths that the data was opened from.
+    `named` are the paths that a command opened the data from. A command never replaces its source.
     """
     home = home_of(dest)
     compression = "gzip" if (home.file or "").endswith(".gz") else compression and str(compression).lower()
@@ -79,23 +80,27 @@ def pack_with(
         ThreadPool(count, "feedline-pack") as pool,
         progress_bar("Packing", len(data) if isinstance(data, Sized) else None) as advance,
     ):
-        destination.spare(chain(named, files_of(data) if isinstance(data, Dataset) else ()))
+        # A pack may be rewritten from itself, since the old one stays until the new one is whole.
+        spares_source = bool(named) or not set(groups.splits) >= destination.old_splits()
+        destination.spare(chain(named, files_of(data) if spares_source and isinstance(data, Dataset) else ()))
         job, threads = Job(destination, encoder, size, compression, advance), Threads(pool, count)
         if isinstance(source, Dataset):
             staged = job.pack_dataset(source, groups, workers or threads)
         else:
             staged = job.pack_dicts(source, groups, threads)
-            destination.spare(source.record_files)
+            destination.spare(source.record_files if spares_source else ())
         if job.left_out and not any(shard.records for shard in staged.manifest.shards):
             raise DataError(f"no sample could be packed: {listed(job.left_out.values(), 3)}")
         if layout == "tf-od":
             staged = _with_label_map(staged, destination, job.label_count)
+        if isinstance(data, Dataset | Weighted) and data._is_weighted:
+            staged = replace(staged, manifest=replace(staged.manifest, weighted=True))
         manifest = destination.commit(staged)
     if job.left_out:
         causes = "".join(f"\n  {cause}" for _, cause in sorted(job.left_out.items()))
         warn(f"{home.path}: left out {len(job.left_out)} sample{'s' * (len(job.left_out) > 1)}:{causes}")
     packed = open_pack(home.folder, manifest)
-    packed._split_unchosen = isinstance(data, Dataset) and data._split_unchosen
+    packed._split_unchosen = isinstance(data, Dataset) and bool(data._unchosen_rows)
     return packed
 
 

@@ -13,8 +13,10 @@ from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks
 from feedline.data.dataset import Dataset, Rows
+from feedline.data.repeats import is_asked_by_torch_random_split
 from feedline.data.samples import check_object_counts
 from feedline.data.schema import Field, Schema, select_fields
+from feedline.data.views import check_has_no_copies
 from feedline.errors import DataError
 from feedline.records.features import Feature, FeatureParser, Kind, Parsed
 from feedline.records.inference import infer_field, named_facts
@@ -56,6 +58,8 @@ class RecordDataset(Dataset):
         return self._schema
 
     def __len__(self) -> int:
+        if is_asked_by_torch_random_split():
+            check_has_no_copies(self)
         return self._table.count
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:

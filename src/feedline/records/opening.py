@@ -77,8 +77,11 @@ def _open(found: Found, split: str | None, raw: bool, choices: Choices) -> Datas
         manifest = replace(manifest, splits={split: np.array([[0, sum(shard.records for shard in manifest.shards)]])})
     pack = open_pack(found.home.folder, manifest, [path.name for path in found.files] or None, choices.skips)
     if raw:
-        return _without_manifest(pack._table, pack._splits, raw, choices)
-    return _without(_as_chosen(pack, found.manifest.keys, choices), _damaged(pack._table, choices.findings))
+        data = _without_manifest(pack._table, pack._splits, raw, choices)
+    else:
+        data = _without(_as_chosen(pack, manifest.keys, choices), _damaged(pack._table, choices.findings))
+    data._is_weighted = manifest.weighted
+    return data
 
 
 def _table_of(paths: Sequence[Place], skip: bool) -> Table:

@@ -42,7 +42,9 @@ def open_pack(
     else:
         shards = in_parallel(shard_of, entries) if isinstance(folder, Location) else list(map(shard_of, entries))
     readers = {name: reader_of(field, manifest.keys[name]) for name, field in manifest.schema.items()}
-    return RecordDataset(table_of(shards, order), readers, manifest.schema, splits)
+    pack = RecordDataset(table_of(shards, order), readers, manifest.schema, splits)
+    pack._is_weighted = manifest.weighted
+    return pack
 
 
 def _shard_of(folder: Place, entry: ShardEntry, compressed: bool, skip: bool) -> Shard:

@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 
 from feedline.collate.numbers import place_in_batch
+from feedline.collate.pixel_arrays import holds_pixels, with_picture
 from feedline.data.arrays import is_tensor
 from feedline.data.batch import Batch
 from feedline.data.image import Image
@@ -26,7 +27,7 @@ class MissingKeyError(UsageError):
 
 def picture_field(schema: Schema, key: PictureKey) -> str:
     name = _picture_key(schema, key, [name for name, field in schema.items() if field == IMAGE], "the data")
-    if schema[name] != IMAGE:
+    if schema[name] != IMAGE and not holds_pixels(schema[name]):
         raise UsageError(f'the field "{name}" is {schema[name]}, not a picture; name the picture with image=')
     return name
 
@@ -34,8 +35,9 @@ def picture_field(schema: Schema, key: PictureKey) -> str:
 def as_image(batch: Batch, key: PictureKey) -> Batch:
     """With the picture under the name `image`, where transforms look for it."""
     if "image" in batch:
-        return batch
+        return with_picture(batch, "image")
     name = picture_field(batch.schema, key)
+    batch = with_picture(batch, name)
     renamed = {old: "image" if old == name else old for old in batch.schema}
     schema = replace(batch.schema, fields={new: batch.schema[old] for old, new in renamed.items()})
     return replace(batch, schema=schema, columns={new: batch[old] for old, new in renamed.items()})

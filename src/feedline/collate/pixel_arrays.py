@@ -1,0 +1,27 @@
+"""A dataset's field of pixels as its picture. A pack keeps grey and channels-first pixels as the arrays they were."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from feedline.data.batch import Batch
+from feedline.data.image import Image
+from feedline.data.pictures import Pictures
+from feedline.data.schema import IMAGE, Field
+
+_CHANNELS = (1, 3)
+
+
+def holds_pixels(field: Field) -> bool:
+    has_channels = len(field.shape) == 3 and (field.shape[0] in _CHANNELS or field.shape[2] in _CHANNELS)
+    return field.dtype == "uint8" and (len(field.shape) == 2 or has_channels)
+
+
+def with_picture(batch: Batch, name: object) -> Batch:
+    """The same batch, unless that field holds pixels."""
+    if not isinstance(name, str) or name not in batch or not holds_pixels(field := batch.schema[name]):
+        return batch
+    is_planar = len(field.shape) == 3 and field.shape[2] not in _CHANNELS
+    images = [Image(np.moveaxis(pixels, 0, 2) if is_planar else pixels) for pixels in batch[name]]
+    schema = replace(batch.schema, fields={**batch.schema.fields, name: IMAGE})
+    return replace(batch, schema=schema, columns={**batch.columns, name: Pictures.from_images(images, batch.where)})
