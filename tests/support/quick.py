@@ -7,8 +7,8 @@ from importlib.metadata import version
 import pytest
 from packaging.version import Version
 
-HEAVY = ("accelerate", "albumentations", "datasets", "jax", "lightning", "ray", "tensorflow", "timm", "torchmetrics")
-HEAVY += ("transformers", "ultralytics")
+HEAVY = ("accelerate", "albumentations", "datasets", "jax", "lightning", "matplotlib", "ray", "tensorflow", "timm")
+HEAVY += ("torchmetrics", "transformers", "ultralytics")
 LEFT_OUT = (
     # These start heavy libraries in other processes.
     "benchmarks",
@@ -34,6 +34,8 @@ NEED_NEWER = {
     "test_padding_equals_pad_sequence": ("torch", "2.5"),
     # Before it, torch's workers deliver in order, which in_order=False allows.
     "test_batches_out_of_order_pass_a_slow_one[process]": ("torch", "2.6"),
+    # Old releases ask Google itself, and not the stand-in that the credentials file names.
+    "test_googles_credential_files_work_and_their_tokens_are_renewed[impersonated]": ("google-auth", "2.63"),
     # Before it, T.TorchvisionV2 refuses keypoints.
     "test_torchvision_keeps_every_field_in_step": ("torchvision", "0.23"),
     "test_an_expanding_rotation_keeps_every_object": ("torchvision", "0.23"),
