@@ -5,9 +5,9 @@ Every other module is private.
 """
 
 from feedline import collate, transforms
+from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.data.masks import Mask
-from feedline.data.public import Dataset
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, DataWarning, UsageError
 from feedline.loading import BucketSampler, DataLoader, balance, mix

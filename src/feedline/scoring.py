@@ -14,7 +14,7 @@ from feedline.collate.presets.own_samples import understood
 from feedline.collate.presets.restoring import numbers_of
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.masks import Mask
 from feedline.data.pictures import where_among
 from feedline.data.schema import Schema
@@ -41,7 +41,7 @@ def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None, *
     `classes` names the labels of a model that was trained on other data, as a list or as `model.config.id2label`.
     They are matched with the data's by name, and detections of a class that the data lacks are left out.
     """
-    if not isinstance(data, Dataset):
+    if not isinstance(data, ColumnDataset):
         if isinstance(data, str | Mapping) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
             raise UsageError(f"to_coco takes a dataset first, not {type(data).__name__}")
         data = _OwnData(data)
@@ -64,7 +64,7 @@ def to_coco(data: Any, predictions: Iterable[Mapping[str, Any]] | None = None, *
     ]
 
 
-def _image_ids(data: Dataset, predictions: Sequence[Mapping[str, Any]]) -> list[int]:
+def _image_ids(data: ColumnDataset, predictions: Sequence[Mapping[str, Any]]) -> list[int]:
     """As the ground truth has them: the data's own if they are whole numbers, and else positions."""
     are_numbers = "image_id" in data.schema and "int" in data.schema["image_id"].dtype
     if not are_numbers and not ("image_id" in data.schema and any("image_id" in each for each in predictions)):
@@ -136,7 +136,7 @@ def _finite(prediction: Mapping[str, Any], name: str, place: str) -> Array:
     return values
 
 
-def _category_ids(data: Dataset, classes: ModelClasses) -> Mapping[int, int | None] | None:
+def _category_ids(data: ColumnDataset, classes: ModelClasses) -> Mapping[int, int | None] | None:
     """The source's id for each label that the model can predict; None for a class that the data lacks."""
     known = data.schema.classes
     if classes is None:
@@ -170,7 +170,7 @@ def _looked_up(labels: list[int], category_ids: Mapping[int, int | None] | None,
     return [category_ids[label] for label in labels]
 
 
-class _OwnData(Dataset):
+class _OwnData(ColumnDataset):
     """A user's own detection dataset, read as the presets read it."""
 
     def __init__(self, samples: Any) -> None:

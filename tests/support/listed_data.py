@@ -6,13 +6,13 @@ import numpy as np
 import PIL.Image
 
 import feedline as fl
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.inference import infer_schema
 from feedline.data.samples import from_samples
 from feedline.data.schema import Classes, Schema, select_fields
 
 
-class ListedData(Dataset):
+class ListedData(ColumnDataset):
     def __init__(self, samples, names=None, ids=None, splits=None):
         classes = None if names is None else Classes(tuple(names), tuple(ids or range(len(names))))
         self._schema = Schema(infer_schema(samples).fields, classes)

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from feedline.benchmarking.works import Work, collate_for
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.loading.default_collate import has_torch
 from feedline.loading.loader import DataLoader
 
@@ -14,11 +14,11 @@ from feedline.loading.loader import DataLoader
 _MOST_SAMPLES_CACHED = 1000
 
 
-def measure(data: Dataset, work: Work, num_workers: int | None, seconds: float, *, cache: bool) -> dict[str, Any]:
+def measure(data: ColumnDataset, work: Work, num_workers: int | None, seconds: float, *, cache: bool) -> dict[str, Any]:
     """The report of `feedline bench`. A contender that did not run is None."""
     collate = collate_for(work, data.schema, "torch" if has_torch() else "numpy")
 
-    def loader_of(data: Dataset) -> DataLoader:
+    def loader_of(data: ColumnDataset) -> DataLoader:
         return DataLoader(data, work.batch_size, shuffle=True, num_workers=num_workers, collate_fn=collate, seed=0)
 
     loader = loader_of(data)

@@ -18,14 +18,14 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, default_collate
 
 from feedline.benchmarking.works import MEAN, STD, Work, sequences_of
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.image import Image
 
 _GREY = (114, 114, 114)
 _MEAN, _STD = (torch.tensor(values)[:, None, None] for values in (MEAN, STD))
 
 
-def torch_loader(data: Dataset, work: Work, workers: int) -> DataLoader[Any]:
+def torch_loader(data: ColumnDataset, work: Work, workers: int) -> DataLoader[Any]:
     collate = _Collate(work, sequences_of(data.schema))
     return DataLoader(
         data,  # type: ignore[arg-type]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from feedline import collate as C, transforms as T
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.schema import IMAGE, Schema
 from feedline.errors import UsageError, check_choice
 
@@ -36,7 +36,7 @@ class Work:
         return _WORKS[self.name][0].format(side=self.side)
 
 
-def choose_work(data: Dataset, name: str | None, batch_size: int | None, side: int | None) -> Work:
+def choose_work(data: ColumnDataset, name: str | None, batch_size: int | None, side: int | None) -> Work:
     """None is what such data is usually given."""
     schema = data.schema
     has_pictures, has_sequences = schema.get("image") == IMAGE, bool(sequences_of(schema))

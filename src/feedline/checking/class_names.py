@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from feedline.checking.flaws import Flaw
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import listed
 
 _SHORTEST_WITH_TYPO = 5
@@ -17,7 +17,7 @@ _CLASS_LIST = "the class list"
 
 
 def class_flaws(
-    data: Dataset, counts: Counter[int], first_with_label: Mapping[int, tuple[int, int | None]]
+    data: ColumnDataset, counts: Counter[int], first_with_label: Mapping[int, tuple[int, int | None]]
 ) -> Iterator[Flaw]:
     names = data.classes or []
     for pair, is_same_word in _alike(names).items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from feedline.checking.wording import in_flags
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Finding, locate
 from feedline.data.views import View
 from feedline.formats.dataset import AnnotatedPictures
@@ -38,7 +38,7 @@ def with_bare_file(flaw: Flaw) -> Flaw:
     return replace(flaw, file=file, place=", ".join(filter(None, (f"record {record}", flaw.place))))
 
 
-def in_annotation_file(flaw: Flaw, data: Dataset) -> Flaw:
+def in_annotation_file(flaw: Flaw, data: ColumnDataset) -> Flaw:
     """An object is mended in its annotation file, not in its picture."""
     while isinstance(data, View):
         data = data._parent

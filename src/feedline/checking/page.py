@@ -17,7 +17,7 @@ from feedline.checking.flaws import Flaw
 from feedline.checking.report import Group, Report
 from feedline.checking.summary import picture_key
 from feedline.checking.wording import counted, in_bytes, printable
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import locate
 from feedline.data.schema import Field
 from feedline.errors import DataError, UsageError
@@ -86,7 +86,7 @@ def _figures(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 class _SampleFinder:
     """Findings from opening name a file, not a sample. Where a picture is named like that file, it is the one."""
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: ColumnDataset) -> None:
         self.data = data
         self._by_stem: dict[str, int | None] | None = None
 
@@ -121,7 +121,7 @@ def _group(group: Group, finder: _SampleFinder) -> Element:
     return _tag("details", heading, _tag("div", *cards, css="cards"), _tag("ul", *rows), open=is_open)
 
 
-def _picture(data: Dataset, index: int | None, item: int | None) -> Element | None:
+def _picture(data: ColumnDataset, index: int | None, item: int | None) -> Element | None:
     """The sample, or with `item` only its offending box."""
     if index is None or picture_key(data.schema) is None:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import DataError
 
 _BYTES_PER_READ = 32 << 20
@@ -14,18 +14,18 @@ _USUAL_SAMPLE_BYTES = 512 << 10
 _MOST_SAMPLES_PER_READ = 16384
 
 
-def samples_per_read(data: Dataset) -> int:
+def samples_per_read(data: ColumnDataset) -> int:
     return int(np.clip(_BYTES_PER_READ // (data._bytes_per_sample or _USUAL_SAMPLE_BYTES), 1, _MOST_SAMPLES_PER_READ))
 
 
-def chunks(data: Dataset, rows: Indices | None = None) -> Iterator[Indices]:
+def chunks(data: ColumnDataset, rows: Indices | None = None) -> Iterator[Indices]:
     """The rows, or all, in runs that are read at once."""
     rows, step = np.arange(len(data)) if rows is None else rows, samples_per_read(data)
     return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 def readable_batches(
-    data: Dataset,
+    data: ColumnDataset,
     indices: Indices,
     on_failure: Callable[[int, DataError], None],
     fields: Sequence[str] | None = None,

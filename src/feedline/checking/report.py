@@ -10,7 +10,7 @@ from feedline.checking.scan import scan
 from feedline.checking.splits import repeated_pictures, shared_samples
 from feedline.checking.summary import Tally, describe
 from feedline.checking.wording import counted
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Finding
 from feedline.formats.spellings import SPELLED_ALIKE
 
@@ -24,7 +24,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Report:
-    data: Dataset
+    data: ColumnDataset
     tally: Tally
     groups: list[Group]
     """Problems before notes, and of each the commonest first."""
@@ -55,7 +55,9 @@ class Report:
         return {**counts, "findings": groups, **self.summary()}
 
 
-def check(data: Dataset, findings: Iterable[Finding] = (), advance: Callable[[int], None] = lambda _: None) -> Report:
+def check(
+    data: ColumnDataset, findings: Iterable[Finding] = (), advance: Callable[[int], None] = lambda _: None
+) -> Report:
     """`findings` are those of opening the data. `advance` is told how many more samples are done."""
     scanned = scan(data, advance)
     flaws = [

@@ -16,7 +16,7 @@ from feedline.checking.summary import Tally, label_key, picture_key
 from feedline.cores import ThreadPool, usable_cores
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.pictures import Pictures
 from feedline.data.ragged import Ragged, owners
 from feedline.errors import DataError
@@ -37,7 +37,7 @@ class Scan:
 _Part = tuple[list[tuple[Indices, Batch]], list[Flaw]]
 
 
-def scan(data: Dataset, advance: Callable[[int], None]) -> Scan:
+def scan(data: ColumnDataset, advance: Callable[[int], None]) -> Scan:
     has_pictures = picture_key(data.schema) is not None
     result = Scan(np.zeros(len(data) if has_pictures else 0, np.uint64))
     step = min(samples_per_read(data), _MOST_PICTURES_PER_READ) if has_pictures else samples_per_read(data)
@@ -56,7 +56,7 @@ def scan(data: Dataset, advance: Callable[[int], None]) -> Scan:
     return result
 
 
-def _examine(data: Dataset, indices: Indices, digests: NDArray[np.uint64]) -> _Part:
+def _examine(data: ColumnDataset, indices: Indices, digests: NDArray[np.uint64]) -> _Part:
     flaws: list[Flaw] = []
 
     def leave_out(index: int, error: DataError) -> None:

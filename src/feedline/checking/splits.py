@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline.checking.flaws import Flaw
-from feedline.data.dataset import Dataset, to_indices
+from feedline.data.column_dataset import ColumnDataset
+from feedline.data.splits import to_indices
 from feedline.formats.tree import usual_split_name
 
 _EVALUATION = ("val", "test")
 
 
-def shared_samples(data: Dataset) -> Iterator[Flaw]:
+def shared_samples(data: ColumnDataset) -> Iterator[Flaw]:
     splits = data._split_rows
     training = [name for name in splits if usual_split_name(name) == "train"]
     evaluation = [name for name in splits if usual_split_name(name) in _EVALUATION]
@@ -23,7 +24,7 @@ def shared_samples(data: Dataset) -> Iterator[Flaw]:
             yield Flaw("sample in two splits", data._where(index), "", message, sample=index)
 
 
-def repeated_pictures(data: Dataset, digests: NDArray[np.uint64]) -> Iterator[Flaw]:
+def repeated_pictures(data: ColumnDataset, digests: NDArray[np.uint64]) -> Iterator[Flaw]:
     """Pictures with the same pixels, whatever their files' names, formats and metadata."""
     _, firsts, positions = np.unique(digests, return_index=True, return_inverse=True)
     originals = firsts[positions]
@@ -46,7 +47,7 @@ def repeated_pictures(data: Dataset, digests: NDArray[np.uint64]) -> Iterator[Fl
         seen.setdefault(own, index)
 
 
-def distinct_splits(data: Dataset) -> dict[str, NDArray[np.bool_]]:
+def distinct_splits(data: ColumnDataset) -> dict[str, NDArray[np.bool_]]:
     """Who is in each split, leaving out those that only gather others, as "trainval" does."""
     members = {}
     for name, rows in data._split_rows.items():

@@ -11,7 +11,7 @@ import numpy as np
 from feedline.checking.reading import samples_per_read
 from feedline.data.arrays import Array
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged
 from feedline.data.randomness import Permutation, hash_key
 from feedline.data.schema import IMAGE, Classes, Schema
@@ -58,7 +58,7 @@ def _count(counter: Counter[int], values: Array) -> None:
     counter.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
 
 
-def summarise(data: Dataset, seconds: float | None) -> dict[str, Any]:
+def summarise(data: ColumnDataset, seconds: float | None) -> dict[str, Any]:
     """Reads random samples for about `seconds`, or all with None. Labels are read apart, as they are often quicker."""
     annotations, pictures = Tally(), Tally()
     wanted = (annotations, {label_key(data.schema), _object_key(data.schema)}), (pictures, {picture_key(data.schema)})
@@ -69,7 +69,7 @@ def summarise(data: Dataset, seconds: float | None) -> dict[str, Any]:
     return describe(data, annotations, pictures)
 
 
-def _random_batches(data: Dataset, fields: Sequence[str], seconds: float | None) -> Iterator[Batch]:
+def _random_batches(data: ColumnDataset, fields: Sequence[str], seconds: float | None) -> Iterator[Batch]:
     step, began = samples_per_read(data), time.monotonic()
     for start in range(0, len(data), step):
         indices = np.arange(start, min(start + step, len(data)))
@@ -80,7 +80,7 @@ def _random_batches(data: Dataset, fields: Sequence[str], seconds: float | None)
         yield data._read(indices, fields)
 
 
-def describe(data: Dataset, annotations: Tally, pictures: Tally) -> dict[str, Any]:
+def describe(data: ColumnDataset, annotations: Tally, pictures: Tally) -> dict[str, Any]:
     """The summary in JSON's types."""
     per_sample = annotations.objects_per_sample
     report: dict[str, Any] = {

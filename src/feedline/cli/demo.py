@@ -13,7 +13,7 @@ from feedline.cli import landscapes
 from feedline.cli.options import Source
 from feedline.cli.outputs import save_preview
 from feedline.cli.terminal import plain, say
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.schema import IMAGE
 from feedline.packing.pipeline import pack_with
 from feedline.pixels.decoding import jpeg_decoder_name
@@ -61,7 +61,7 @@ def demo(
         _report("preview", (_FOLDER / "preview.png").absolute())
 
 
-def _collate(data: Dataset, has_pictures: bool) -> Any:
+def _collate(data: ColumnDataset, has_pictures: bool) -> Any:
     if not has_pictures:
         return C.Collate(C.List(), to="numpy")
     transforms = [T.Letterbox((_SIDE, _SIDE))]

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import feedline as fl
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import DataError, UsageError, check_choice
 from feedline.opening.source_files import local_matches
 from feedline.stores import is_url, shown
@@ -71,11 +71,11 @@ class Source:
         check_choice("--on-error", given.get("on_error", "raise"), ("raise", "skip"))
         return {name: parsers.get(name, str)(value) for name, value in given.items()}
 
-    def open(self) -> Dataset:
-        data: Dataset = fl.open(self.location, **self.keywords())
+    def open(self) -> ColumnDataset:
+        data: ColumnDataset = fl.open(self.location, **self.keywords())
         return data
 
-    def open_with_samples(self) -> Dataset:
+    def open_with_samples(self) -> ColumnDataset:
         data = self.open()
         if not len(data):
             raise DataError(f"{self}: it holds no samples")

@@ -11,7 +11,7 @@ from PIL.ExifTags import Base as Tag
 from feedline import storage
 from feedline.checking.page import TITLE_START
 from feedline.cli.options import Source
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import DestinationExistsError
 from feedline.opening.source_files import files_of, resolved
 
@@ -20,7 +20,7 @@ _SOFTWARE = "feedline show"
 _HEAD_BYTES = 1024
 
 
-def save_preview(sheet: PIL.Image.Image, path: Path, source: Source, data: Dataset) -> None:
+def save_preview(sheet: PIL.Image.Image, path: Path, source: Source, data: ColumnDataset) -> None:
     _spare_the_source(path, source, data, _is_preview)
     exif = PIL.Image.Exif()
     exif[Tag.Software] = _SOFTWARE
@@ -29,14 +29,16 @@ def save_preview(sheet: PIL.Image.Image, path: Path, source: Source, data: Datas
         sheet.save(file, PICTURE_FORMATS[path.suffix.lower()], quality=92, exif=exif)
 
 
-def save_report(page: str, path: Path, source: Source, data: Dataset) -> None:
+def save_report(page: str, path: Path, source: Source, data: ColumnDataset) -> None:
     _spare_the_source(path, source, data, _is_report)
     storage.make_folders(path.parent)
     with storage.writing(path) as file:
         file.write(page.encode())
 
 
-def _spare_the_source(path: Path, source: Source, data: Dataset, is_earlier_output: Callable[[Path], bool]) -> None:
+def _spare_the_source(
+    path: Path, source: Source, data: ColumnDataset, is_earlier_output: Callable[[Path], bool]
+) -> None:
     """Any file in a source's folder counts: it may be a mask, or a picture of another split."""
     if not path.is_file() or is_earlier_output(path):
         return

@@ -12,7 +12,7 @@ from feedline.checking.wording import counted
 from feedline.cli.options import Source
 from feedline.cli.outputs import PICTURE_FORMATS, save_preview
 from feedline.cli.terminal import say
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.randomness import Permutation, hash_key
 from feedline.errors import UsageError, check_choice
 from feedline.transforms.recipes import RECIPES
@@ -51,7 +51,7 @@ def show(
     say(f"Drew {counted(min(count, len(data)), 'sample')} in {output}")
 
 
-def _augmented(data: Dataset, recipe: str, count: int, seed: int) -> Any:
+def _augmented(data: ColumnDataset, recipe: str, count: int, seed: int) -> Any:
     steps = RECIPES[recipe]
     if "label" in data.schema and data.classes is None and any(step._reads_more for step in steps):
         # Labels cannot be mixed without their number, and a preview does without them.

@@ -13,7 +13,7 @@ import PIL
 from feedline import timing
 from feedline.data.arrays import Indices, object_array
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.device_cache import DeviceCache
 from feedline.data.devices import checked_device, is_interpreted
 from feedline.data.joined import sources_of
@@ -38,7 +38,7 @@ class Cached(View):
 
     def __init__(
         self,
-        parent: Dataset,
+        parent: ColumnDataset,
         limit: int | str | None,
         max_side: int | None,
         directory: str | os.PathLike[str] | None,
@@ -94,7 +94,7 @@ def _device_cache(device: Any, limit: int | str | None, max_side: int | None, di
     return DeviceCache(chosen, None if limit is None else parse_byte_size(limit, "limit"), max_side)
 
 
-def is_cached(data: Dataset) -> bool:
+def is_cached(data: ColumnDataset) -> bool:
     """Whether any part of it is."""
     return any(isinstance(source, Cached) for source in sources_of(data))
 
@@ -103,11 +103,11 @@ def device_cache_of(data: Any, outer: tuple[int, ...] = ()) -> DeviceCache | Non
     """That of a dataset, or of the datasets that it wraps, be it one of ours, torch's or the user's."""
     if isinstance(data, Cached) and data._on_device is not None:
         return data._on_device
-    kinds = (Dataset, getattr(sys.modules.get("torch.utils.data"), "Dataset", Dataset))
+    kinds = (ColumnDataset, getattr(sys.modules.get("torch.utils.data"), "ColumnDataset", ColumnDataset))
     held = [value if type(value) in (list, tuple) else [value] for value in getattr(data, "__dict__", {}).values()]
     parts = [part for values in held if values and isinstance(values[0], kinds) for part in values]
     caches = {device_cache_of(part, (*outer, id(data))) for part in parts if id(part) not in outer}
-    if len(caches if isinstance(data, Dataset) else caches - {None}) > 1:
+    if len(caches if isinstance(data, ColumnDataset) else caches - {None}) > 1:
         raise UsageError(
             'a loader has one device cache, for all of its data; join the datasets first: (a + b).cache(device="cuda")'
         )

@@ -1,208 +1,68 @@
-"""The Dataset."""
+"""The Dataset that users see, and subclass in place of torch's."""
 
-import operator
 import os
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex, overload
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
-from feedline.crew import Task
-from feedline.data import public
-from feedline.data.arrays import Indices, as_array
-from feedline.data.batch import Batch
-from feedline.data.blocks import Blocks, Shuffle
-from feedline.data.context import Placed
-from feedline.data.findings import Finding
-from feedline.data.randomness import Permutation
-from feedline.data.repeats import cannot_split, check_is_head, first_copies
-from feedline.data.samples import Sample, for_any_loader, to_samples
-from feedline.data.schema import Schema
-from feedline.data.splits import Rows as Rows, Splits, held_out, to_indices as to_indices
-from feedline.errors import DataError
-
-_SAMPLES_PER_READ = 32
+from feedline.data.arrays import Indices, import_torch
+from feedline.data.randomness import Permutation, hash_key
+from feedline.errors import UsageError
 
 
-class Traced(NamedTuple):
-    """Of some samples that were asked for, those at `places` are the `rows` of `source`."""
+def _assignable(name: str, doc: str) -> Any:
+    """An attribute that feedline's datasets compute, and that a user's may set or lack."""
 
-    source: "Dataset"
-    rows: Indices
-    places: Indices
+    def get(self: Any) -> Any:
+        if name not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return vars(self)[name]
+
+    return property(get, lambda self, value: vars(self).update({name: value}), doc=doc)
 
 
-class Dataset(public.Dataset):
-    """Samples that have a schema, and are read as columns."""
+class Dataset(ABC):
+    """Samples by position. `fl.open` and `fl.pack` give one, and any loader takes it.
 
-    # A source implements `schema`, `__len__`, `_read` and `_where`. They may be called from several threads at once.
+    For one of your own, subclass it as you would torch's, with `__len__` and `__getitem__`.
+    """
 
-    _runs_user_code = False
-    _split_unchosen = False
-    """Whether it came from `fl.open` with no `split`, and so may hold evaluation data that nobody asked for."""
-    _is_weighted = False
-    """Whether `fl.mix` or `fl.balance` had a part in it, so that it repeats samples."""
-    _findings: Sequence[Finding] = ()
-    """What was left out, repaired or assumed while it was opened."""
+    # It has no private names, since a subclass may use any.
 
-    @property
-    @abstractmethod
-    def schema(self) -> Schema: ...
+    schema = _assignable("schema", "Each key's type.")
+    splits = _assignable("splits", "Each split's name and number of samples. Splits may overlap.")
+    classes = _assignable("classes", "The names that labels index, or None where the source names no classes.")
+    class_ids = _assignable("class_ids", "For each label, the source's id.")
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __getitem__(self, key: Any) -> Any: ...
 
-    @abstractmethod
-    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
-        """Those samples as columns that the caller owns. The indices are in range; `fields` None is all fields."""
+    def __class_getitem__(cls, sample_type: Any) -> type[Self]:
+        """Annotations such as `Dataset[Tensor]` carry over from torch."""
+        return cls
 
-    @abstractmethod
-    def _where(self, index: int) -> str:
-        """A sample's file and place, without reading it."""
-
-    @property
-    def _split_rows(self) -> Mapping[str, Rows]:
-        """Each split's positions, ascending."""
-        return {}
-
-    @property
-    def _unchosen_rows(self) -> Splits:
-        """The held-out splits that it holds only because `fl.open` was given no `split`."""
-        return held_out(self._split_rows, len(self)) if self._split_unchosen else self._unchosen_in_parts
-
-    @property
-    def _unchosen_in_parts(self) -> Splits:
-        return {}
-
-    def _trace(self, indices: Indices) -> Iterator[Traced]:
-        """Those samples in the datasets that were opened or packed."""
-        yield Traced(self, indices, np.arange(len(indices)))
-
-    @property
-    def _may_repeat(self) -> bool:
-        """False if no two samples have one traced."""
-        return False
-
-    @property
-    def _bytes_per_sample(self) -> float | None:
-        """About how much a read of one sample takes in, if that is known."""
-        return None
-
-    def _lengths(self, field: str) -> Indices | None:
-        """[N] the first length of a field in every sample, if that is known without reading them."""
-        return None
-
-    def _picture_sizes(self, field: str) -> Indices | None:
-        """[N,2] every picture's upright height and width, if that is known without reading them."""
-        return None
-
-    @property
-    def _blocks(self) -> Blocks | None:
-        """Set where reads are slow unless they are large and announced with `_expect`, as an object store's are."""
-        return None
-
-    def _shuffled(self, key: int, global_batch_size: int) -> Shuffle:
-        """The order of the epoch that `key` stands for. It takes constant memory, and is the same on every rank."""
-        if (blocks := self._blocks) is None:
-            return Permutation(len(self), key)
-        return blocks.shuffled(len(self), key, global_batch_size)
-
-    @property
-    def _shuffle_name(self) -> str | None:
-        """For a loader's state: it differs wherever `_shuffled` would. None is the plain permutation."""
-        return None if self._blocks is None else str(self._blocks)
-
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
-        """Start to fetch samples that this host will read soon. Only a dataset with `_blocks` is told.
-
-        `pass_bytes` is the size of all the samples that a pass draws from. Whoever gives it reads them in this process,
-        and keeps the tasks until then, so they may be fetched into memory that lasts no longer.
-        """
-        return []
-
-    def _samples(self, indices: Indices) -> list[Sample]:
-        return to_samples(self._read(indices))
-
-    @property
-    def splits(self) -> dict[str, int]:
-        return {name: len(rows) for name, rows in self._split_rows.items()}
-
-    @property
-    def classes(self) -> list[str] | None:
-        return None if self.schema.classes is None else list(self.schema.classes.names)
-
-    @property
-    def class_ids(self) -> list[int] | None:
-        return None if self.schema.classes is None else list(self.schema.classes.ids)
-
-    @overload
-    def __getitem__(self, key: slice | Sequence[int] | Indices) -> "Dataset": ...  # type: ignore[overload-overlap]
-    @overload
-    def __getitem__(self, key: SupportsIndex) -> Sample: ...
-    def __getitem__(self, key: Any) -> "Sample | Dataset":
-        if isinstance(key, slice):
-            return self._subset(range(len(self))[key])
-        if isinstance(key, str):
-            hint = f'; for a split, pass split="{key}" to fl.open' if key in self._split_rows else ""
-            raise TypeError(f"a dataset is indexed by position, not by name{hint}")
-        if np.ndim(key) == 0:
-            return self._samples(self._checked([operator.index(key)]))[0]
-        if (flags := as_array(key)).dtype == bool:
-            if flags.shape != (len(self),):
-                raise IndexError(f"{flags.size} flags cannot choose among {len(self)} samples")
-            return self._subset(np.flatnonzero(flags))
-        return self._subset(self._checked(key))
-
-    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
-        """torch's DataLoader calls this to read a batch at once."""
-        samples = for_any_loader(self._samples(self._checked(indices)))
-        return Placed(samples, indices.place) if isinstance(indices, Placed) else samples
-
-    def __iter__(self) -> Iterator[Sample]:
-        for start in range(0, len(self), _SAMPLES_PER_READ):
-            indices = np.arange(start, min(start + _SAMPLES_PER_READ, len(self)))
-            try:
-                samples = self._samples(indices)
-            except DataError:
-                # One at a time, so that the samples before the bad one still arrive.
-                yield from (self[index] for index in indices.tolist())
-            else:
-                yield from samples
-
-    @overload
-    def __add__(self, other: "Dataset") -> "Dataset": ...
-    @overload
-    def __add__(self, other: Any) -> Any: ...
     def __add__(self, other: Any) -> Any:
-        from feedline.data.joined import Joined
+        return import_torch().utils.data.ConcatDataset([self, other])
 
-        if isinstance(other, Dataset):
-            return Joined((self, other), distinct_ids=True)
-        return super().__add__(other) if isinstance(other, public.Dataset) else NotImplemented
+    def __radd__(self, other: Any) -> Any:
+        """For `sum`, which starts from 0."""
+        return self if type(other) is int and other == 0 else NotImplemented
 
-    def __repr__(self) -> str:
-        classes = f", {len(self.classes)} classes" if self.classes else ""
-        return f"Dataset({len(self)} samples{classes}, {self.schema})"
+    def take(self, n: int) -> Any:
+        """The first `n` samples, or all if there are fewer."""
+        return import_torch().utils.data.Subset(self, first_rows(n, _length(self)))
 
-    def take(self, n: int) -> "Dataset":
-        return self._subset(public.first_rows(n, len(self)))
+    def map(self, fn: Callable[[Any], Any]) -> "Dataset":
+        """Samples that pass through `fn`, from dict to dict, as they are read. The classes are kept."""
+        return _Mapped(self, fn)
 
-    def map(self, fn: Callable[[Sample], Mapping[str, Any]]) -> "Dataset":
-        from feedline.data.mapped import Mapped
-
-        return Mapped(self, fn)
-
-    def random_split(self, *fractions: float, seed: int = 0) -> list["Dataset"]:
-        from feedline.data.subset import NewSplit
-
-        if self._is_weighted:
-            raise cannot_split("random_split")
-        if (firsts := first_copies(self)) is None:
-            return [NewSplit(self, rows) for rows in public.random_parts(len(self), fractions, seed)]
-        distinct = np.unique(firsts)
-        parts = public.random_parts(len(distinct), fractions, seed)
-        return [NewSplit(self, np.flatnonzero(np.isin(firsts, distinct[part]))) for part in parts]
+    def random_split(self, *fractions: float, seed: int = 0) -> list[Any]:
+        """Disjoint datasets that together hold every sample, each in this one's order. They belong to no split."""
+        subset = import_torch().utils.data.Subset
+        return [subset(self, rows.tolist()) for rows in random_parts(_length(self), fractions, seed)]
 
     def cache(
         self,
@@ -212,22 +72,46 @@ class Dataset(public.Dataset):
         directory: str | os.PathLike[str] | None = None,
         device: Any = None,
     ) -> "Dataset":
-        from feedline.data.cached import Cached
+        """The same samples, whose pictures a collate decodes only once. Random transforms still differ each epoch.
 
-        return Cached(self, limit, max_side, directory, device)
+        The pixels live in memory, or in a file in `directory` that other processes and later runs share. `limit`, as
+        in "8GB", caps them; by default at half of what is free. `max_side` keeps larger pictures at that resolution;
+        their sizes and boxes stay as they are. With `device`, as in "cuda", they live on that GPU, for a loader
+        with the same `device`; by default in a quarter of its free memory.
+        """
+        raise UsageError(
+            f"{type(self).__name__} makes its samples itself, so there is no decoding to spare; "
+            "write it with fl.pack, and cache the dataset that this gives"
+        )
 
-    def _subset(self, rows: Rows) -> "Dataset":
-        from feedline.data.subset import Subset
 
-        if self._is_weighted:
-            check_is_head(rows, "indexing")
-        return Subset(self, rows)
+class _Mapped(Dataset):
+    def __init__(self, data: Dataset, fn: Callable[[Any], Any]) -> None:
+        self._data, self._fn = data, fn
+        vars(self).update({name: getattr(data, name) for name in ("classes", "class_ids") if hasattr(data, name)})
 
-    def _checked(self, keys: Any) -> Indices:
-        indices, size = as_array(keys), len(self)
-        if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
-            raise TypeError(f"a dataset is indexed by whole numbers, not {keys!r:.60}")
-        if (outside := (indices < -size) | (indices >= size)).any():
-            raise IndexError(f"index {indices[outside][0]} is out of range for a dataset of {size} samples")
-        indices = indices.astype(np.int64)
-        return np.where(indices < 0, indices + size, indices)
+    def __len__(self) -> int:
+        return _length(self._data)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._fn(self._data[key])
+
+
+def first_rows(count: int, size: int) -> range:
+    if count < 0:
+        raise UsageError(f"take needs a count of 0 or more, not {count}")
+    return range(size)[:count]
+
+
+def random_parts(size: int, fractions: tuple[float, ...], seed: int) -> list[Indices]:
+    """A partition of `range(size)`; each part ascends."""
+    if not fractions or min(fractions) < 0 or abs(sum(fractions) - 1) > 1e-6:
+        raise UsageError(f"random_split needs fractions that add up to 1, as in (0.8, 0.2), not {fractions}")
+    order = Permutation(size, hash_key(seed, "random_split"))[np.arange(size)]
+    ends = [0, *np.rint(np.cumsum(fractions[:-1]) * size).astype(int).tolist(), size]
+    return [np.sort(order[start:end]) for start, end in pairwise(ends)]
+
+
+def _length(data: Any) -> int:
+    """As in torch, a subclass need not have one."""
+    return len(data)

@@ -12,7 +12,7 @@ from feedline.crew import Task
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch, concatenate
 from feedline.data.blocks import Blocks, common_blocks
-from feedline.data.dataset import Dataset, Traced
+from feedline.data.column_dataset import ColumnDataset, Traced
 from feedline.data.repeats import is_asked_by_torch_random_split
 from feedline.data.schema import Field, Schema
 from feedline.data.splits import Splits, joined_splits
@@ -24,10 +24,10 @@ _ID = "image_id"
 _MOST_BYTES_READ_FOR_IDS, _FIRST_IDS = 256 << 20, 64
 
 
-class Joined(Dataset):
+class Joined(ColumnDataset):
     """With `distinct_ids`, positions take the place of the `image_id`s if two parts share one."""
 
-    def __init__(self, parts: Sequence[Dataset], *, distinct_ids: bool = False) -> None:
+    def __init__(self, parts: Sequence[ColumnDataset], *, distinct_ids: bool = False) -> None:
         # This looks only at its own operands, so that a sum of many takes linear time.
         self._operands, self._distinct_ids = list(parts), distinct_ids
         self._schema, self._size = parts[0].schema, sum(map(len, parts))
@@ -41,7 +41,7 @@ class Joined(Dataset):
         return vars(self) | {"_operands": self._parts}
 
     @cached_property
-    def _parts(self) -> list[Dataset]:
+    def _parts(self) -> list[ColumnDataset]:
         parts, waiting = [], self._operands[::-1]
         while waiting:
             part = waiting.pop()
@@ -129,7 +129,7 @@ class Joined(Dataset):
         return _joined_if_known([part._picture_sizes(field) for part in self._parts])
 
 
-def _ids_of(part: Dataset, count: int) -> Indices:
+def _ids_of(part: ColumnDataset, count: int) -> Indices:
     """The first `count` samples' ids. A function given to `map` is not run, since it may be slow or random."""
     rows, found = np.arange(count), [np.arange(0)]
     for source, own_rows, _ in part._trace(rows) if part._runs_user_code else [Traced(part, rows, rows)]:
@@ -161,7 +161,7 @@ def _check_joinable(first: Schema, second: Schema) -> None:
             )
 
 
-def sources_of(data: Dataset) -> Iterator[Dataset]:
+def sources_of(data: ColumnDataset) -> Iterator[ColumnDataset]:
     """It, and all that it is made of."""
     yield data
     for part in data._parts if isinstance(data, Joined) else [data._parent] if isinstance(data, View) else []:

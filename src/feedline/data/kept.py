@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.pictures import Pictures
 
 
@@ -15,7 +15,7 @@ class Kept:
 
     key: int
     """In a device cache."""
-    data: Dataset
+    data: ColumnDataset
     field: str
     index: int
 

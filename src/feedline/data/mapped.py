@@ -9,7 +9,7 @@ import numpy as np
 from feedline import timing
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.inference import infer_schema
 from feedline.data.samples import Sample, from_samples, make_sample
 from feedline.data.schema import Schema, select_fields
@@ -20,7 +20,7 @@ from feedline.errors import DataError, UsageError
 class Mapped(View):
     _SAMPLES_INFERRED_FROM = 16
 
-    def __init__(self, parent: Dataset, fn: Callable[[Sample], Mapping[str, Any]]) -> None:
+    def __init__(self, parent: ColumnDataset, fn: Callable[[Sample], Mapping[str, Any]]) -> None:
         super().__init__(parent)
         self._fn = fn
         self._runs_user_code = True

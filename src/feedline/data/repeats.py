@@ -9,7 +9,7 @@ from feedline.data.arrays import Indices, as_array
 from feedline.errors import UsageError
 
 if TYPE_CHECKING:
-    from feedline.data.dataset import Dataset
+    from feedline.data.column_dataset import ColumnDataset
 
 
 def cannot_split(by: str) -> UsageError:
@@ -32,7 +32,7 @@ def is_asked_by_torch_random_split() -> bool:
     return asker.f_code.co_name == "random_split" and asker.f_globals.get("__name__") == "torch.utils.data.dataset"
 
 
-def first_copies(data: "Dataset") -> Indices | None:
+def first_copies(data: "ColumnDataset") -> Indices | None:
     """[N] where each sample first appears, if `+` or a list of positions has put some in twice."""
     if not data._may_repeat:
         return None

@@ -9,7 +9,7 @@ from feedline.crew import Task
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.repeats import is_asked_by_torch_random_split
 from feedline.data.samples import Sample
 from feedline.data.splits import Rows, Splits, splits_among, to_indices
@@ -20,7 +20,7 @@ from feedline.errors import UsageError, did_you_mean, listed
 class Subset(View):
     """`split` names the one split that the rows are; otherwise they keep the splits that they had."""
 
-    def __init__(self, parent: Dataset, rows: Rows, split: str | None = None) -> None:
+    def __init__(self, parent: ColumnDataset, rows: Rows, split: str | None = None) -> None:
         super().__init__(parent)
         self._rows, self._split = rows, split
 
@@ -43,7 +43,7 @@ class Subset(View):
         return self._parent._where(int(self._rows[index]))
 
     def _shuffled(self, key: int, global_batch_size: int) -> Shuffle:
-        return (View if self._is_whole else Dataset)._shuffled(self, key, global_batch_size)
+        return (View if self._is_whole else ColumnDataset)._shuffled(self, key, global_batch_size)
 
     @property
     def _shuffle_name(self) -> str | None:
@@ -89,7 +89,7 @@ class NewSplit(Subset):
         return {}
 
 
-def choose_split(data: Dataset, split: str, source: str) -> Dataset:
+def choose_split(data: ColumnDataset, split: str, source: str) -> ColumnDataset:
     splits = data._split_rows
     if split not in splits:
         known = f"its splits are {listed(splits)}" if splits else "it has no splits, so leave `split` out"

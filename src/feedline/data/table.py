@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch, Column
-from feedline.data.dataset import Dataset, Rows
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Schema, select_fields
+from feedline.data.splits import Rows
 
 
-class Table(Dataset):
+class Table(ColumnDataset):
     """A subclass gives `_where`, and reads any field of the schema that has no column here."""
 
     def __init__(self, schema: Schema, columns: Mapping[str, Column], size: int, splits: Mapping[str, Rows]) -> None:

@@ -10,20 +10,20 @@ from feedline.crew import Task
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
-from feedline.data.dataset import Dataset, Rows, Traced
+from feedline.data.column_dataset import ColumnDataset, Traced
 from feedline.data.ragged import Ragged, owners
 from feedline.data.repeats import cannot_split, first_copies, is_asked_by_torch_random_split
 from feedline.data.schema import Classes, Schema, select_fields
-from feedline.data.splits import Splits
+from feedline.data.splits import Rows, Splits
 from feedline.errors import DataError, UsageError, did_you_mean, listed
 
 LABEL_FIELDS = ("labels", "label")
 
 
-class View(Dataset):
+class View(ColumnDataset):
     """Another dataset, with everything as it is there. A subclass overrides what it changes."""
 
-    def __init__(self, parent: Dataset) -> None:
+    def __init__(self, parent: ColumnDataset) -> None:
         self._parent = parent
         self._runs_user_code = parent._runs_user_code
         self._is_weighted = parent._is_weighted
@@ -91,7 +91,7 @@ class View(Dataset):
         return per_sample
 
 
-def check_has_no_copies(data: Dataset) -> None:
+def check_has_no_copies(data: ColumnDataset) -> None:
     if data._is_weighted or first_copies(data) is not None:
         raise cannot_split("torch's random_split")
 
@@ -99,7 +99,7 @@ def check_has_no_copies(data: Dataset) -> None:
 class Renamed(View):
     """Only the fields that `sources` names: it maps each new name to the parent's."""
 
-    def __init__(self, parent: Dataset, sources: Mapping[str, str]) -> None:
+    def __init__(self, parent: ColumnDataset, sources: Mapping[str, str]) -> None:
         super().__init__(parent)
         select_fields(parent.schema, sources.values())
         self._sources = dict(sources)
@@ -133,7 +133,7 @@ class Relabelled(View):
     A label with no match is an error. With `drop_objects`, an object with such a label is left out instead.
     """
 
-    def __init__(self, parent: Dataset, classes: Classes, *, drop_objects: bool = False) -> None:
+    def __init__(self, parent: ColumnDataset, classes: Classes, *, drop_objects: bool = False) -> None:
         super().__init__(parent)
         self._classes, self._drop_objects = classes, drop_objects
         self._label_fields = [name for name in LABEL_FIELDS if name in parent.schema]

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline.data import run_lengths
 from feedline.data.arrays import Indices
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings
 from feedline.data.masks import Mask, narrow_points
 from feedline.data.schema import Schema
@@ -21,7 +21,7 @@ from feedline.exporting.items import Categories, Item, categories_of, read_items
 _OPTIONAL_FIELDS = ("iscrowd", "masks", "keypoints")
 
 
-def ground_truth(data: Dataset) -> dict[str, Any]:
+def ground_truth(data: ColumnDataset) -> dict[str, Any]:
     """What `pycocotools.coco.COCO` holds, with the source's image and class ids. Positions stand in for image ids."""
     document = _Document(data.schema, list(data.schema), categories_of(data))
     fields = ["name", "image_id", "boxes", "labels", "area", *_OPTIONAL_FIELDS]

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from feedline import storage
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import DestinationExistsError, UsageError
 from feedline.exporting.ownership import MARK, foreign_entries, names_below, own_entries, write_mark
 from feedline.formats.exported import SCRATCH_SUFFIX, UNFINISHED
@@ -21,7 +21,9 @@ _EARLIER, _REPLACED = "earlier", "replaced"
 
 
 @contextmanager
-def staged(dest: str | os.PathLike[str], *, overwrite: bool, data: Dataset, named: Sequence[str]) -> Iterator[Path]:
+def staged(
+    dest: str | os.PathLike[str], *, overwrite: bool, data: ColumnDataset, named: Sequence[str]
+) -> Iterator[Path]:
     """A hidden folder that becomes `dest`, on the disk, if all goes well. `data` was opened from the paths `named`."""
     if "://" in os.fspath(dest):
         raise UsageError(f"{dest}: an export is written to a local folder")
@@ -108,7 +110,7 @@ def _check_free(target: Path, dest: object, overwrite: bool) -> bool:
     return True
 
 
-def _check_no_source(target: Path, dest: object, data: Dataset, named: Sequence[str]) -> None:
+def _check_no_source(target: Path, dest: object, data: ColumnDataset, named: Sequence[str]) -> None:
     """Links are searched for too, since class lists and masks are found without being named."""
     inside = f"{target}/"
     used = (path for path in resolved(chain(named, files_of(data))) if f"{path}/".startswith(inside))

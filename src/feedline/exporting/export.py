@@ -12,7 +12,7 @@ import numpy as np
 
 from feedline.checking.splits import distinct_splits
 from feedline.data.arrays import Indices
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Finding, Findings
 from feedline.data.image import Image
 from feedline.data.schema import Schema
@@ -58,7 +58,7 @@ _WRITERS: Mapping[str, Callable[[Path, Schema, Sequence[str], Categories, Findin
 
 
 def export(
-    data: Dataset,
+    data: ColumnDataset,
     dest: str | os.PathLike[str],
     to: str,
     *,
@@ -112,7 +112,7 @@ def _warn_of(findings: Sequence[Finding]) -> None:
         warn("\n".join(lines))
 
 
-def _fields_for(task: str | None, data: Dataset) -> list[str]:
+def _fields_for(task: str | None, data: ColumnDataset) -> list[str]:
     if task is None:
         return list(data.schema)
     check_choice("task", task, list(_TASK_FIELDS))
@@ -123,13 +123,13 @@ def _fields_for(task: str | None, data: Dataset) -> list[str]:
     return [name for name in data.schema if name not in others]
 
 
-def _safely_named(data: Dataset) -> dict[str, str]:
+def _safely_named(data: ColumnDataset) -> dict[str, str]:
     names = Names()
     return {split: names.claim(split) for split in data._split_rows}
 
 
 def _partition(
-    data: Dataset, splits: Mapping[str, str], findings: Findings, *, report: bool
+    data: ColumnDataset, splits: Mapping[str, str], findings: Findings, *, report: bool
 ) -> Iterator[tuple[str | None, Indices]]:
     """Each sample once, since a folder or a file for each split cannot say that splits overlap."""
     left, distinct = np.ones(len(data), bool), distinct_splits(data)

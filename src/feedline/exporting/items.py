@@ -10,7 +10,7 @@ from feedline.checking.objects import object_flaws
 from feedline.checking.reading import cause_of, chunks, readable_batches
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings
 from feedline.data.image import Image
 from feedline.data.samples import to_samples
@@ -37,7 +37,7 @@ class Item:
     others: Mapping[str, Any]
 
 
-def categories_of(data: Dataset) -> Categories:
+def categories_of(data: ColumnDataset) -> Categories:
     """Where the source names no classes, each label in use is its own id and name."""
     schema = data.schema
     if schema.get("image") != IMAGE or schema.get("boxes") != BOXES or "labels" not in schema:
@@ -54,7 +54,7 @@ def categories_of(data: Dataset) -> Categories:
     return {label: (label, str(label)) for label in sorted(used)}
 
 
-def read_items(data: Dataset, rows: Indices, fields: Sequence[str], findings: Findings) -> Iterator[Item]:
+def read_items(data: ColumnDataset, rows: Indices, fields: Sequence[str], findings: Findings) -> Iterator[Item]:
     """Pictures are read only if `fields` asks for them, or if nothing else tells their sizes."""
     sizes = None if "image" in fields else data._picture_sizes("image")
     wanted = [name for name in data.schema if name in fields or (name == "image" and sizes is None)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from feedline.data.arrays import Array, Indices, object_array
 from feedline.data.batch import Column
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged, gather
 from feedline.data.schema import CAPTIONS, IMAGE, SEGMENTATION, Field, Schema
 from feedline.formats.annotations import Annotations, Entry, Objects, Request
@@ -25,7 +25,7 @@ from feedline.formats.tree import match_split
 _FEWEST_WITHOUT_OBJECTS = 10
 
 
-def assemble(annotations: Annotations, request: Request) -> Dataset:
+def assemble(annotations: Annotations, request: Request) -> ColumnDataset:
     """The samples of the wanted split alone, since only their pictures need to be there."""
     for entry in annotations.entries[-1:]:
         refuse_unfinished(entry.file)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from feedline.data.arrays import Array, Indices
 from feedline.data.batch import Batch, Column
-from feedline.data.dataset import Rows
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Schema
+from feedline.data.splits import Rows
 from feedline.data.table import Table
 from feedline.formats.picture_files import PictureFiles
 from feedline.pixels.orientation import upright_sizes

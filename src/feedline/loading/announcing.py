@@ -12,7 +12,7 @@ import numpy as np
 from feedline import timing
 from feedline.crew import Task, wait_for_any
 from feedline.data.blocks import Blocks
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.loading.order import Order, Ticket
 
 _WINDOWS_AHEAD = 2
@@ -28,7 +28,7 @@ class AnnouncedOrder:
     """
 
     order: Order
-    data: Dataset
+    data: ColumnDataset
     blocks: Blocks
     ranks: int
     is_read_here: bool

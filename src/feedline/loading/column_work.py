@@ -14,7 +14,7 @@ from feedline.collate.cutting import Cutter
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.cached import is_cached
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged
 from feedline.errors import DataError, UsageError
 from feedline.loading.order import Ticket
@@ -38,7 +38,7 @@ _BYTES_OF_A_SHORT_SAMPLE = 1 << 10
 
 
 class ColumnWork(Work):
-    def __init__(self, data: Dataset, collate: StagedCollate[Any, Any]) -> None:
+    def __init__(self, data: ColumnDataset, collate: StagedCollate[Any, Any]) -> None:
         self._data, self.stages, self._population = data, collate, len(data)
         self._fields = fields = collate._fields(data.schema)
         kinds = [data.schema[name] for name in fields or data.schema]

@@ -8,7 +8,7 @@ from feedline import timing
 from feedline.collate.base import StagedCollate
 from feedline.data.arrays import import_torch
 from feedline.data.cached import device_cache_of
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.devices import checked_device, is_interpreted
 from feedline.errors import UsageError, check_choice
 from feedline.loading.remembering import Remembering
@@ -67,7 +67,7 @@ class Destination:
             return collate._with_renderer(partial(GpuRendering, cache=self._cache))
         return collate._with_renderer(rendering_in_levels) if self._has_lanes else collate
 
-    def dataset_for(self, dataset: Dataset, collate: Any) -> Dataset:
+    def dataset_for(self, dataset: ColumnDataset, collate: Any) -> ColumnDataset:
         """For a pass that reads columns in this process, and runs none of the user's code."""
         if not isinstance(collate, StagedCollate):
             return dataset

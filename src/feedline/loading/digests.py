@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from feedline.data.arrays import Indices, as_array, is_tensor
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.joined import Joined, sources_of
 from feedline.data.ragged import Ragged
 from feedline.data.subset import Subset
@@ -29,14 +29,14 @@ _MOST_SIZES = 1 << 22
 _SAMPLES_PER_READ = 4096
 _VALUES_OF_AN_ARRAY = 256
 
-_known: "weakref.WeakKeyDictionary[Dataset, Digests]" = weakref.WeakKeyDictionary()
+_known: "weakref.WeakKeyDictionary[ColumnDataset, Digests]" = weakref.WeakKeyDictionary()
 
 
 def digests_of(data: Any) -> Digests:
     """No code of the user's is run: it may be random, or slow."""
     if isinstance(data, Weighted):
         return digests_of(data._source)
-    if isinstance(data, Dataset):
+    if isinstance(data, ColumnDataset):
         if data not in _known:
             _known[data] = _of_dataset(data)
         return dict(_known[data])
@@ -57,7 +57,7 @@ def digest(*parts: Any) -> str:
     return hasher.hexdigest()
 
 
-def _of_dataset(data: Dataset) -> Digests:
+def _of_dataset(data: ColumnDataset) -> Digests:
     if data._runs_user_code:
         if isinstance(data, Joined):
             return _joined(_flat_parts(data))
@@ -83,7 +83,7 @@ def _of_dataset(data: Dataset) -> Digests:
     return digests
 
 
-def _name_of_samples(data: Dataset) -> str:
+def _name_of_samples(data: ColumnDataset) -> str:
     """Stored states hold digests that took these values otherwise. Under other names, the two are not compared."""
     if any(isinstance(source, Joined) and source._renumbers for source in sources_of(data)):
         return "renumbered samples"
@@ -91,7 +91,7 @@ def _name_of_samples(data: Dataset) -> str:
     return "samples with label lists" if any(field.shape and not field.per_object for field in labels) else "samples"
 
 
-def _of_samples(data: Dataset, chunks: Iterable[Indices]) -> str | None:
+def _of_samples(data: ColumnDataset, chunks: Iterable[Indices]) -> str | None:
     """Of their numbers and texts."""
     names = sorted(name for name, field in data.schema.items() if field.is_number or field.dtype == "text")
     so_far, size = digest(data.classes), 0
@@ -123,7 +123,7 @@ def _of_rows(rows: Any, of_parent: Digests) -> str:
     return digest(own, of_parent.get("choice of samples"))
 
 
-def _flat_parts(data: Dataset) -> list[Dataset]:
+def _flat_parts(data: ColumnDataset) -> list[ColumnDataset]:
     return [piece for part in data._parts for piece in _flat_parts(part)] if isinstance(data, Joined) else [data]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from feedline.data.arrays import offsets_of
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.repeats import check_is_head
 from feedline.data.splits import Rows, splits_among, to_indices
 from feedline.errors import UsageError, listed
@@ -66,11 +66,11 @@ def _is_weighted(data: Any) -> bool:
         return any(map(_is_weighted, data.datasets))
     if is_torchs(data, "Subset"):
         return _is_weighted(data.dataset)
-    return isinstance(data, Dataset | Weighted) and data._is_weighted
+    return isinstance(data, ColumnDataset | Weighted) and data._is_weighted
 
 
 def _unchosen_splits(data: Any, rows: Rows | None) -> list[str]:
-    if isinstance(data, Dataset):
+    if isinstance(data, ColumnDataset):
         return list(data._unchosen_rows if rows is None else splits_among(data._unchosen_rows, rows))
     if isinstance(data, Weighted):
         return _unchosen_splits(data._source, None)

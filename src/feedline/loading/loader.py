@@ -7,8 +7,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from feedline.collate.base import StagedCollate
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.context import draw_seed
-from feedline.data.dataset import Dataset
 from feedline.data.randomness import hash_key
 from feedline.errors import UsageError, at_least, check_choice
 from feedline.loading.arguments import check_collate, check_workers, is_stream
@@ -236,4 +236,4 @@ class DataLoader:
 def _default_collate(dataset: Any, batch_size: int | None) -> Callable[[Any], Any]:
     if batch_size is None:
         return default_convert
-    return own_collate() if isinstance(dataset, Dataset) else default_collate
+    return own_collate() if isinstance(dataset, ColumnDataset) else default_collate

@@ -12,7 +12,7 @@ from feedline import _native
 from feedline.data.arrays import Indices, object_array
 from feedline.data.batch import Batch, concatenate
 from feedline.data.cached import is_cached
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.device_cache import NO_KEY, DeviceCache, keys_of
 from feedline.data.joined import Joined, sources_of
 from feedline.data.kept import Kept
@@ -38,7 +38,7 @@ class Remembering(View):
     """
 
     def __init__(
-        self, parent: Dataset, files: SourceFiles, cache: DeviceCache | None, fields: Sequence[str] | None
+        self, parent: ColumnDataset, files: SourceFiles, cache: DeviceCache | None, fields: Sequence[str] | None
     ) -> None:
         super().__init__(parent)
         self._files, self._cache, self.fields = files, cache, fields
@@ -64,7 +64,7 @@ class Remembering(View):
         )
 
     @staticmethod
-    def suits_on_host(data: Dataset, fields: Sequence[str] | None) -> bool:
+    def suits_on_host(data: ColumnDataset, fields: Sequence[str] | None) -> bool:
         """Only records. A dataset of picture files holds its annotations already, and compares the files' bytes."""
         kinds = [data.schema[name] for name in fields or data.schema]
         return (

@@ -11,8 +11,8 @@ from feedline.collate import Collate
 from feedline.collate.base import StagedCollate
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.context import Context, in_epoch
-from feedline.data.dataset import Dataset
 from feedline.data.image import Image
 from feedline.errors import UsageError, listed
 from feedline.loading.default_collate import MismatchError, collate_named, default_collate, default_convert, has_torch
@@ -29,7 +29,7 @@ class SampleWork(Work):
 
     def __init__(self, data: Any, collate: Callable[[Any], Any], batched: bool) -> None:
         self._data, self._collate, self._batched = data, collate, batched
-        if isinstance(data, Dataset):
+        if isinstance(data, ColumnDataset):
             # A mapped dataset finds its schema by running the user's function, which must not use up a batch's seed.
             _ = data.schema
 
@@ -79,7 +79,7 @@ class SampleWork(Work):
     def _fetch(self, keys: list[Any]) -> Any:
         if self._data is None:
             return keys
-        with timing.stage("read" if isinstance(self._data, Dataset) else "user"):
+        with timing.stage("read" if isinstance(self._data, ColumnDataset) else "user"):
             return self._samples(keys)
 
     def _samples(self, keys: list[Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feedline.data.blocks import Shuffle
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.splits import Rows, to_indices
 from feedline.errors import UsageError
 from feedline.loading.announcing import AnnouncedOrder
@@ -101,7 +101,7 @@ class Sampling:
         return self.share().ranks > 1 and (self.is_shuffled or self.is_users)
 
     def announced(self, order: Order, is_read_here: bool) -> Order:
-        if not isinstance(self.dataset, Dataset) or (blocks := self.dataset._blocks) is None:
+        if not isinstance(self.dataset, ColumnDataset) or (blocks := self.dataset._blocks) is None:
             return order
         return AnnouncedOrder(order, self.dataset, blocks, self.share().ranks, is_read_here)
 
@@ -109,11 +109,11 @@ class Sampling:
         """The loader's own sequence of this rank's samples, which is the same however it is cut into batches."""
         data, share = self.dataset, Share() if self.is_users else self.share()
         size = data._epoch_size if self.shuffle and isinstance(data, Weighted) else len(data)
-        shuffled = partial(self._shuffled, share.ranks) if isinstance(data, Dataset | Weighted) else None
+        shuffled = partial(self._shuffled, share.ranks) if isinstance(data, ColumnDataset | Weighted) else None
         return ComputedOrder(size, batch_size, self.shuffle, drop_last, share, shuffled)
 
     def _shuffled(self, ranks: int, seed: int, epoch: int) -> Shuffle:
-        data: Dataset | Weighted = self.dataset
+        data: ColumnDataset | Weighted = self.dataset
         global_batch_size = (self.batch_size or 1) * ranks
         if isinstance(data, Weighted):
             return data._epoch_order(seed, epoch, global_batch_size)

@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 
 from feedline.data.arrays import Array, as_array, has_length, is_tensor
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.image import Image
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Schema
@@ -40,7 +40,7 @@ def sizes_by(data: Any, by: Any, *, needs_tokens: bool) -> Array:
 
 
 def _lengths(data: Any, name: str | None, needs_tokens: bool) -> Array:
-    first = _stand_in(data.schema) if isinstance(data, Dataset) else data[0]
+    first = _stand_in(data.schema) if isinstance(data, ColumnDataset) else data[0]
     field = _sequence_field(first) if name is None else _checked_field(first, name)
     pick: Callable[[Any], Any] = (lambda sample: sample) if field is None else (lambda sample: sample[field])
     if needs_tokens and isinstance(pick(first), str):
@@ -49,7 +49,7 @@ def _lengths(data: Any, name: str | None, needs_tokens: bool) -> Array:
             'as in by=lambda sample: len(tokenizer(sample["text"]).input_ids)'
         )
     declared: tuple[int | None, ...] = ()
-    if isinstance(data, Dataset) and isinstance(field, str):
+    if isinstance(data, ColumnDataset) and isinstance(field, str):
         declared, is_ragged = data.schema[field].shape, data.schema[field].is_ragged
         # An index holds the first side, even of arrays such as [80,T].
         if (is_ragged or not declared) and (known := data._lengths(field)) is not None:
@@ -131,7 +131,7 @@ def _shape(value: Any, index: int) -> tuple[int, ...]:
 
 def _picture_sizes(data: Any) -> Array:
     """[N,2] heights and widths."""
-    if isinstance(data, Dataset):
+    if isinstance(data, ColumnDataset):
         names = [name for name, field in data.schema.items() if field.dtype == "image" and not field.shape]
         if names:
             name = "image" if "image" in names else names[0]
@@ -158,7 +158,7 @@ def _chunks(size: int) -> Iterator[Array]:
     return (np.arange(start, min(start + _SAMPLES_PER_READ, size)) for start in range(0, size, _SAMPLES_PER_READ))
 
 
-def columns_of(data: Dataset, field: str) -> Iterator[Any]:
+def columns_of(data: ColumnDataset, field: str) -> Iterator[Any]:
     return (data._read(indices, [field])[field] for indices in _chunks(len(data)))
 
 

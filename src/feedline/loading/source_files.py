@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 from feedline import _native
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.joined import Joined, sources_of
 from feedline.data.views import View
 from feedline.errors import DataError
@@ -26,7 +26,7 @@ class SourceFiles:
         self._stamps, self._next = _native.pixels.source_stamps(paths), 0
 
     @classmethod
-    def of(cls, data: Dataset) -> Self | None:
+    def of(cls, data: ColumnDataset) -> Self | None:
         """None where a source's files are not known, or are too many for so few samples."""
         sources = {id(each): each for each in sources_of(data) if not isinstance(each, View | Joined)}.values()
         tables = [each._table for each in sources if isinstance(each, RecordDataset)]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple, TypeAlias
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import UsageError, listed
 from feedline.loading.buckets import BucketSampler
 from feedline.loading.digests import digest, digests_of
@@ -82,7 +82,7 @@ def describe(sampling: Sampling, stream_workers: int, bucket_seed: int | None) -
     }
     if isinstance(data, Weighted):
         settings["weighting"] = data._shuffle_name
-    elif isinstance(data, Dataset) and sampling.shuffle and data._shuffle_name is not None:
+    elif isinstance(data, ColumnDataset) and sampling.shuffle and data._shuffle_name is not None:
         settings["order"] = data._shuffle_name
     return {"settings": settings | _batching(sampling, stream_workers, bucket_seed), "data": digests_of(data)}
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline.collate.base import StagedCollate
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.loading.arguments import is_stream, is_torch_stream
 from feedline.loading.column_work import ColumnWork
 from feedline.loading.default_collate import default_collate, default_convert
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def is_built_in(dataset: Any, collate: Any) -> bool:
-    return isinstance(dataset, Dataset) and not dataset._runs_user_code and not _is_users(collate)
+    return isinstance(dataset, ColumnDataset) and not dataset._runs_user_code and not _is_users(collate)
 
 
 def workers_iterate(loader: "DataLoader") -> bool:
@@ -61,7 +61,7 @@ def starter(loader: "DataLoader", key: int) -> Callable[[Iterator[Ticket]], Outc
 
 
 def work_for(data: Any, collate: Callable[[Any], Any], *, batched: bool, streamed: bool) -> Work:
-    if batched and isinstance(data, Dataset) and isinstance(collate, StagedCollate):
+    if batched and isinstance(data, ColumnDataset) and isinstance(collate, StagedCollate):
         return ColumnWork(data, collate)
     return SampleWork(None if streamed else data, collate, batched)
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Finding, Findings, warn_of
 from feedline.errors import DataWarning, listed
 from feedline.formats.doubts import Inspection
@@ -28,7 +28,7 @@ def open(
     box_format: str | None = None,
     exif: str = "auto",
     on_error: str = "raise",
-) -> Dataset:
+) -> ColumnDataset:
     """Open TFRecord shards, annotated pictures or text as a dataset.
 
     Args:
@@ -49,7 +49,7 @@ def open(
     return data
 
 
-def _open_with_findings(source: PathLike | Sequence[PathLike], **options: Any) -> tuple[Dataset, list[Finding]]:
+def _open_with_findings(source: PathLike | Sequence[PathLike], **options: Any) -> tuple[ColumnDataset, list[Finding]]:
     """As `open` with on_error="skip", but what that would warn of is returned."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

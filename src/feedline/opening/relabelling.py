@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings
 from feedline.data.subset import Subset
 from feedline.data.views import LABEL_FIELDS, Relabelled
@@ -12,7 +12,7 @@ from feedline.formats.class_lists import ClassList
 _SAMPLES_PER_READ = 1024
 
 
-def with_classes(data: Dataset, wanted: ClassList, findings: Findings) -> Dataset:
+def with_classes(data: ColumnDataset, wanted: ClassList, findings: Findings) -> ColumnDataset:
     stored = data.schema.classes
     classes = wanted.for_source(dict(zip(stored.ids, stored.names, strict=True)) if stored else None)
     if classes == stored:

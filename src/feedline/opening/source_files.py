@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.joined import Joined
 from feedline.data.views import View
 from feedline.formats.dataset import AnnotatedPictures
@@ -15,7 +15,7 @@ from feedline.records.dataset import RecordDataset
 from feedline.stores import is_url, place_of
 
 
-def files_of(data: Dataset) -> Iterator[str]:
+def files_of(data: ColumnDataset) -> Iterator[str]:
     """Its record files, its pictures, and the files that state its objects."""
     waiting = [data]
     while waiting:

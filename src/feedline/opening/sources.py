@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings
 from feedline.data.subset import choose_split
 from feedline.data.views import LABEL_FIELDS, Renamed
@@ -33,7 +33,7 @@ _RECORD_FORMATS = ("tfrecord", "raw")
 _LIST_FILE = re.compile(r"(class|label|names|/train|/val|/test)[^/]*$", re.IGNORECASE)
 
 
-def open_source(source: object, options: Options, findings: Findings) -> Dataset:
+def open_source(source: object, options: Options, findings: Findings) -> ColumnDataset:
     """`findings` gains what this layer finds. Readers of text report their own."""
     sources, options = places_of(_as_strings(source)), with_local_files(options)
     if options.format is not None:
@@ -55,7 +55,7 @@ def _are_records(sources: Sequence[Place], options: Options) -> bool:
     return holds_records([path for source in sources for path in matches_of(source) or [source]])
 
 
-def _open_records(sources: list[Place], options: Options, findings: Findings) -> Dataset:
+def _open_records(sources: list[Place], options: Options, findings: Findings) -> ColumnDataset:
     classes = None if options.classes is None else parse_classes(options.classes).without_markers(names_objects=False)
     data = open_records(
         sources,
@@ -79,7 +79,7 @@ def _open_records(sources: list[Place], options: Options, findings: Findings) ->
     return data if classes is None else with_classes(data, classes, findings)
 
 
-def _open_files(tree: Tree, options: Options, findings: Findings) -> Dataset:
+def _open_files(tree: Tree, options: Options, findings: Findings) -> ColumnDataset:
     reading = _choose_reading(tree, options.format, findings)
     if reading is not None:
         data = _open_annotations(reading, tree, options, findings)
@@ -96,7 +96,7 @@ def _is_text(tree: Tree) -> bool:
     return text.holds_text(tree.sources) or (tree.is_folders and bool(tree.files(*PICTURE_SUFFIXES)))
 
 
-def _open_text(tree: Tree, options: Options, findings: Findings) -> Dataset:
+def _open_text(tree: Tree, options: Options, findings: Findings) -> ColumnDataset:
     if options.images is not None or options.box_format is not None:
         raise UsageError(
             f"{tree} is read as text, which takes neither `images` nor `box_format`; a CSV file of boxes needs a "
@@ -122,7 +122,7 @@ def _choose_reading(tree: Tree, wanted: str | None, findings: Findings) -> recog
     return recognition.folder_reading(tree, findings)
 
 
-def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options, findings: Findings) -> Dataset:
+def _open_annotations(reading: recognition.Reading, tree: Tree, options: Options, findings: Findings) -> ColumnDataset:
     reader, files = reading
     if options.schema is not None:
         raise UsageError(f"`schema` is for records and text; the fields of {reader.NAME} have fixed types")
@@ -160,12 +160,12 @@ def _texts_of(files: list[str], tree: Tree, classes: object) -> Texts:
     return Texts(all_files, names)
 
 
-def _with_split(data: Dataset, options: Options, source: str) -> Dataset:
+def _with_split(data: ColumnDataset, options: Options, source: str) -> ColumnDataset:
     split = options.chosen_split
     return data if split is None else choose_split(data, match_split(split, data._split_rows), source)
 
 
-def _with_columns(data: Dataset, options: Options) -> Dataset:
+def _with_columns(data: ColumnDataset, options: Options) -> ColumnDataset:
     if (columns := options.columns) is None:
         return data
     return Renamed(data, columns if isinstance(columns, Mapping) else {name: name for name in columns})

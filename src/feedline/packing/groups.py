@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from feedline.data.arrays import Array, Indices
-from feedline.data.dataset import Rows, to_indices
+from feedline.data.splits import Rows, to_indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.samples import to_samples
 from feedline.data.schema import Schema
 from feedline.packing.destination import Destination, Staged
@@ -34,7 +34,7 @@ class Job:
     left_out: dict[int, str] = field(default_factory=dict)
     label_count: int = 0
 
-    def pack_dataset(self, data: Dataset, groups: Groups, workers: Workers) -> Staged:
+    def pack_dataset(self, data: ColumnDataset, groups: Groups, workers: Workers) -> Staged:
         keys = default_layout.choose_keys(data.schema)
         with self._writer(groups, workers) as writer:
             for outcome in workers.encode(data, self.encoder):

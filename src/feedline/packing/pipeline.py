@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from feedline.cores import ThreadPool, usable_cores
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import DataError, UsageError, check_choice, listed, warn
 from feedline.loading.weighting import Weighted
 from feedline.opening.source_files import files_of
@@ -27,7 +27,7 @@ _MOST_THREADS = 16
 
 
 def pack(
-    data: Dataset | Iterable[Mapping[str, Any]],
+    data: ColumnDataset | Iterable[Mapping[str, Any]],
     dest: str | os.PathLike[str],
     *,
     shard_size: int | str = "256MB",
@@ -35,7 +35,7 @@ def pack(
     compression: str | None = None,
     overwrite: bool = False,
     on_error: str = "raise",
-) -> Dataset:
+) -> ColumnDataset:
     """Write a dataset, or any iterable of dicts, as TFRecord shards, and give the packed dataset.
 
     `dest` is a folder, or one file if it ends in `.tfrecord`. `layout="tf-od"` adds the keys and the label map of the
@@ -48,7 +48,7 @@ def pack(
 
 def pack_with(
     workers: Workers | None,
-    data: Dataset | Iterable[Mapping[str, Any]],
+    data: ColumnDataset | Iterable[Mapping[str, Any]],
     dest: str | os.PathLike[str],
     shard_size: int | str,
     layout: str,
@@ -56,7 +56,7 @@ def pack_with(
     overwrite: bool,
     on_error: str,
     named: Sequence[str] = (),
-) -> Dataset:
+) -> ColumnDataset:
     """This process's threads do the work if there are no `workers`, and whenever users' code makes the samples.
 
     `named` are the paths that a command opened the data from. A command never replaces its source.
@@ -73,8 +73,8 @@ def pack_with(
     )
     if size == 0:
         raise UsageError("shard_size cannot be 0")
-    source = data if isinstance(data, Dataset) and not data._runs_user_code else Dicts(data, encoder.skips)
-    groups = group_by_splits(data._split_rows, len(data)) if isinstance(data, Dataset) else group_by_splits({}, 0)
+    source = data if isinstance(data, ColumnDataset) and not data._runs_user_code else Dicts(data, encoder.skips)
+    groups = group_by_splits(data._split_rows, len(data)) if isinstance(data, ColumnDataset) else group_by_splits({}, 0)
     with (
         claim(home, overwrite) as destination,
         ThreadPool(count, "feedline-pack") as pool,
@@ -82,9 +82,9 @@ def pack_with(
     ):
         # A pack may be rewritten from itself, since the old one stays until the new one is whole.
         spares_source = bool(named) or not set(groups.splits) >= destination.old_splits()
-        destination.spare(chain(named, files_of(data) if spares_source and isinstance(data, Dataset) else ()))
+        destination.spare(chain(named, files_of(data) if spares_source and isinstance(data, ColumnDataset) else ()))
         job, threads = Job(destination, encoder, size, compression, advance), Threads(pool, count)
-        if isinstance(source, Dataset):
+        if isinstance(source, ColumnDataset):
             staged = job.pack_dataset(source, groups, workers or threads)
         else:
             staged = job.pack_dicts(source, groups, threads)
@@ -93,14 +93,14 @@ def pack_with(
             raise DataError(f"no sample could be packed: {listed(job.left_out.values(), 3)}")
         if layout == "tf-od":
             staged = _with_label_map(staged, destination, job.label_count)
-        if isinstance(data, Dataset | Weighted) and data._is_weighted:
+        if isinstance(data, ColumnDataset | Weighted) and data._is_weighted:
             staged = replace(staged, manifest=replace(staged.manifest, weighted=True))
         manifest = destination.commit(staged)
     if job.left_out:
         causes = "".join(f"\n  {cause}" for _, cause in sorted(job.left_out.items()))
         warn(f"{home.path}: left out {len(job.left_out)} sample{'s' * (len(job.left_out) > 1)}:{causes}")
     packed = open_pack(home.folder, manifest)
-    packed._split_unchosen = isinstance(data, Dataset) and bool(data._unchosen_rows)
+    packed._split_unchosen = isinstance(data, ColumnDataset) and bool(data._unchosen_rows)
     return packed
 
 

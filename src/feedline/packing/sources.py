@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.samples import Sample
 from feedline.data.schema import Schema
 from feedline.errors import DataError, UsageError
@@ -31,13 +31,13 @@ class Task:
     """Takes rows of `positions`."""
 
 
-def task_starts(data: Dataset) -> range:
+def task_starts(data: ColumnDataset) -> range:
     size = data._bytes_per_sample
     step = int(min(max(_BYTES_PER_TASK / size, 1), _MOST_SAMPLES_PER_TASK)) if size else _SAMPLES_OF_UNKNOWN_SIZE
     return range(0, len(data), step)
 
 
-def dataset_tasks(data: Dataset, starts: range | None = None) -> Iterator[Task]:
+def dataset_tasks(data: ColumnDataset, starts: range | None = None) -> Iterator[Task]:
     """One for each of `starts`, or enough for all samples."""
     starts = task_starts(data) if starts is None else starts
     expected, end = starts.start, min(starts.stop, len(data))
@@ -48,7 +48,7 @@ def dataset_tasks(data: Dataset, starts: range | None = None) -> Iterator[Task]:
         yield _read_task(data, np.arange(start, min(start + starts.step, end)))
 
 
-def _read_task(data: Dataset, positions: Indices) -> Task:
+def _read_task(data: ColumnDataset, positions: Indices) -> Task:
     return Task(positions, lambda rows: data._read(positions[rows]))
 
 
@@ -94,7 +94,7 @@ class Dicts:
             yield self._task(samples, positions, places)
 
     def _numbered(self) -> Iterator[tuple[int, Any]]:
-        if not isinstance(self._source, Dataset) and isinstance(self._source, Iterable):
+        if not isinstance(self._source, ColumnDataset) and isinstance(self._source, Iterable):
             yield from enumerate(self._source)
             return
         for position in range(len(self._source)):

@@ -9,7 +9,7 @@ import PIL.Image
 from feedline.collate.presets.fixed_shapes import rows_of
 from feedline.collate.rules import Padded
 from feedline.data.arrays import is_tensor
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.image import Image
 from feedline.data.masks import Mask
 from feedline.data.samples import Sample
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 def entries_of(data: Any, count: int) -> Iterable[Entry]:
     """At least the first `count`, read only as they are asked for."""
-    if isinstance(data, Dataset):
+    if isinstance(data, ColumnDataset):
         return map(_of_sample, data.take(count))
     if isinstance(data, Mapping):
         pictures = _unpadded(data[_picture_key(data)])

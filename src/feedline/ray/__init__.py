@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import UsageError
 
 try:
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 __all__ = ["read"]
 
 
-def read(data: Dataset) -> "ray.data.Dataset":
+def read(data: ColumnDataset) -> "ray.data.Dataset":
     """A Ray Data dataset with one row for each sample, which the cluster reads in parallel as it is consumed.
 
     Pictures and masks stay encoded: `fl.Image(row["image"])` and `fl.Mask.from_bytes(...)` take them.
     """
     from feedline.ray.source import Source
 
-    if not isinstance(data, Dataset):
+    if not isinstance(data, ColumnDataset):
         raise UsageError(f"read takes a feedline dataset, not {type(data).__name__}; for files, pass fl.open(path)")
     result: ray.data.Dataset = ray.data.read_datasource(Source(data))
     return result

@@ -17,7 +17,7 @@ import ray
 
 from feedline.cores import ThreadPool
 from feedline.data.arrays import Array
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.errors import UsageError
 from feedline.packing.destination import volume_of
 from feedline.packing.encoding import Encoder, Outcome
@@ -61,7 +61,7 @@ class RayWorkers:
     def __init__(self) -> None:
         self._writing: deque[Any] = deque()
 
-    def encode(self, data: Dataset, encoder: Encoder) -> Iterator[Outcome]:
+    def encode(self, data: ColumnDataset, encoder: Encoder) -> Iterator[Outcome]:
         shared, starts = cluster.Shared(data), task_starts(data)
         tasks = (
             cluster.start(_encode, shared, encoder, starts[first : first + READS_PER_TASK], results=2)
@@ -120,7 +120,7 @@ class _Shard:
 
 
 def _encode(
-    shared: cluster.Shared[Dataset], encoder: Encoder, starts: range
+    shared: cluster.Shared[ColumnDataset], encoder: Encoder, starts: range
 ) -> tuple[tuple[list[Outcome], int], Array]:
     outcomes, block = [], bytearray()
     for task in dataset_tasks(shared.get(), starts):

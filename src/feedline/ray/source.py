@@ -12,7 +12,7 @@ from ray.data.block import BlockMetadata
 from ray.data.extensions import ArrowPythonObjectArray, ArrowTensorArray, ArrowVariableShapedTensorArray
 
 from feedline.data.batch import Batch, Column
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged
 from feedline.data.schema import Field
 from feedline.packing.sources import dataset_tasks, task_starts
@@ -21,7 +21,7 @@ from feedline.records.layout import files_of
 
 
 class Source(Datasource):
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: ColumnDataset) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._count, self._sample_bytes, self._step = len(data), data._bytes_per_sample, task_starts(data).step
         data.schema  # noqa: B018 (a map's is inferred here, once)
@@ -50,7 +50,7 @@ class Source(Datasource):
         return None if self._sample_bytes is None else int(count * self._sample_bytes)
 
 
-def _read(shared: Shared[Dataset], starts: range) -> Iterator[pa.Table]:
+def _read(shared: Shared[ColumnDataset], starts: range) -> Iterator[pa.Table]:
     for task in dataset_tasks(shared.get(), starts):
         yield to_table(task.read(np.arange(len(task.positions))))
 

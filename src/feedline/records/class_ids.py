@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.joined import sources_of
 from feedline.data.ragged import Ragged
 from feedline.formats.class_lists import ClassList
@@ -17,7 +17,7 @@ from feedline.records.survey import positions_to_survey, remembered
 from feedline.records.table import Table
 
 
-def with_stored_ids(classes: ClassList, data: Dataset, fields: Sequence[str]) -> ClassList:
+def with_stored_ids(classes: ClassList, data: ColumnDataset, fields: Sequence[str]) -> ClassList:
     """The whole source decides, so that every split and shard of it gets the same labels."""
     parts = [part for part in sources_of(data) if isinstance(part, RecordDataset)]
     names = [name for name in fields if name in data.schema and data.schema[name].is_number]

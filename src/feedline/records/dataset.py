@@ -12,10 +12,11 @@ from feedline.crew import Task
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks
-from feedline.data.dataset import Dataset, Rows
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.repeats import is_asked_by_torch_random_split
 from feedline.data.samples import check_object_counts
 from feedline.data.schema import Field, Schema, select_fields
+from feedline.data.splits import Rows
 from feedline.data.views import check_has_no_copies
 from feedline.errors import DataError
 from feedline.records.features import Feature, FeatureParser, Kind, Parsed
@@ -30,7 +31,7 @@ Spans: TypeAlias = Indices
 _DTYPES = {Kind.BYTES: "bytes", Kind.FLOAT: "float32", Kind.INT64: "int64"}
 
 
-class RecordDataset(Dataset):
+class RecordDataset(ColumnDataset):
     def __init__(
         self,
         table: Table,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings, warn_of
 from feedline.data.joined import Joined
 from feedline.data.schema import BOXES, Field, Schema
@@ -47,7 +47,7 @@ def open_records(
     findings: Findings | None = None,
     has_classes: bool = False,
     has_columns: bool = False,
-) -> Dataset:
+) -> ColumnDataset:
     """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys.
 
     A caller that gives `findings`, in place of `on_error`, reports them too. `has_classes` and `has_columns` say that
@@ -67,7 +67,7 @@ def open_records(
     return data
 
 
-def _open(found: Found, split: str | None, raw: bool, choices: Choices) -> Dataset:
+def _open(found: Found, split: str | None, raw: bool, choices: Choices) -> ColumnDataset:
     if found.home is None or found.manifest is None:
         table = _table_of(found.files, choices.skips)
         _note_strangers(table, choices.findings)
@@ -98,7 +98,7 @@ def _note_strangers(table: Table, findings: Findings) -> None:
             findings.note("unlike records", path, "", f"it shares no key with {first}; were both meant to be opened?")
 
 
-def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choices: Choices) -> Dataset:
+def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choices: Choices) -> ColumnDataset:
     damaged = _damaged(table, choices.findings)
     facts, is_whole = named_facts(survey(table)), is_surveyed_whole(table)
     # Skipping reads every record anyway, and a key that the user names must be found for its form to be known.
@@ -118,7 +118,7 @@ def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choi
         for _ in read_through(table, draft.readers, np.delete(np.arange(table.count), list(left_out)), leave_out):
             pass
     known = None if is_whole or choices.has_columns else _keys_met(facts, raw)
-    data: Dataset = RecordDataset(table, draft.readers, Schema({}, draft.classes, draft.keypoints), splits, known)
+    data: ColumnDataset = RecordDataset(table, draft.readers, Schema({}, draft.classes, draft.keypoints), splits, known)
     if draft.listed_classes is not None:
         data = Relabelled(data, draft.listed_classes, drop_objects=True)
     return _without(data, left_out)
@@ -155,5 +155,5 @@ def _damaged(table: Table, findings: Findings) -> set[int]:
     return set(damage)
 
 
-def _without(data: Dataset, positions: set[int]) -> Dataset:
+def _without(data: ColumnDataset, positions: set[int]) -> ColumnDataset:
     return Subset(data, np.delete(np.arange(len(data)), list(positions))) if positions else data

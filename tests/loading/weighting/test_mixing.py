@@ -12,7 +12,7 @@ from hypothesis import given, settings, strategies as st
 import feedline as fl
 from feedline import collate as C, transforms as T
 from feedline.data.blocks import Blocks
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.views import View
 from feedline.loading.column_work import ColumnWork
 from feedline.loading.workers import work_for
@@ -186,7 +186,7 @@ def test_a_balanced_part_keeps_its_even_spread():
 
 class Far(View):
     _blocks = Blocks(length=20, in_window=8)
-    _shuffled, _shuffle_name = Dataset._shuffled, Dataset._shuffle_name
+    _shuffled, _shuffle_name = ColumnDataset._shuffled, ColumnDataset._shuffle_name
 
     def _expect(self, indices, pass_bytes):
         self.announced += indices.tolist()

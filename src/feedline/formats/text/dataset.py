@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from feedline.data.arrays import offsets_of
-from feedline.data.dataset import Dataset, Rows
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings, locate, warn_of
 from feedline.data.schema import Classes, Field, Schema
+from feedline.data.splits import Rows
 from feedline.data.views import LABEL_FIELDS
 from feedline.errors import DataError, UsageError, check_choice, did_you_mean, listed
 from feedline.formats.class_lists import ClassList, parse_classes
@@ -36,7 +37,7 @@ def open_text(
     columns: ColumnChoice = None,
     classes: Any = None,
     on_error: str = "raise",
-) -> Dataset:
+) -> ColumnDataset:
     """The arguments are those of `fl.open`. Every split is there, with one list of classes."""
     check_choice("format", format, (None, *FORMATS))
     tree, files = Tree(paths), find_files(paths, format)

@@ -12,9 +12,9 @@ import numpy as np
 
 from feedline.data.arrays import Indices
 from feedline.data.batch import Column
-from feedline.data.dataset import Rows
 from feedline.data.findings import locate
 from feedline.data.schema import Schema
+from feedline.data.splits import Rows
 from feedline.data.table import Table
 from feedline.errors import DataError, DataWarning, MissingFileError, listed
 from feedline.formats.text.values import TEXT

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, offsets_of
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged, owners
 from feedline.data.randomness import hash_key
 from feedline.errors import UsageError
@@ -22,14 +22,14 @@ from feedline.loading.weighting.schedule import Schedule, shuffled
 
 @overload
 def balance(
-    data: Dataset,
+    data: ColumnDataset,
     by: Any = None,
     *,
     power: float = 1,
     threshold: float | None = None,
     weights: Any = None,
     epoch_size: int | None = None,
-) -> Dataset: ...
+) -> ColumnDataset: ...
 @overload
 def balance(
     data: Any,
@@ -108,7 +108,7 @@ class Repeats:
         repeats = self.schedule.repeats.astype(np.float32)
         digest = hashlib.blake2b(groups.astype(np.int64).tobytes() + repeats.tobytes(), digest_size=8)
         self.name = f"{len(groups)} samples with the weights {digest.hexdigest()}"
-        self._remote = source if isinstance(source, Dataset) and source._blocks is not None else None
+        self._remote = source if isinstance(source, ColumnDataset) and source._blocks is not None else None
         if self._remote is not None:
             self.name += f" ({self._remote._shuffle_name})"
 
@@ -133,7 +133,7 @@ class Repeats:
         return rows_at
 
     def _in_blocks(
-        self, source: Dataset, schedule: Schedule, seed: int, epoch: int, global_batch_size: int
+        self, source: ColumnDataset, schedule: Schedule, seed: int, epoch: int, global_batch_size: int
     ) -> Callable[[Indices], Indices]:
         """Every sample once in the source's own order, which keeps reads large, and the repeats spread among them."""
         repeats = Schedule(schedule.sizes, np.maximum(schedule.repeats - 1, 0), schedule.length - len(source))

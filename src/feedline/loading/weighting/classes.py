@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feedline.data.arrays import Array, Indices, as_array, is_tensor, offsets_of
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.ragged import Ragged, owners
 from feedline.data.views import LABEL_FIELDS
 from feedline.errors import DataError, UsageError, did_you_mean, listed
@@ -16,7 +16,7 @@ from feedline.loading.sizes import columns_of, samples_of
 def classes_by(data: Any, by: Any) -> Ragged:
     """Each sample's classes, numbered from 0 with no gaps."""
     if by is None or isinstance(by, str):
-        found = _from_columns(data, by) if isinstance(data, Dataset) else _from_samples(data, by)
+        found = _from_columns(data, by) if isinstance(data, ColumnDataset) else _from_samples(data, by)
     elif callable(by):
         found = _from_values(map(by, samples_of(data)))
     elif not hasattr(by, "__len__") or isinstance(by, Mapping) or len(by) != len(data):
@@ -39,7 +39,7 @@ def classes_by(data: Any, by: Any) -> Ragged:
         ) from None
 
 
-def _from_columns(data: Dataset, by: str | None) -> Ragged:
+def _from_columns(data: ColumnDataset, by: str | None) -> Ragged:
     name = _field(data.schema, by)
     field = data.schema[name]
     if not (field.is_number or field.dtype in ("text", "bytes")) or len(field.shape) > 1:

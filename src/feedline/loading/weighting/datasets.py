@@ -16,10 +16,10 @@ from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
-from feedline.data.dataset import Dataset, Rows
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.repeats import cannot_split, check_is_head, is_asked_by_torch_random_split
 from feedline.data.samples import Sample
-from feedline.data.splits import Splits
+from feedline.data.splits import Rows, Splits
 from feedline.data.views import View
 from feedline.errors import UsageError, at_least
 from feedline.loading.arguments import is_stream
@@ -92,11 +92,11 @@ class Weighted:
 
 
 class WeightedDataset(Weighted, View):
-    __getitem__ = Dataset.__getitem__
-    __getitems__ = Dataset.__getitems__
-    __iter__ = Dataset.__iter__
+    __getitem__ = ColumnDataset.__getitem__
+    __getitems__ = ColumnDataset.__getitems__
+    __iter__ = ColumnDataset.__iter__
 
-    def __init__(self, source: Dataset, layout: Layout, epoch_size: int | None) -> None:
+    def __init__(self, source: ColumnDataset, layout: Layout, epoch_size: int | None) -> None:
         View.__init__(self, source)
         Weighted.__init__(self, source, layout, epoch_size)
 
@@ -131,16 +131,16 @@ class WeightedDataset(Weighted, View):
     def splits(self) -> dict[str, int]:
         return self._parent.splits
 
-    def map(self, fn: Callable[[Sample], Mapping[str, Any]]) -> Dataset:
+    def map(self, fn: Callable[[Sample], Mapping[str, Any]]) -> ColumnDataset:
         return WeightedDataset(self._parent.map(fn), self._layout, self._epoch_size)
 
-    def cache(self, *args: Any, **kwargs: Any) -> Dataset:
+    def cache(self, *args: Any, **kwargs: Any) -> ColumnDataset:
         """Under the weights, so that a picture is kept once however often it comes."""
         return WeightedDataset(self._parent.cache(*args, **kwargs), self._layout, self._epoch_size)
 
 
 def weighted(source: Any, layout: Layout, epoch_size: int | None) -> Any:
-    return (WeightedDataset if isinstance(source, Dataset) else Weighted)(source, layout, epoch_size)
+    return (WeightedDataset if isinstance(source, ColumnDataset) else Weighted)(source, layout, epoch_size)
 
 
 def check_indexed(data: Any, verb: str) -> None:

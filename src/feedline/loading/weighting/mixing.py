@@ -9,7 +9,7 @@ import numpy as np
 from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, offsets_of
 from feedline.data.blocks import Shuffle
-from feedline.data.dataset import Dataset
+from feedline.data.column_dataset import ColumnDataset
 from feedline.data.joined import Joined
 from feedline.errors import UsageError, listed
 from feedline.loading.sizes import read_samples
@@ -19,7 +19,7 @@ from feedline.loading.weighting.schedule import Schedule, shuffled
 
 
 @overload
-def mix(datasets: Sequence[Dataset], weights: Any = None, *, epoch_size: int | None = None) -> Dataset: ...
+def mix(datasets: Sequence[ColumnDataset], weights: Any = None, *, epoch_size: int | None = None) -> ColumnDataset: ...
 @overload
 def mix(datasets: Sequence[Any], weights: Any = None, *, epoch_size: int | None = None) -> Any: ...
 def mix(datasets: Sequence[Any], weights: Any = None, *, epoch_size: int | None = None) -> Any:
@@ -122,8 +122,8 @@ class Chained:
 
 
 def _end_to_end(parts: Sequence[Any]) -> Any:
-    return Joined(parts) if all(isinstance(part, Dataset) for part in parts) else Chained(parts)
+    return Joined(parts) if all(isinstance(part, ColumnDataset) for part in parts) else Chained(parts)
 
 
 def _has_own_order(part: Any) -> bool:
-    return isinstance(part, Dataset | Weighted) and part._shuffle_name is not None
+    return isinstance(part, ColumnDataset | Weighted) and part._shuffle_name is not None
