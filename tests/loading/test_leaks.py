@@ -76,6 +76,35 @@ def test_what_holds_no_evaluation_data_or_does_not_train_is_allowed(whole, voc_r
         assert len(fl.DataLoader(part, shuffle=True)) == 81
 
 
+class Strided(td.DistributedSampler):
+    pass
+
+
+@pytest.mark.parametrize("kind", [lambda sampler: sampler, list])
+def test_a_ranks_part_of_evaluation_data_may_be_filled_up_from_the_start(whole, kind):
+    sampler = kind(Strided(whole, 4, 3, shuffle=False))
+    assert sum(fl.DataLoader(whole, 4, sampler=sampler, collate_fn=len)) == 26
+
+
+@pytest.mark.parametrize("batches", [torch.arange(10).split(4), np.split(np.arange(10), [4, 8])])
+def test_listed_batches_may_be_arrays_of_unequal_length(whole, batches):
+    for data in (whole, range(10)):
+        assert list(fl.DataLoader(data, batch_sampler=batches, collate_fn=len)) == [4, 4, 2]
+    mixed = fl.DataLoader(whole, batch_sampler=batches, collate_fn=C.Detection(transforms=[T.Mosaic(16)]))
+    assert [len(images) for images, _ in mixed] == [4, 4, 2]
+
+
+def test_a_sampler_needs_no_length_of_the_dataset():
+    class Endless(td.Dataset):
+        def __len__(self):
+            raise NotImplementedError
+
+        def __getitem__(self, index):
+            return index
+
+    assert [batch.tolist() for batch in fl.DataLoader(Endless(), 2, sampler=range(4))] == [[0, 1], [2, 3]]
+
+
 @pytest.mark.parametrize("split", ["train", "all"])
 @pytest.mark.parametrize("names", [("train", "val"), ("train.tfrecord", "valid.tfrecord")])
 @pytest.mark.parametrize("cut", [lambda data: data.random_split(0.8, 0.2), lambda data: (data[:16], data[16:])])
@@ -117,6 +146,10 @@ CUTS = {
     "torch's": lambda data: td.random_split(data, [0.8, 0.2]),
     "a Subset": lambda data: fl.DataLoader(td.Subset(data, range(40, 50))),
     "a sampler": lambda data: fl.DataLoader(data, sampler=td.SubsetRandomSampler(range(40, 50))),
+    "joined Subsets": lambda data: fl.DataLoader(td.Subset(data, range(9)) + td.Subset(data, range(40, 50))),
+    "a batched sampler": lambda data: fl.DataLoader(
+        data, batch_sampler=td.BatchSampler(td.SubsetRandomSampler(range(40, 50)), 2, False)
+    ),
 }
 
 
@@ -134,6 +167,16 @@ def test_a_pack_of_weighted_data_is_not_split(numbers, tmp_path, kind, cut):
     for data in (packed, fl.open(tmp_path), fl.open(tmp_path, columns=["id"])):
         with pytest.raises(fl.UsageError, match="repeats samples"):
             cut(data)
+
+
+def test_weighted_data_may_be_taken_whole_in_another_order(numbers):
+    data = fl.balance(numbers)
+    order = np.random.default_rng(0).permutation(len(data))
+    assert [sample["id"] for sample in data[order]] == [data[index]["id"] for index in order]
+    assert len(data[::-1]) == len(fl.DataLoader(td.Subset(data, order))) == 72
+    assert len(fl.DataLoader(data, sampler=td.SubsetRandomSampler(order))) == 72
+    with pytest.raises(fl.UsageError, match="repeats samples"):
+        data[order][60:]
 
 
 def test_a_pack_of_a_part_of_all_splits_is_refused_too(whole, tmp_path):

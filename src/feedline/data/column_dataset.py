@@ -16,7 +16,7 @@ from feedline.data.context import Placed
 from feedline.data.dataset import Dataset, first_rows, random_parts
 from feedline.data.findings import Finding
 from feedline.data.randomness import Permutation
-from feedline.data.repeats import cannot_split, check_is_head, first_copies
+from feedline.data.repeats import cannot_split, check_is_no_split, first_copies
 from feedline.data.samples import Sample, for_any_loader, to_samples
 from feedline.data.schema import Schema
 from feedline.data.splits import Rows, Splits, held_out
@@ -220,7 +220,7 @@ class ColumnDataset(Dataset):
         from feedline.data.subset import Subset
 
         if self._is_weighted:
-            check_is_head(rows, "indexing")
+            check_is_no_split(rows, len(self), "indexing")
         return Subset(self, rows)
 
     def _checked(self, keys: Any) -> Indices:

@@ -19,10 +19,14 @@ def cannot_split(by: str) -> UsageError:
     )
 
 
-def check_is_head(rows: Any, by: str) -> None:
-    """Of a weighted dataset only the first samples may be taken, since any split needs a part that starts later."""
-    is_head = rows == range(len(rows)) if isinstance(rows, range) else (as_array(rows) == np.arange(len(rows))).all()
-    if not is_head:
+def check_is_no_split(rows: Any, size: int, by: str) -> None:
+    """A weighted dataset may be taken whole, in any order, or from its start: a split needs a part that starts later."""
+    if isinstance(rows, range):
+        is_head, is_whole = rows == range(len(rows)), len(rows) == size
+    else:
+        rows = as_array(rows)
+        is_head, is_whole = bool((rows == np.arange(len(rows))).all()), len(np.unique(rows)) == size
+    if not (is_head or is_whole):
         raise cannot_split(by)
 
 
@@ -30,6 +34,10 @@ def is_asked_by_torch_random_split() -> bool:
     """For `__len__`. torch's random_split asks a dataset for nothing else, and its Subsets look like any reader."""
     asker = sys._getframe(2)
     return asker.f_code.co_name == "random_split" and asker.f_globals.get("__name__") == "torch.utils.data.dataset"
+
+
+def has_copies(data: "ColumnDataset") -> bool:
+    return data._is_weighted or first_copies(data) is not None
 
 
 def first_copies(data: "ColumnDataset") -> Indices | None:

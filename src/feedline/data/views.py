@@ -12,7 +12,7 @@ from feedline.data.batch import Batch
 from feedline.data.blocks import Blocks, Shuffle
 from feedline.data.column_dataset import ColumnDataset, Traced
 from feedline.data.ragged import Ragged, owners
-from feedline.data.repeats import cannot_split, first_copies, is_asked_by_torch_random_split
+from feedline.data.repeats import cannot_split, has_copies, is_asked_by_torch_random_split
 from feedline.data.schema import Classes, Schema, select_fields
 from feedline.data.splits import Rows, Splits
 from feedline.errors import DataError, UsageError, did_you_mean, listed
@@ -92,7 +92,7 @@ class View(ColumnDataset):
 
 
 def check_has_no_copies(data: ColumnDataset) -> None:
-    if data._is_weighted or first_copies(data) is not None:
+    if has_copies(data):
         raise cannot_split("torch's random_split")
 
 

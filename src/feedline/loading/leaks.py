@@ -8,13 +8,16 @@ import numpy as np
 
 from feedline.data.arrays import offsets_of
 from feedline.data.column_dataset import ColumnDataset
-from feedline.data.repeats import check_is_head
+from feedline.data.repeats import check_is_no_split
 from feedline.data.splits import Rows, splits_among, to_indices
 from feedline.errors import UsageError, listed
 from feedline.loading.order import Order, Ticket
-from feedline.loading.samplers import is_torchs, positions_among
+from feedline.loading.samplers import is_torchs, positions_among, unbatched
 from feedline.loading.weighting import Weighted
 from feedline.loading.weighting.mixing import Chained
+
+MOST_STEPS_BACK = 1
+"""Of an order that is no shuffle. A rank's part of evaluation data may be filled up from the data's start."""
 
 
 def leak_in(data: Any, rows: Rows | None = None) -> str | None:
@@ -38,27 +41,29 @@ class WatchedOrder:
         return len(self.order)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        start, last, is_shuffled = None, -1, False
+        start, last, steps_back = None, -1, 0
         for ticket in self.order.tickets(seed, epoch, first_step):
             if (rows := positions_among(ticket.keys, len(self.data))) is not None:
                 rows = to_indices(rows)
                 start = rows[0] if start is None else start
                 # To begin again, as an endless sampler does, is no shuffle.
-                is_shuffled |= bool(((np.diff(rows, prepend=last) < 0) & (rows != start)).any())
+                steps_back += int(((np.diff(rows, prepend=last) < 0) & (rows != start)).sum())
                 last = rows[-1]
-                if is_shuffled and (leak := leak_in(self.data, rows)):
+                if steps_back > MOST_STEPS_BACK and (leak := leak_in(self.data, rows)):
                     raise UsageError(leak)
             yield ticket
 
 
-def check_copies_stay_together(data: Any, sampled_rows: Rows | None) -> None:
+def check_copies_stay_together(data: Any, sampler: Any = None) -> None:
     """torch's Subset and its SubsetRandomSampler are the usual ways to split by a list of positions."""
     if is_torchs(data, "Subset"):
         if _is_weighted(data.dataset):
-            check_is_head(data.indices, "a Subset")
-        check_copies_stay_together(data.dataset, None)
-    if sampled_rows is not None and _is_weighted(data):
-        check_is_head(sampled_rows, "a sampler")
+            check_is_no_split(data.indices, len(data.dataset), "a Subset")
+        check_copies_stay_together(data.dataset)
+    for part in data.datasets if is_torchs(data, "ConcatDataset") else ():
+        check_copies_stay_together(part)
+    if is_torchs(sampler := unbatched(sampler), "SubsetRandomSampler") and _is_weighted(data):
+        check_is_no_split(sampler.indices, len(data), "a sampler")
 
 
 def _is_weighted(data: Any) -> bool:

@@ -37,7 +37,7 @@ def is_listed(sampler: Any) -> bool:
 
 
 def may_be_random(sampler: Any) -> bool:
-    sampler = _unbatched(sampler)
+    sampler = unbatched(sampler)
     if is_torchs(sampler, "DistributedSampler"):
         return bool(sampler.shuffle)
     return not (is_listed(sampler) or is_torchs(sampler, "SequentialSampler"))
@@ -45,7 +45,7 @@ def may_be_random(sampler: Any) -> bool:
 
 def rows_drawn_from(sampler: Any, size: int) -> Rows | None:
     """The positions that it may give, in a dataset of that size. None if they are not known, or are no positions."""
-    sampler = _unbatched(sampler)
+    sampler = unbatched(sampler)
     if is_torchs(sampler, "RandomSampler") or is_torchs(sampler, "SequentialSampler"):
         return range(min(len(sampler.data_source), size))
     if is_torchs(sampler, "DistributedSampler"):
@@ -61,7 +61,7 @@ def positions_among(keys: Any, size: int) -> Rows | None:
         return None
     if isinstance(keys, range) and keys.step > 0 and keys.start >= 0 and keys.stop <= size:
         return keys
-    if isinstance(keys, list | tuple) and not all(hasattr(key, "__index__") for key in keys):
+    if isinstance(keys, list | tuple) and not all(map(_is_position, keys)):
         return None
     rows = as_array(keys)
     if rows.ndim != 1 or rows.dtype.kind not in "iu" or not ((rows >= -size) & (rows < size)).all():
@@ -69,5 +69,10 @@ def positions_among(keys: Any, size: int) -> Rows | None:
     return rows.astype(np.int64) % size
 
 
-def _unbatched(sampler: Any) -> Any:
+def _is_position(key: Any) -> bool:
+    """Arrays and tensors of every shape have `__index__`."""
+    return hasattr(key, "__index__") and getattr(key, "ndim", 0) == 0
+
+
+def unbatched(sampler: Any) -> Any:
     return sampler.sampler if is_torchs(sampler, "BatchSampler") else sampler

@@ -13,11 +13,11 @@ from feedline.data.splits import Rows, to_indices
 from feedline.errors import UsageError
 from feedline.loading.announcing import AnnouncedOrder
 from feedline.loading.buckets import BucketOrder, BucketSampler
-from feedline.loading.leaks import WatchedOrder, check_copies_stay_together, leak_in
+from feedline.loading.leaks import MOST_STEPS_BACK, WatchedOrder, check_copies_stay_together, leak_in
 from feedline.loading.order import MOST_PARTNERS, Batched, ComputedOrder, Order, SampledOrder, order_key
 from feedline.loading.ranks import Share, launched_share
 from feedline.loading.sampler_draws import SamplerDraws
-from feedline.loading.samplers import is_torchs, knows_its_rank, may_be_random, rows_drawn_from
+from feedline.loading.samplers import knows_its_rank, may_be_random, rows_drawn_from
 from feedline.loading.weighting import Weighted
 
 
@@ -52,9 +52,11 @@ class Sampling:
         self._check_for_leaks()
 
     def _check_for_leaks(self) -> None:
+        check_copies_stay_together(self.dataset, self.users_sampler)
+        if not (self.is_shuffled or self.users_sampler is not None) or not leak_in(self.dataset):
+            return
         rows = self._sampled_rows()
-        check_copies_stay_together(self.dataset, rows if is_torchs(self.sampler, "SubsetRandomSampler") else None)
-        is_shuffled_by_hand = isinstance(rows, np.ndarray) and (np.diff(rows) < 0).any()
+        is_shuffled_by_hand = isinstance(rows, np.ndarray) and (np.diff(rows) < 0).sum() > MOST_STEPS_BACK
         is_shuffled = self.is_shuffled or is_shuffled_by_hand or (rows is not None and self.is_random)
         if is_shuffled and (leak := leak_in(self.dataset, rows)):
             raise UsageError(leak)

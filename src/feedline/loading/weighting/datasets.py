@@ -17,7 +17,7 @@ from feedline.data.arrays import Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
 from feedline.data.column_dataset import ColumnDataset
-from feedline.data.repeats import cannot_split, check_is_head, is_asked_by_torch_random_split
+from feedline.data.repeats import cannot_split, check_is_no_split, is_asked_by_torch_random_split
 from feedline.data.samples import Sample
 from feedline.data.splits import Rows, Splits
 from feedline.data.views import View
@@ -68,7 +68,7 @@ class Weighted:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            check_is_head(rows := range(len(self))[index], "indexing")
+            check_is_no_split(rows := range(len(self))[index], len(self), "indexing")
             return self.__getitems__(rows)
         return self.__getitems__([operator.index(index)])[0]
 
