@@ -2,7 +2,8 @@
 
 import json
 import random
-from itertools import islice
+import sys
+from itertools import count, islice
 
 import numpy as np
 import pytest
@@ -175,3 +176,43 @@ def test_a_samplers_own_generator_goes_on_after_a_checkpoint_between_epochs():
     list(loader)
     resumed.load_state_dict(saved(loader))
     assert samples(resumed) == samples(loader)
+
+
+@any_sampler
+def test_a_look_within_a_training_step_keeps_the_samplers_draws_for_the_checkpoint(sampler):
+    loader, resumed = (make(lambda: {"sampler": sampler(), "batch_size": 5}) for _ in range(2))
+    batches = iter(loader)
+    for _ in islice(batches, 3):
+        look(loader)
+    resumed.load_state_dict(saved(loader))
+    assert lists(resumed) == lists(batches)
+
+
+@any_sampler
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_loop_of_looks_keeps_drawing_new_batches_from_a_sampler(sampler, ranks):
+    loader, resumed = (make(lambda: {"sampler": sampler(), "batch_size": 5}, 0, ranks) for _ in range(2))
+    seen = [look(loader) for _ in range(30)]
+    resumed.load_state_dict(saved(loader))
+    seen += [look(resumed) for _ in range(30)]
+    assert len(set(map(tuple, seen))) >= 58
+
+
+def test_looks_neither_reorder_a_sampler_nor_lose_its_batches():
+    ordered = make(lambda: {"sampler": Drawn(lambda: range(100)), "batch_size": 5}, 0, 2)
+    endless = make(lambda: {"sampler": count()}, 0, 2)
+    assert [look(ordered)[0] for _ in range(4)] == [0] * 4 and samples(ordered) == list(range(100))
+    assert [look(endless) for _ in range(5)] == [[0], [1], [2], [3], [4]]
+
+
+@any_order
+def test_a_late_look_takes_no_more_work_than_an_early_one(order):
+    loader, calls = make(order, 0, 2), []
+    for _ in range(90):
+        calls.append([])
+        sys.setprofile(lambda *_: calls[-1].append(0))
+        try:
+            look(loader)
+        finally:
+            sys.setprofile(None)
+    assert min(map(len, calls[-5:])) < 1.2 * max(map(len, calls[2:7]))

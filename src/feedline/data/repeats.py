@@ -20,7 +20,7 @@ def cannot_split(by: str) -> UsageError:
 
 
 def check_is_no_split(rows: Any, size: int, by: str) -> None:
-    """A weighted dataset may be taken whole, in any order, or from its start: a split needs a part that starts later."""
+    """Weighted data may be taken whole, in any order, or from its start: a split needs a part that starts later."""
     if isinstance(rows, range):
         is_head, is_whole = rows == range(len(rows)), len(rows) == size
     else:

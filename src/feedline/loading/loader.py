@@ -170,7 +170,7 @@ class DataLoader:
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass that epoch, also for a sampler or an iterable dataset that has `set_epoch`."""
         if not self._epochs.choose(epoch):
-            self._sampling.draws.forget()
+            self._sampling.draws.keep_only(())
         self._tell_followers(self._epochs.next)
 
     def stats(self) -> dict[str, Any]:
@@ -219,8 +219,11 @@ class DataLoader:
                 steps = len(order)
         progress, self._tally = self._epochs.begin(is_alone=is_alone), Tally()
         # The pass after a single look is most likely the real one, and is left as it would have been.
-        if progress.looks_before > 1 and sampling.is_random:
+        if progress.looks_before > 1 and sampling.is_shuffled:
             order = OrderAfterLooks(order, progress, progress.looks_before - 1)
+        elif progress.looks_before > 1:
+            sampling.draws.renew()
+        sampling.draws.keep_only(each.epoch for each in (progress, progress.interrupted) if each)
         order = sampling.announced(order, is_read_here=self.num_workers == 0 or self.worker_type == "thread")
         return Course(
             None if workers_iterate(self) else partial(order.tickets, seed, progress.epoch),

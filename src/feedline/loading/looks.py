@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 
 from feedline.loading.epochs import Progress
 from feedline.loading.order import Order, Ticket
@@ -12,7 +12,8 @@ from feedline.loading.order import Order, Ticket
 class OrderAfterLooks:
     """A later batch comes first, and then all the others, so a pass that turns out to be no look misses nothing.
 
-    A loop of `next(iter(loader))` thus walks through the epoch, and on into the following ones.
+    A loop of `next(iter(loader))` thus walks through the epoch, and on into the following ones. `order` is one of
+    the loader's own, which can start at any step without going through those before it.
     """
 
     order: Order
@@ -23,13 +24,13 @@ class OrderAfterLooks:
         return len(self.order)
 
     def tickets(self, seed: int, epoch: int, first_step: int = 0) -> Iterator[Ticket]:
-        tickets = self.order.tickets(seed, epoch, first_step)
-        if head := list(islice(tickets, self.ahead + 1)):
-            later, step = divmod(first_step + self.ahead, first_step + len(head))
-            # Past the epoch's end, a later epoch's batch stands in for one that the looks have shown.
-            shown = head.pop()
-            first = next(self.order.tickets(seed, epoch + later, step), shown) if later else shown
-            if not self.progress.batches:
-                self.progress.after_first = first.epoch, first.step + 1
-            yield from (ticket._replace(step=step) for step, ticket in enumerate([first, *head], first_step))
-        yield from tickets
+        if first_step >= len(self):
+            return
+        later, step = divmod(first_step + self.ahead, len(self))
+        first = next(self.order.tickets(seed, epoch + later, step))
+        if not self.progress.batches:
+            self.progress.after_first = first.epoch, first.step + 1
+        # Past the epoch's end, a later epoch's batch stands in for the last, which the looks have shown.
+        moved = len(self) - 1 if later else step
+        others = (ticket for ticket in self.order.tickets(seed, epoch, first_step) if ticket.step != moved)
+        yield from (ticket._replace(step=step) for step, ticket in enumerate(chain([first], others), first_step))

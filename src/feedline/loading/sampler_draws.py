@@ -39,9 +39,8 @@ class SamplerDraws:
         held = (getattr(layer, "generator", None) for layer in layers_of(sampler))
         self._own: Any = next((each for each in held if torch and isinstance(each, torch.Generator)), None)
         self._seed = 0 if torch is None else (self._own or torch).initial_seed()
-        self._epoch: int | None = None
-        self._states: dict[str, Any] = {}
-        """How the generators that `_epoch` drew from stood before it."""
+        self._states: dict[int, dict[str, Any]] = {}
+        """For each epoch that is under way, how the generators that it drew from stood before it."""
 
     def batches(self, batches: Iterable[Any], seed: int, epoch: int, share: Share) -> Iterable[Any]:
         if not self._is_random or (share.ranks > 1 and self._knows_its_rank):
@@ -50,8 +49,12 @@ class SamplerDraws:
             return self._seeded(batches, hash_key(self._seed, seed, epoch, "sampler", share.rank))
         return self._remembered(batches, epoch)
 
-    def forget(self) -> None:
-        self._epoch, self._states = None, {}
+    def keep_only(self, epochs: Iterable[int]) -> None:
+        self._states = {epoch: self._states[epoch] for epoch in epochs if epoch in self._states}
+
+    def renew(self) -> None:
+        """Other draws for an epoch that has been drawn before."""
+        self._seed, self._states = hash_key(self._seed, "renewed"), {}
 
     def state(self, epoch: int, share: Share) -> dict[str, Any]:
         """What it takes to draw that epoch in another process."""
@@ -60,13 +63,13 @@ class SamplerDraws:
         if share.ranks > 1:
             return {} if self._knows_its_rank else {"seed": self._seed}
         now = {} if self._own is None else {_OWN_NOW: _torch_state(self._own)}
-        return now | self._states if epoch == self._epoch else now
+        return now | self._states.get(epoch, {})
 
     def resume(self, epoch: int, state: Mapping[str, Any]) -> None:
         self._seed = state.get("seed", self._seed)
         if self._own is not None and _OWN_NOW in state:
             _set_torch_state(self._own, state[_OWN_NOW])
-        self._epoch, self._states = epoch, {name: state[name] for name in self._generators() if name in state}
+        self._states = {epoch: {name: state[name] for name in self._generators() if name in state}}
 
     def _seeded(self, batches: Iterable[Any], key: int) -> Iterator[Any]:
         if self._own is not None:
@@ -83,14 +86,13 @@ class SamplerDraws:
         """Samplers shuffle when they are asked for their first batch."""
         generators, pending = self._generators(), _lazily(batches)
         with generators_lock(), ExitStack() as undo:
-            for name, state in self._states.items() if epoch == self._epoch else ():
+            for name, state in self._states.get(epoch, {}).items():
                 if name != _OWN:
                     undo.callback(generators[name].set_state, generators[name].get_state())
                 generators[name].set_state(state)
             before = {name: generator.get_state() for name, generator in generators.items()}
             first = list(islice(pending, 1))
-            self._epoch = epoch
-            self._states = {name: state for name, state in before.items() if state != generators[name].get_state()}
+            self._states[epoch] = {name: old for name, old in before.items() if old != generators[name].get_state()}
         yield from first
         yield from pending
 
