@@ -195,6 +195,25 @@ def test_hugging_faces_trainer_lowers_the_loss_and_reports_map(detr_trainer, voc
     assert len(losses) == 30 and losses[-1] < 0.9 * losses[0]
 
 
+def test_a_run_resumed_within_its_second_epoch_ends_with_the_same_weights(detr_trainer, voc):
+    def trained(checkpoint):
+        torch.manual_seed(0)
+        trainer = detr_trainer.DetectionTrainer(
+            detr_trainer.build(voc.classes, small=True),
+            TrainingArguments("run", num_train_epochs=2, per_device_train_batch_size=2, save_steps=4),
+            data_collator=C.Detr(True, transforms=[T.Resize(64), T.RandomHorizontalFlip()]),
+            eval_collator=C.Detr(True, transforms=[T.Resize(64)]),
+            train_dataset=voc,
+        )
+        trainer.train(resume_from_checkpoint=checkpoint)
+        return trainer
+
+    whole, resumed = trained(None), trained("run/checkpoint-4")
+    for model in (resumed.model, type(whole.model).from_pretrained("run/checkpoint-6")):
+        torch.testing.assert_close(model.state_dict(), whole.model.state_dict(), rtol=0, atol=1e-6)
+    assert [each["image_id"] for each in resumed.predict(voc).predictions] == [each["image_id"] for each in voc]
+
+
 class Memory(torch.nn.Module):
     """Gives each picture's boxes in the dataset, so it is wrong about pictures that were flipped."""
 

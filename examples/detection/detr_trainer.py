@@ -5,12 +5,13 @@
 To use it in your own program, copy `DetectionTrainer`.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
 from detr import build
 from training import open_splits, parse_arguments, print_scores
-from transformers import Trainer, TrainingArguments
+from transformers import PreTrainedModel, Trainer, TrainingArguments
 from transformers.trainer_utils import EvalLoopOutput
 
 import feedline as fl
@@ -23,6 +24,9 @@ class DetectionTrainer(Trainer):
     def __init__(self, *args: Any, eval_collator: C.Detr, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.eval_collator = eval_collator
+        if isinstance(self.model, PreTrainedModel):
+            # By default DETR's weights are saved under older names, and the Trainer resumes without most of them.
+            self.model.save_pretrained = partial(self.model.save_pretrained, save_original_format=False)
 
     def get_train_dataloader(self) -> fl.DataLoader:
         args = self.args
@@ -32,6 +36,8 @@ class DetectionTrainer(Trainer):
     def get_eval_dataloader(self, eval_dataset: fl.Dataset | str | None = None) -> fl.DataLoader:
         data = self.eval_dataset[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset or self.eval_dataset
         return fl.DataLoader(data, self.args.eval_batch_size, collate_fn=self.eval_collator)
+
+    get_test_dataloader = get_eval_dataloader
 
     @torch.no_grad()
     def evaluation_loop(
@@ -45,7 +51,7 @@ class DetectionTrainer(Trainer):
             loss += output.loss.item() * len(batch["labels"]) / len(data)
             predictions += self.eval_collator.restore(output, batch)
         metrics = {f"{metric_key_prefix}_loss": loss, f"{metric_key_prefix}_map": print_scores(data, predictions)}
-        return EvalLoopOutput(predictions=None, label_ids=None, metrics=metrics, num_samples=len(data))
+        return EvalLoopOutput(predictions=predictions, label_ids=None, metrics=metrics, num_samples=len(data))
 
 
 def main() -> None:
