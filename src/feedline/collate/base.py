@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 import numpy as np
 
 from feedline.collate.cutting import Cutter
+from feedline.collate.label_maps import check_apart_before_user_code
 from feedline.data.arrays import Array, import_torch
 from feedline.data.batch import Batch
 from feedline.data.context import Context, Placed, draw_seed
@@ -33,6 +34,8 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
     """
 
     _renderer: Renderer = Rendering
+    _relabels = False
+    """Whether the user has said what the values of label maps mean."""
 
     def __init__(self, transforms: Iterable[Transform], dtype: Any, to: str, channels_last: bool = False) -> None:
         self._transforms = checked_transforms(transforms)
@@ -100,7 +103,10 @@ class StagedCollate(ABC, Generic[Planned, Rendered]):
 
     def _transformed(self, batch: Batch, context: Context) -> Batch:
         """With `image` as a Plan that the transforms have edited."""
-        return apply_all(self._transforms, batch.with_column("image", Plan.of(batch["image"])), context)
+        batch = batch.with_column("image", Plan.of(batch["image"]))
+        if self._runs_user_code and not self._relabels:
+            check_apart_before_user_code(self._transforms, batch, context)
+        return apply_all(self._transforms, batch, context)
 
     def _deliver(self, array: Array) -> Any:
         """In the user's framework, without a copy."""

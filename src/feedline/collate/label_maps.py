@@ -1,23 +1,36 @@
 """Keeping a label map's foreground apart from 255, which stands for no label wherever no picture lies."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from feedline.data.arrays import Array, object_array
 from feedline.data.batch import Batch
+from feedline.data.context import Context
 from feedline.data.masks import Mask
 from feedline.data.ragged import Ragged
-from feedline.data.regions import parts_of
+from feedline.data.regions import mask_fields, parts_of
 from feedline.errors import DataError, UsageError
 from feedline.render.masks import render_label_maps
+from feedline.transforms.base import Transform, apply_all
 
 NO_LABEL = 255
 
 # Black, white, and the even steps between them in which masks of three to five classes are drawn.
 _GREY_LEVELS = frozenset({0, 63, 64, 85, 127, 128, 170, 191, 192, 255})
 _LOWEST_GREY = 63
+
+
+class _White(Enum):
+    """How 255 occurs in a map."""
+
+    ABSENT = auto()
+    SMOOTHED = auto()
+    AMONG_GREYS = auto()
+    AMONG_CLASSES = auto()
 
 
 def table_of(relabel: Any) -> Array:
@@ -31,39 +44,50 @@ def table_of(relabel: Any) -> Array:
 
 
 def with_labels(batch: Batch, table: Array | None) -> Batch:
-    """With its label maps sent through `table`. Without one, a mask of grey levels is refused.
-
-    Each map is judged as it was stored, so the outcome depends neither on its batch nor on what the transforms drew.
-    """
-
-    def labels(values: Array, row: int, is_mixed_in: bool) -> Array:
-        if table is not None:
-            return np.asarray(table[values])
-        if _is_grey_mask(values):
-            way_out = "pass relabel={255: 1} if it is class 1, or relabel={255: 255} if it is no label"
-            raise _refusal(batch, row, is_mixed_in, "segmentation", way_out)
-        return values
-
-    return _with_maps(batch, "segmentation", labels)
+    """With its label maps sent through `table`. Without one, a mask of grey levels is refused."""
+    if table is not None:
+        return _with_maps(batch, "segmentation", lambda values, *_: table[values])
+    batch, grey = grey_masks(batch)
+    for row, is_mixed_in in grey.items():
+        way_out = "pass relabel={255: 1} if it is class 1, or relabel={255: 255} if it is no label"
+        raise _refusal(batch, row, is_mixed_in, "segmentation", way_out)
+    return batch
 
 
 def render_apart(batch: Batch, name: str = "segmentation") -> list[Array]:
     """uint8 [H,W] for each sample of a planned batch. A mask of grey levels is refused if it gets any padding."""
-    grey: dict[int, bool] = {}
-
-    def noted(values: Array, row: int, is_mixed_in: bool) -> Array:
-        if _is_grey_mask(values):
-            grey.setdefault(row, is_mixed_in)
-        return values
-
-    batch = _with_maps(batch, name, noted)
+    batch, grey = grey_masks(batch, name)
     rendered = render_label_maps(batch, NO_LABEL, name)
     on_black = render_label_maps(batch, 0, name) if grey else []
     for row, is_mixed_in in grey.items():
         if not np.array_equal(rendered[row], on_black[row]):
-            way_out = "store class numbers, such as 0 and 1, or use C.Segmentation with relabel="
+            way_out = "store class numbers, such as 0 and 1, or use C.Segmentation with relabel={255: 1}"
             raise _refusal(batch, row, is_mixed_in, name, way_out)
     return rendered
+
+
+def check_apart_before_user_code(transforms: Sequence[Transform], batch: Batch, context: Context) -> None:
+    """Such code gets rendered maps, in which padding can no longer be told from white."""
+    earlier = list(takewhile(lambda transform: not transform._runs_user_code, transforms))
+    for name in mask_fields(batch.schema) if earlier else ():
+        if not batch.schema[name].shape and grey_masks(batch, name)[1]:
+            render_apart(apply_all(earlier, batch, context), name)
+
+
+def grey_masks(batch: Batch, name: str = "segmentation") -> tuple[Batch, dict[int, bool]]:
+    """The batch, decoded; and its rows with a mask of grey levels, each with whether that was mixed in.
+
+    Maps are judged as they were stored, whatever the transforms drew. One that holds 255 beside a class number shows
+    that 255 is no label in this data, as in a crop of VOC that holds only background and an outline.
+    """
+    found: dict[_White, dict[int, bool]] = {kind: {} for kind in _White}
+
+    def noted(values: Array, row: int, is_mixed_in: bool) -> Array:
+        found[_white_in(values)].setdefault(row, is_mixed_in)
+        return values
+
+    batch = _with_maps(batch, name, noted)
+    return batch, found[_White.SMOOTHED] | ({} if found[_White.AMONG_CLASSES] else found[_White.AMONG_GREYS])
 
 
 def _with_maps(batch: Batch, name: str, change: Callable[[Array, int, bool], Array]) -> Batch:
@@ -88,12 +112,13 @@ def _refusal(batch: Batch, row: int, is_mixed_in: bool, name: str, way_out: str)
     )
 
 
-def _is_grey_mask(values: Array) -> bool:
+def _white_in(values: Array) -> _White:
     if values.max() < NO_LABEL:
-        return False
+        return _White.ABSENT
     # A white shape that was smoothed, or saved as JPEG, has a rim that is nearly white.
     if (values == NO_LABEL - 1).any():
-        return True
+        return _White.SMOOTHED
     # 0 wraps round. Class numbers are mostly low, which spares most maps the count.
     has_low_class = (values - np.uint8(1)).min() < _LOWEST_GREY - 1
-    return not has_low_class and _GREY_LEVELS.issuperset(np.flatnonzero(np.bincount(values.ravel())).tolist())
+    is_grey = not has_low_class and _GREY_LEVELS.issuperset(np.flatnonzero(np.bincount(values.ravel())).tolist())
+    return _White.AMONG_GREYS if is_grey else _White.AMONG_CLASSES

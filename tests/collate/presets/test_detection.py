@@ -165,9 +165,14 @@ def test_only_the_general_preset_keeps_crowds(transforms):
 
 
 @pytest.mark.parametrize("collate", [C.Torchvision(0), C.Detr(True), C.Yolo()])
-def test_one_crowd_flag_for_a_whole_picture_is_refused(collate):
+def test_one_crowd_flag_for_a_whole_picture_is_refused_if_it_is_set(collate):
+    image = picture(dtype=torch.uint8)
     with pytest.raises(fl.DataError, match='"iscrowd" needs one 0 or 1 for each box'):
-        collate([(picture(dtype=torch.uint8), target(iscrowd=0))])
+        collate([(image, target(iscrowd=1))])
+    for flag in (0, torch.tensor(0)):
+        batch = collate([(image, target(iscrowd=flag))])
+        boxes = batch[1][0]["boxes"] if isinstance(batch, tuple) else batch.get("labels", [{}])[0].get("boxes")
+        assert len(batch["bboxes"] if boxes is None else boxes) == len(target()["boxes"])
 
 
 class TestOwnSamples:

@@ -74,8 +74,8 @@ def test_a_white_foreground_stays_apart_from_padding(transforms):
 
 
 @pytest.mark.parametrize("values", [(0, 255), (255,), (0, 128, 255), (0, 85, 170, 255), (0, 3, 97, 254, 255)])
-@pytest.mark.parametrize("others", [[], [drawn(0, 1, 2)], [drawn(0, 15, 255, height=30)]])
-def test_grey_levels_are_refused_whatever_else_the_batch_holds(values, others):
+@pytest.mark.parametrize("others", [[], [drawn(0, 1, 2, height=30)]])
+def test_grey_levels_are_refused(values, others):
     samples = [*others, drawn(*values)]
     data = ListedData([{"image": image, "segmentation": fl.Mask(stored)} for image, stored in samples], names="ab")
     for loader in (fl.DataLoader(each, 2, collate_fn=C.Segmentation()) for each in (samples, data)):
@@ -104,6 +104,36 @@ def test_beside_boxes_a_white_foreground_is_refused_if_it_is_padded():
     np.testing.assert_array_equal(found["segmentation"], stored[:, ::-1])
     with pytest.raises(fl.DataError, match="white of a foreground"):
         C.Detection(transforms=[T.Letterbox(64)])(samples)
+
+
+@pytest.mark.parametrize("values", [(0, 255), (255,), (127, 255)])
+@pytest.mark.parametrize("transforms", [[], [T.Letterbox(32), T.Apply(lambda each: each)]])
+def test_a_crop_without_objects_is_taken_beside_a_map_in_which_255_is_no_label(values, transforms):
+    _, maps = C.Segmentation(transforms=transforms)([drawn(*values), drawn(0, 15, 255, height=30)])
+    assert maps[0].unique().tolist() == list(values)
+    with pytest.raises(fl.DataError, match="white of a foreground"):
+        C.Segmentation(transforms=transforms)([drawn(0, 3, 254, 255), drawn(0, 15, 255)])
+
+
+def binarised(sample):
+    return {**sample, "segmentation": np.asarray(sample["segmentation"]) // 255}
+
+
+@pytest.mark.parametrize("kind", [C.Segmentation, C.Detection, C.Collate])
+def test_own_code_may_turn_white_into_a_class_until_there_is_padding(kind):
+    image, stored = drawn(0, 255)
+
+    def values(*transforms):
+        batch = kind(transforms=transforms)([(image, target(segmentation=stored))])[1]
+        found = (
+            batch["segmentation"] if kind is C.Collate else batch[0]["segmentation"] if kind is C.Detection else batch
+        )
+        return np.unique(found).tolist()
+
+    assert values(T.RandomHorizontalFlip(), T.Apply(binarised), T.Letterbox(64)) == [0, 1, 255]
+    for transforms in ([T.Letterbox(64), T.Apply(binarised)], [T.Apply(lambda each: each), T.Letterbox(64)]):
+        with pytest.raises(fl.DataError, match="white of a foreground"):
+            values(*transforms)
 
 
 def test_a_map_of_another_size_is_refused():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from feedline.data import affine
-from feedline.data.arrays import Array, Indices
+from feedline.data.arrays import Array, Indices, as_array
 from feedline.data.batch import Batch
 from feedline.data.ragged import Ragged, owners
 from feedline.data.schema import DETECTION_FIELDS
@@ -69,7 +69,10 @@ def without_crowds(batch: Batch) -> Batch:
     if "iscrowd" not in batch:
         return batch
     if not batch.schema["iscrowd"].per_object:
-        raise DataError(f'{batch.where(0)}: "iscrowd" needs one 0 or 1 for each box; leave it out if none is a crowd')
+        for row, flags in enumerate(batch["iscrowd"]):
+            if as_array(flags).any():
+                raise DataError(f'{batch.where(row)}: "iscrowd" needs one 0 or 1 for each box, to say which are crowds')
+        return batch
     crowds = batch["iscrowd"].values
     return batch.keep_objects(crowds == 0) if crowds.any() else batch
 

@@ -9,9 +9,9 @@ from feedline.collate.presets import boxes
 from feedline.collate.presets.base import Rendered, padded
 from feedline.collate.presets.detr_outputs import detections_in, is_output
 from feedline.collate.presets.gathering import PictureKey
-from feedline.collate.presets.geometry import GEOMETRY, Geometry, geometry_of
+from feedline.collate.presets.geometry import GEOMETRY, geometry_of
 from feedline.collate.presets.objects import ObjectPreset
-from feedline.collate.presets.restoring import Predictions, numbers_of
+from feedline.collate.presets.restoring import Predictions, each_target, numbers_of
 from feedline.data.batch import Batch
 from feedline.data.context import Context
 from feedline.data.ragged import Ragged
@@ -57,19 +57,25 @@ class Detr(ObjectPreset):
         self._normalize = Normalize(*(_IMAGENET if normalize is True else normalize)) if normalize else None
         self._in_picture = bool(normalize) if relative_to is None else relative_to == "picture"
 
-    def _detections(self, predictions: Predictions, geometries: Sequence[Geometry | None]) -> Predictions:
+    def restore(self, predictions: Predictions, targets: Any) -> list[dict[str, Any]]:
+        """One dict a picture, in its original pixels. `targets` is the batch, or its `labels`.
+
+        `predictions` is the model's output; or one dict a picture, in the form of `labels` or with `boxes` as corners
+        in the pixels of the batch.
+        """
         if is_output(predictions):
+            geometries = self._geometries(each_target(targets))
+            class_count = max((geometry.class_count for geometry in geometries if geometry), default=0)
             if any(geometry is None for geometry in geometries):
                 raise UsageError(f'the output holds shares, and these targets have no "{GEOMETRY}" to say of what')
-            class_count = max((geometry.class_count for geometry in geometries if geometry), default=0)
-            return detections_in(predictions, class_count, is_detr=self._normalize is not None)
+            predictions = detections_in(predictions, class_count, is_detr=self._normalize is not None)
         for found in predictions if isinstance(predictions, Sequence) else ():
             is_in_pixels = isinstance(found, Mapping) and "boxes" in found and "class_labels" not in found
             if is_in_pixels and 0 < numbers_of(found["boxes"]).max(initial=0) < 2:
                 raise UsageError(
                     "these boxes are shares of the picture, not pixels; pass restore the model's output itself"
                 )
-        return predictions
+        return super().restore(predictions, targets)
 
     def _checked(self, batch: Batch) -> Batch:
         batch = super()._checked(batch)

@@ -49,16 +49,14 @@ class ObjectPreset(Preset):
         """One dict a picture, in its original pixels, with the dataset's labels and its `image_id`.
 
         `predictions` has one dict a picture: `boxes` [N,4] in the pixels of the batch, and any of `labels`, `scores`,
-        `masks` and `keypoints`. C.Detr also takes the model's output, and C.Yolo the rows [N,6] of non-maximum
-        suppression. `targets` are those of any preset, or the batch where that is one dict.
+        `masks` and `keypoints`. `targets` are those of any preset, or the batch where that is one dict.
         """
-        rows, lenient = each_target(targets), self._leaves_own_targets_untouched
-        geometries = [geometry_in(target, row, may_be_untouched=lenient) for row, target in enumerate(rows)]
-        return restore(self._detections(predictions, geometries), rows, geometries)
+        rows = each_target(targets)
+        return restore(predictions, rows, self._geometries(rows))
 
-    def _detections(self, predictions: Predictions, geometries: Sequence[Geometry | None]) -> Predictions:
-        """The form that this family's models give, as dicts."""
-        return predictions
+    def _geometries(self, targets: Sequence[Mapping[str, Any]]) -> list[Geometry | None]:
+        lenient = self._leaves_own_targets_untouched
+        return [geometry_in(target, row, may_be_untouched=lenient) for row, target in enumerate(targets)]
 
     @property
     def _leaves_own_targets_untouched(self) -> bool:

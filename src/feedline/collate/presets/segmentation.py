@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline.collate.label_maps import NO_LABEL, table_of, with_labels
+from feedline.collate.label_maps import NO_LABEL, grey_masks, table_of, with_labels
 from feedline.collate.numbers import place_in_batch
 from feedline.collate.presets.base import Planned, Preset, Rendered, padded
 from feedline.collate.presets.gathering import PictureKey, flattened, widened
@@ -41,6 +41,7 @@ class Segmentation(Preset):
     ) -> None:
         super().__init__(transforms=transforms, dtype=dtype, to=to, channels_last=channels_last, image=image)
         self._table = None if relabel is None else table_of(relabel)
+        self._relabels = relabel is not None
 
     def _annotations(self, schema: Schema) -> list[str]:
         if schema.get("segmentation") != SEGMENTATION:
@@ -56,12 +57,16 @@ class Segmentation(Preset):
         return from_samples(flat, Schema({"image": IMAGE, "segmentation": SEGMENTATION}), place_in_batch)
 
     def _transformed(self, batch: Batch, context: Context) -> Batch:
-        if self._runs_user_code:
-            # Such code gets rendered maps, in which the padding is already 255. Others are decoded on a worker.
-            read = context.read
-            batch = with_labels(batch, self._table)
-            context = replace(context, read=lambda indices: with_labels(read(indices), self._table))
-        return super()._transformed(batch, context)
+        if not self._runs_user_code:
+            return super()._transformed(batch, context)
+        # Such code gets rendered maps, in which the padding is already 255. Others are decoded on a worker.
+        if self._relabels:
+            mixing = replace(context, read=lambda indices: with_labels(context.read(indices), self._table))
+            return super()._transformed(with_labels(batch, self._table), mixing)
+        batch, grey = grey_masks(batch)
+        batch = super()._transformed(batch, context)
+        # The code may be what turns white into a class number.
+        return with_labels(batch, None) if grey else batch
 
     def _arranged(self, batch: Batch) -> Batch:
         return padded(batch, 0)

@@ -1,6 +1,6 @@
 """The collate for Ultralytics' models."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from feedline.collate.presets import boxes
 from feedline.collate.presets.base import Planned, Preset, Rendered, padded
 from feedline.collate.presets.gathering import PictureKey
-from feedline.collate.presets.geometry import GEOMETRY, Geometry, geometry_of
+from feedline.collate.presets.geometry import GEOMETRY, geometry_of
 from feedline.collate.presets.objects import ObjectPreset
 from feedline.collate.presets.restoring import Predictions
 from feedline.collate.presets.targets import Target, described
@@ -52,8 +52,14 @@ class Yolo(ObjectPreset):
         super().__init__(masks, transforms, dtype, to, channels_last, image)
         self._refuse_normalizing("Ultralytics' models take pictures that are not normalised")
 
-    def _detections(self, predictions: Predictions, geometries: Sequence[Geometry | None]) -> Predictions:
-        return predictions if isinstance(predictions, Mapping) else list(map(_named, predictions))
+    def restore(self, predictions: Predictions, targets: Any) -> list[dict[str, Any]]:
+        """One dict a picture, in its original pixels. `targets` is the batch.
+
+        `predictions` has an entry a picture, in the pixels of the batch: the rows [N,6] of corners, score and class
+        that non-maximum suppression gives, or a dict.
+        """
+        named = predictions if isinstance(predictions, Mapping) else list(map(_named, predictions))
+        return super().restore(named, targets)
 
     def _annotations(self, schema: Schema) -> list[str]:
         return [*super()._annotations(schema), *(["name"] if schema.get("name") == Field("text") else [])]
