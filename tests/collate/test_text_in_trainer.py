@@ -33,6 +33,12 @@ def test_a_loss_mask_reaches_the_collate(tmp_path, name, view):
     assert first_batch(data, C.CausalLM(), tmp_path)["labels"][0].tolist() == [-100, -100, 7]
 
 
+@pytest.mark.parametrize("field", [{"prompt_length": 2}, {"completion": "yes"}, {"target_ids": [8, 9]}])
+def test_what_labels_are_to_be_made_from_is_not_removed_unseen(tmp_path, field):
+    with pytest.raises(fl.UsageError, match="makes no labels from"):
+        first_batch(opened({"input_ids": [5, 6, 7], **field}, tmp_path), C.CausalLM(), tmp_path)
+
+
 @pytest.mark.parametrize("collate", [None, C.Collate()])
 def test_samples_with_a_loss_mask_still_make_a_dict(tmp_path, collate):
     data = opened({"input_ids": [5, 6, 7], "loss_mask": [0, 0, 1]}, tmp_path)

@@ -139,6 +139,8 @@ MODELLING = EVERY[1:]
         (EVERY, {"input_ids": IDS, "text_target": "b"}, 'no labels from "text_target"'),
         (EVERY, {"input_ids": IDS, "target_ids": IDS}, 'no labels from "target_ids"'),
         (EVERY, {"input_ids": IDS, "prompt_length": 2}, 'no labels from "prompt_length"'),
+        (EVERY, {"input_ids": IDS, "response_start": 2}, 'no labels from "response_start"'),
+        (EVERY, {"input_ids": IDS, "document_ids": [0, 0, 1, 1]}, 'cannot use "document_ids"'),
         (["CausalLM"], {"prompt": "a", "response": "b"}, 'no labels from "response"'),
         (["CausalLM"], {"input_ids": IDS, "response": "b"}, 'no labels from "response"'),
         (["CausalLM"], {"text": "a", "response": "b"}, 'does not hold its "response"'),
@@ -164,6 +166,7 @@ def test_what_bears_on_the_loss_and_cannot_be_used_is_refused(tmp_path, source, 
     "beside",
     [
         {"id": 3, "url": "x", "label": "spam", "word_ids": [0, 1], "completion_tokens": 9, "weight": 0.5},
+        {"prompt": "Write a short dialogue.", "summary": "An order is obeyed."},
         {"instruction": "Say yes.", "input": "", "output": "Yes\n"},
         {"messages": [{"role": "user", "content": "Say yes."}, {"role": "assistant", "content": "Yes"}]},
         {"input_ids": IDS, "position_ids": [0, 1, 2, 3], "token_type_ids": [0] * 4, "special_tokens_mask": [0] * 4},
@@ -174,6 +177,32 @@ def test_what_changes_nothing_is_let_be(tmp_path, source, beside):
     text, collate = "Say yes. Yes", C.CausalLM(gpt2_tokenizer())
     for batch in batches_of(written([{"text": text, **beside}] * 2, source, tmp_path), collate):
         assert batch["labels"].tolist() == [beside.get("input_ids", gpt2_tokenizer()(text).input_ids)] * 2
+
+
+def test_ids_may_keep_the_texts_that_they_were_made_from():
+    chat = {"input_ids": IDS, "prompt": "a", "messages": [{"role": "user", "content": "a"}]}
+    assert C.CausalLM()([chat])["labels"].tolist() == [IDS]
+    assert C.Text()([{"input_ids": IDS, "prompt": "a", "completion": "b", "label": 1}])["labels"].tolist() == [1]
+
+
+def test_a_text_that_was_cut_short_among_whole_ones_is_learned():
+    samples = [{"text": text, "output": "Yes"} for text in ("Say yes. Yes", "Say yes.")]
+    assert C.CausalLM(gpt2_tokenizer())(samples)["attention_mask"].sum(1).tolist() == [4, 3]
+
+
+def test_a_target_padded_to_the_length_of_its_source_is_not_taken_for_tags():
+    tokenizer = pretrained("AutoTokenizer", "distilbert-base-uncased", eos_token="[SEP]")
+
+    def labels(target):
+        sample = tokenizer("where is my card", text_target=target, padding="max_length", max_length=7)
+        return C.Text(tokenizer)([sample])["labels"].tolist()
+
+    assert labels("it is in the post") == [tokenizer("it is in the post").input_ids]
+    for shorter in ("gone", "in the post now"):
+        with pytest.raises(fl.DataError, match="pad them with -100"):
+            labels(shorter)
+    tagged = {**tokenizer("my card", padding="max_length", max_length=6), "labels": [0, 3, 102, 0, 0, 0]}
+    assert C.Text(tokenizer)([tagged])["labels"].tolist() == [[0, 3, 102, 0]]
 
 
 def test_lists_of_classes_are_not_taken_for_a_target_text(tmp_path):
@@ -199,6 +228,16 @@ def test_ids_that_are_padded_without_a_mask_are_refused(kind, side):
     ids = bert_tokenizer()("Help", padding="max_length", max_length=6, padding_side=side).input_ids
     with pytest.raises(fl.DataError, match=r'sample 1 of the batch: .* padded with 0.*"attention_mask"'):
         getattr(C, kind)(bert_tokenizer())([IDS, ids])
+
+
+@pytest.mark.parametrize(
+    ("options", "other"), [({}, [5, 0, 6, 7, 8]), ({"pad_id": 0}, [5, 0, 0, 6, 7])], ids=["a newline", "an end token"]
+)
+def test_blocks_of_a_long_text_may_start_and_end_in_the_id_that_pads(options, other):
+    blocks = [[5, 6, 7, 0, 0], [0, 0, 5, 6, 7], other]
+    assert C.CausalLM(**options)(blocks)["labels"].tolist() == blocks
+    with pytest.raises(fl.DataError, match="seem padded"):
+        C.CausalLM(pad_id=0)([*blocks[:2], [5, 0, 6, 7, 8]])
 
 
 def test_padding_that_a_causal_model_neither_sees_nor_learns_needs_no_mask():

@@ -17,24 +17,27 @@ LOSS_MASK = re.compile(r"(loss|labels?|completion|assistant(_tokens)?|response|a
 
 OTHER_LISTS = re.compile(
     r"(.+_)?(masks?|weights?)|.+_(input|position|segment|token_type)_ids|.+_(positions|segmentation)|(de|en)coder_.+"
-    r"|masked_lm_.+|(shift|lm|mc)_labels|seq_(idx|lens|lengths)|cu_seq.+|bbox|pixel_values|input_features"
+    r"|masked_lm_.+|(shift|lm|mc)_labels|seq_(idx|lens|lengths)|cu_seq.+|document_ids|bbox|pixel_values|input_features"
 )
 OTHER_NUMBERS = re.compile(r"(start|end)_positions?|(loss|sample)_weights?|(next_sentence|sentence_order)_labels?")
 """With `OTHER_LISTS`, what a model or its loss takes and no text collate delivers."""
 
 TARGET_LISTS = re.compile(r"(prompt|completion|response|answer|output|target|chosen|rejected)_(ids|tokens)|targets?")
-PROMPT_LENGTH = re.compile(r"(prompt|prefix|source)_len(gth)?s?")
+PROMPT_LENGTH = re.compile(r"(prompt|prefix|source)_len(gth)?s?|(completion|response|assistant)_start(_idx|_index)?")
 """With `TARGET_LISTS`, what labels are made from."""
 
 _MASK_OR_WEIGHT = re.compile(r"(.+_)?masks?|(loss|sample|token)_weights?")
+_SOURCE_OF_LABELS = re.compile(f"completion|text_target|(completion|response|target)_ids|{PROMPT_LENGTH.pattern}")
 _PADDED_WITH_ZERO = re.compile(r"(.+_)?(masks?|weights?|token_type_ids|position_ids|segment_ids)")
 
 
 def needs_keys_no_model_names(names: Collection[str]) -> bool:
-    """Whether samples of token ids have a mask or weights that are no argument of a model."""
-    return "input_ids" in names and any(
-        _MASK_OR_WEIGHT.fullmatch(str(name)) and not name.endswith(("attention_mask", "special_tokens_mask"))
-        for name in names
+    """Whether samples of token ids have a mask, weights or a source of labels that is no argument of a model."""
+    if "input_ids" not in names:
+        return False
+    others = [name for name in map(str, names) if not name.endswith(("attention_mask", "special_tokens_mask"))]
+    return any(map(_MASK_OR_WEIGHT.fullmatch, others)) or (
+        "labels" not in names and any(map(_SOURCE_OF_LABELS.fullmatch, others))
     )
 
 

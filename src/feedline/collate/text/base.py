@@ -11,7 +11,7 @@ from feedline.collate.base import StagedCollate
 from feedline.collate.cutting import Cutter, Padding
 from feedline.collate.text.fields import TEXT, Roles, Task, roles_of
 from feedline.collate.text.gathering import gather_text
-from feedline.collate.text.reading import check_parts, first_padded, read_tokens
+from feedline.collate.text.reading import check_parts, first_padded, is_within_text, read_tokens
 from feedline.collate.text.tokenizing import Tokenizing
 from feedline.collate.text.tokens import INT64, Tokens
 from feedline.collate.text.unlabelled import Unlabelled
@@ -52,12 +52,20 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
         self._left = getattr(tokenizer, "padding_side", "right") == "left"
         self._separator_id = getattr(tokenizer, "sep_token_id", None)
         self._cuts_start = getattr(tokenizer, "truncation_side", "right") == "left"
-        if pad_id is None and (pad_id := getattr(tokenizer, "pad_token_id", 0)) is None:
-            raise UsageError("this tokenizer has no padding token; pass one, as in pad_id=tokenizer.eos_token_id")
+        self._end_id = getattr(tokenizer, "eos_token_id", None)
+        pad_id = getattr(tokenizer, "pad_token_id", None) if pad_id is None else pad_id
+        self._pad_is_known = pad_id is not None
+        pad_id = self._any_pad_id(tokenizer) if pad_id is None else pad_id
         self._fills = {"input_ids": at_least(0, "pad_id", pad_id), "token_type_ids": 0, "labels": IGNORED}
 
     @abstractmethod
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]: ...
+
+    def _any_pad_id(self, tokenizer: Any) -> int:
+        """Where neither the user nor a tokenizer names one."""
+        if hasattr(tokenizer, "pad_token_id"):
+            raise UsageError("this tokenizer has no padding token; pass one, as in pad_id=tokenizer.eos_token_id")
+        return 0
 
     def _gather(self, samples: Sequence[Any]) -> Batch:
         return gather_text(samples, self._task, self._tokenizing is not None)
@@ -114,7 +122,10 @@ class TokenCollate(StagedCollate[tuple[Batch, Context], _Rendered]):
 
     def _refuse_padding(self, tokens: Tokens, batch: Batch, roles: Roles, labels: Array | None = None) -> None:
         ids, pad_id = Ragged(tokens.columns["input_ids"], tokens.offsets), self._fills["input_ids"]
-        if not roles.attention_masks and (row := first_padded(ids, pad_id, self._separator_id, labels)) is not None:
+        if roles.attention_masks or (row := first_padded(ids, pad_id, self._separator_id, labels)) is None:
+            return
+        # In blocks of a long text, an end token or a newline falls at an end by chance.
+        if not is_within_text(ids, pad_id, 2 if self._pad_is_known else 1):
             raise DataError(
                 f"{batch.where(row)}: its ids seem padded with {pad_id}, which would count as text; give its "
                 f'"attention_mask", or do not pad it. If {pad_id} is text, pass another id as pad_id'

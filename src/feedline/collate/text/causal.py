@@ -43,9 +43,6 @@ class CausalLM(TokenCollate):
         dtype: Any = "float32",
         to: str = "torch",
     ) -> None:
-        if pad_id is None and getattr(tokenizer, "pad_token_id", None) is None:
-            # Padding is masked by position, so any id serves.
-            pad_id = getattr(tokenizer, "eos_token_id", None) or 0
         super().__init__(tokenizer, pad_id, max_length, multiple_of, transforms, dtype, to)
         self._packs = pack is not None and pack is not False
         self._row_length = at_least(2, "pack", pack) if self._packs and pack is not True else None
@@ -53,6 +50,10 @@ class CausalLM(TokenCollate):
             raise UsageError(f"pack={pack} is not a multiple of multiple_of={multiple_of}")
         if self._packs:
             check_separable(tokenizer)
+
+    def _any_pad_id(self, tokenizer: Any) -> int:
+        # Padding is masked by position, so any id serves.
+        return self._end_id or 0
 
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]:
         tokens, unlabelled = self._labelled(tokens, batch)

@@ -32,7 +32,8 @@ _IDENTIFIER = re.compile(r"(^|_)(id|uid|guid|uuid|url|path)$", re.IGNORECASE)
 # Tokenizers and trainers give these a meaning: the loss is on them alone.
 _TARGET_TEXTS = ("completion", "text_target", "text_pair_target", "target_text", "chosen", "rejected")
 # These may also be what "text" was put together from.
-_PART_TEXTS = ("prompt", "instruction", "response", "answer", "output", "target", "summary")
+_ANSWERS = ("response", "answer", "output", "target")
+_PART_TEXTS = ("prompt", "instruction", "summary", *_ANSWERS)
 _CHATS = ("messages", "conversations", "conversation")
 _TO_LABELS = {
     "Text": 'tokenise first, as with data.map(lambda sample: tokenizer(sample["text"], text_target=...))',
@@ -83,7 +84,7 @@ def _roles(items: tuple[tuple[str, Field], ...], task: Task, has_tokenizer: bool
     is_raw = fields.pop(main) == TEXT
     labels = _labels_field(fields, task)
     loss_masks = tuple(filter(LOSS_MASK.fullmatch, fields))
-    parts = _parts(fields, task, has_text) if labels is None and not loss_masks else ()
+    parts = _parts(fields, task, has_text, is_raw) if labels is None and not loss_masks else ()
     roles = Roles(
         main,
         pair="text_pair" if is_raw and "text_pair" in fields else None,
@@ -95,7 +96,7 @@ def _roles(items: tuple[tuple[str, Field], ...], task: Task, has_tokenizer: bool
         loss_masks=loss_masks,
         parts=parts,
     )
-    _refuse_unused(fields, roles, task)
+    _refuse_unused(fields, roles, task, is_raw)
     for name in (*roles.per_token, *([labels] if labels and task != "Text" else [])):
         if is_raw:
             raise UsageError(
@@ -165,21 +166,23 @@ def _labels_field(fields: Mapping[str, Field], task: Task) -> str | None:
     return None
 
 
-def _parts(fields: Mapping[str, Field], task: Task, has_text: bool) -> tuple[str, ...]:
+def _parts(fields: Mapping[str, Field], task: Task, has_text: bool, is_raw: bool) -> tuple[str, ...]:
     """For samples that do not say which tokens the loss counts."""
     for name, field in fields.items():
         if field.is_number and (TARGET_LISTS if field.shape else PROMPT_LENGTH).fullmatch(name):
             raise unused_target(name, task)
     if task != "CausalLM":
         return ()
-    parts = tuple(name for name in fields if name in (*_PART_TEXTS, *_CHATS) and not fields[name].is_number)
+    # Ids are made from a whole chat, but perhaps from a prompt alone. Corpora keep a prompt or a summary beside "text".
+    names = (*_ANSWERS, "instruction", *_CHATS) if has_text else (*_PART_TEXTS, *_CHATS) if is_raw else _ANSWERS
+    parts = tuple(name for name in fields if name in names and not fields[name].is_number)
     if parts and not has_text:
         raise unused_target(parts[-1], task)
     return parts
 
 
-def _refuse_unused(fields: Mapping[str, Field], roles: Roles, task: Task) -> None:
-    has_targets = bool(roles.loss_masks or (roles.labels and fields[roles.labels].shape))
+def _refuse_unused(fields: Mapping[str, Field], roles: Roles, task: Task, is_raw: bool) -> None:
+    has_targets = bool(roles.loss_masks or (roles.labels and (fields[roles.labels].shape or not is_raw)))
     harmless = {*roles.names, "special_tokens_mask"}
     for name, field in fields.items():
         if name in _TARGET_TEXTS and not has_targets and (field.shape or not field.is_number):

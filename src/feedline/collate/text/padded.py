@@ -20,6 +20,8 @@ from feedline.data.token_fields import IGNORED
 from feedline.errors import DataError, UsageError
 from feedline.transforms.base import Transform
 
+_MOST_TAGS = 256
+
 
 class Text(TokenCollate):
     """`input_ids` and `attention_mask`, int64 [B,T], with `labels` and `token_type_ids` where there are any.
@@ -49,7 +51,7 @@ class Text(TokenCollate):
     def _has_token_labels(self, batch: Batch, roles: Roles) -> bool:
         name, ids = roles.labels, as_rows(batch[roles.main])
         mask = batch[roles.attention_masks[0]] if roles.attention_masks else None
-        are_tags = name is not None and _is_list(batch, name) and _are_tags(as_rows(batch[name]), ids, mask)
+        are_tags = name is not None and _is_list(batch, name) and self._are_tags(as_rows(batch[name]), ids, mask)
         if are_tags and name == "label":
             # It may be several classes, and stays as it is. Tags would then no longer lie under their tokens.
             is_cut = self._max_length is not None and length_range(ids.offsets)[1] > self._max_length
@@ -65,6 +67,19 @@ class Text(TokenCollate):
                 f"there are none; to predict the next token, use C.CausalLM. {LEAVE_OUT}"
             )
         return are_tags
+
+    def _are_tags(self, labels: Ragged, ids: Ragged, mask: Any) -> bool:
+        """A translation is as long as its source too, once both are padded to one length."""
+        if labels.values.dtype.kind not in "iu" or labels.offsets.tobytes() != ids.offsets.tobytes():
+            return False
+        if mask is None or (real := as_rows(mask).values).shape != labels.values.shape:
+            return True
+        hidden = labels.values[real == 0]
+        if (hidden != hidden[:1]).any():
+            return False
+        if not len(hidden) or hidden[0] == IGNORED or (labels.values == ids.values)[real != 0].all():
+            return True
+        return not _are_texts(labels, self._fills["input_ids"], self._end_id)
 
     def _inputs(self, tokens: Tokens, batch: Batch, context: Context) -> tuple[Inputs, Unlabelled | None]:
         name = self._roles(batch.schema).labels
@@ -99,7 +114,7 @@ class Text(TokenCollate):
         # Without a tokenizer, or among zeros and ones, the padding's id is as likely to be a class.
         if name == "label" or self._tokenizing is None or rows.values.max(initial=0) <= 1:
             return
-        if (row := first_padded(rows, pad_id)) is not None:
+        if (row := first_padded(rows, pad_id, self._end_id)) is not None:
             raise DataError(
                 f'{batch.where(row)}: its "{name}" seem padded with {pad_id}, which the model would learn; pad them '
                 "with -100, or not at all"
@@ -122,14 +137,11 @@ def _tagged(tokens: Tokens, batch: Batch) -> tuple[Tokens, Unlabelled | None]:
     return replace(tokens, columns=columns), unlabelled
 
 
-def _are_tags(labels: Ragged, ids: Ragged, mask: Any) -> bool:
-    """A translation may be as long as its source too, once both are padded, but it goes on under the padding."""
-    if labels.values.dtype.kind not in "iu" or labels.offsets.tobytes() != ids.offsets.tobytes():
-        return False
-    if mask is None or (real := as_rows(mask).values).shape != labels.values.shape:
-        return True
-    hidden = labels.values[real == 0]
-    return bool((hidden == hidden[:1]).all())
+def _are_texts(rows: Ragged, pad_id: int, end_id: int | None) -> bool:
+    """Whether they hold numbers too high for tags, and each has the end token last before its padding."""
+    kept = Tokens({"labels": rows.values}, rows.offsets).keeping(rows.values != pad_id)
+    values = kept.columns["labels"]
+    return bool(values.max(initial=0) >= _MOST_TAGS and (values[kept.offsets[1:] - 1] == end_id).all())
 
 
 def _labels(batch: Batch, name: str) -> Array:

@@ -9,7 +9,7 @@ from feedline.collate.text.fields import LEAVE_OUT, Roles, unused_target
 from feedline.collate.text.tokens import INT64, Tokens, as_rows
 from feedline.data.arrays import Array
 from feedline.data.batch import Batch
-from feedline.data.ragged import Ragged
+from feedline.data.ragged import Ragged, owners
 from feedline.data.token_fields import IGNORED
 from feedline.errors import DataError, UsageError
 
@@ -65,14 +65,22 @@ def first_padded(rows: Ragged, pad_id: int, closing_id: int | None = None, label
     return next((row for row in suspects if (rows[row] != pad_id).any()), None)
 
 
+def is_within_text(rows: Ragged, pad_id: int, times: int) -> bool:
+    """Whether some row has the id that many times in a row between other tokens, where no padding stands."""
+    others = np.flatnonzero(rows.values != pad_id)
+    gaps = np.diff(others) - 1
+    return bool((gaps[np.diff(owners(rows.offsets)[others]) == 0] >= times).any())
+
+
 def check_parts(batch: Batch, roles: Roles) -> None:
-    """A prompt, an answer or a chat is not lost if "text" was put together from it."""
+    """A prompt, an answer or a chat is not lost if "text" was put together from it. A few texts may be cut short."""
     for name in roles.parts:
-        for row, (text, part) in enumerate(zip(batch["text"], batch[name], strict=True)):
-            if _last_words(part).strip()[-_CHARACTERS_SOUGHT:] not in text:
-                raise UsageError(
-                    f'{batch.where(row)}: its "text" does not hold its "{name}". {unused_target(name, "CausalLM")}'
-                )
+        pairs = enumerate(zip(batch["text"], batch[name], strict=True))
+        lost = [row for row, (text, part) in pairs if _last_words(part).strip()[-_CHARACTERS_SOUGHT:] not in text]
+        if 2 * len(lost) > len(batch):
+            raise UsageError(
+                f'{batch.where(lost[0])}: its "text" does not hold its "{name}". {unused_target(name, "CausalLM")}'
+            )
 
 
 def _last_words(part: Any) -> str:
