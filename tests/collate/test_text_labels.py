@@ -188,6 +188,9 @@ def test_ids_may_keep_the_texts_that_they_were_made_from():
 def test_a_text_that_was_cut_short_among_whole_ones_is_learned():
     samples = [{"text": text, "output": "Yes"} for text in ("Say yes. Yes", "Say yes.")]
     assert C.CausalLM(gpt2_tokenizer())(samples)["attention_mask"].sum(1).tolist() == [4, 3]
+    answer = "The answer is longer than the limit that was set for the text, which ends before it does."
+    cut = C.CausalLM(gpt2_tokenizer())([{"text": answer[:60], "output": answer}])
+    assert cut["labels"].tolist() == [gpt2_tokenizer()(answer[:60]).input_ids]
 
 
 def test_a_target_padded_to_the_length_of_its_source_is_not_taken_for_tags():

@@ -13,7 +13,7 @@ from feedline.data.ragged import Ragged, owners
 from feedline.data.token_fields import IGNORED
 from feedline.errors import DataError, UsageError
 
-# A template may trim or rewrite the start of an answer.
+# A template may trim or rewrite the start of an answer, and a limit may cut off its end.
 _CHARACTERS_SOUGHT = 40
 
 
@@ -76,11 +76,15 @@ def check_parts(batch: Batch, roles: Roles) -> None:
     """A prompt, an answer or a chat is not lost if "text" was put together from it. A few texts may be cut short."""
     for name in roles.parts:
         pairs = enumerate(zip(batch["text"], batch[name], strict=True))
-        lost = [row for row, (text, part) in pairs if _last_words(part).strip()[-_CHARACTERS_SOUGHT:] not in text]
+        lost = [row for row, (text, part) in pairs if not _holds(text, _last_words(part).strip())]
         if 2 * len(lost) > len(batch):
             raise UsageError(
                 f'{batch.where(lost[0])}: its "text" does not hold its "{name}". {unused_target(name, "CausalLM")}'
             )
+
+
+def _holds(text: str, part: str) -> bool:
+    return part[-_CHARACTERS_SOUGHT:] in text or part[:_CHARACTERS_SOUGHT] in text
 
 
 def _last_words(part: Any) -> str:
