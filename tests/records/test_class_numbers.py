@@ -109,3 +109,10 @@ def test_label_maps_that_disagree_are_refused_until_one_is_named(tmp_path):
     with pytest.raises(fl.DataError, match="pass one as `classes`"):
         fl.open(path)
     assert names(fl.open(path, classes=tmp_path / "new.pbtxt")) == ["dog"]
+
+
+def test_every_numbered_file_of_another_split_counts(tmp_path):
+    for name, number in (("train/00", 1), ("train/01", 3), ("val/00", 2)):
+        write(tmp_path / f"{name}.tfrecord", [plain(number)])
+    assert names(fl.open(tmp_path / "val", classes=PETS)) == ["dog"]
+    assert names(fl.open(tmp_path / "train/00.tfrecord", classes=PETS)) == ["cat"]

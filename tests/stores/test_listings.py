@@ -5,6 +5,7 @@ import re
 import pytest
 
 import feedline as fl
+from support.annotated import voc_object, voc_xml, write_picture
 from support.records import write
 from support.stores import BUCKET, boto_client, s3_server
 
@@ -131,3 +132,33 @@ def test_a_large_split_is_downloaded_only_for_its_classes(bucket, proxy, put):
     assert (ids(f"{bucket}/test.csv"), proxy.downloads("train")) == ([0, 1], [])
     put("test.csv", b"text,label\nx,cow\ny,bee\n")
     assert fl.open(f"{bucket}/test.csv").classes == ["ant", "bee", "cow"]
+
+
+def test_a_folder_of_annotations_has_the_classes_of_the_splits_beside_it(bucket, put, tmp_path):
+    for name, label in (("train/Annotations/a", "bee"), ("train/Annotations/b", "ant"), ("val/Annotations/a", "cow")):
+        put(f"{name}.xml", voc_xml(voc_object(label)).encode())
+    pictures = write_picture(tmp_path / "pictures/a.jpg").parent
+    for source in ("val", "val/Annotations"):
+        data = fl.open(f"{bucket}/{source}", images=pictures)
+        assert (data.classes, data[0]["labels"].tolist()) == (["ant", "bee", "cow"], [2])
+
+
+@pytest.fixture
+def named_records(put, tmp_path):
+    picture = write_picture(tmp_path / "a.jpg").read_bytes()
+    for split, names in (("train", ["ant", "bee", "cow"]), ("test", ["cow"])):
+        records = [{"image/encoded": picture, "image/class/text": name} for name in names]
+        put(f"set/{split}.tfrecord", write(tmp_path / "shard", records).read_bytes())
+
+
+def test_so_has_a_record_file_in_a_folder_that_cannot_be_listed(bucket, named_records, spoil):
+    spoil("set")
+    data = fl.open(f"{bucket}/set/test.tfrecord")
+    assert (data.classes, data[0]["label"]) == (["ant", "bee", "cow"], 2)
+
+
+def test_an_outage_does_not_change_the_classes(bucket, proxy, named_records, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_STORE_RETRIES", "0")
+    proxy.fault = lambda _, path: 500 if "list-type" in path else None
+    with pytest.raises(fl.StoreError, match="500"):
+        fl.open(f"{bucket}/set/test.tfrecord")

@@ -1,25 +1,26 @@
 """Text and annotation files in a store. They are read whole anyway, so they are read from a copy in the cache."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from feedline.errors import DataError, MissingFileError, UsageError, warn
+from feedline.errors import DataError, UsageError, warn
 from feedline.formats import text
-from feedline.formats.other_splits import other_splits_of, split_in_file_name
-from feedline.formats.tree import PICTURE_SUFFIXES
+from feedline.formats.other_splits import rest_of_remote_source, rest_of_source
+from feedline.formats.tree import PICTURE_SUFFIXES, Tree
 from feedline.opening.options import Options
+from feedline.opening.recognition import annotated_readings
 from feedline.records import matches_of, not_found
 from feedline.records.cache import cache_folder, cache_name, exclusive, replacing
 from feedline.stores import (
+    DeniedError,
     Entry,
     Location,
+    OddKeyError,
     Place,
     StoreError,
-    UnreachableError,
     download,
     in_parallel,
     is_url,
@@ -30,7 +31,6 @@ from feedline.stores import (
 _DOWNLOADS_AT_ONCE = 8
 _LEAST_BYTES_TOLD_OF = 256 << 20
 _LEAST_BYTES_OF_LARGE_SPLITS = 64 << 20
-_USUAL_SPLITS = ("train", "val", "valid", "validation", "dev", "test")
 _WAY_OUT = 'download the dataset and open the copy; fl.pack(copy, "s3://...") then gives shards that are read in place'
 
 
@@ -57,7 +57,7 @@ def _copies_of(source: Location) -> list[Path]:
     entries = [entry for match in matches for entry in _files_at(match)]
     if picture := next((entry for entry in entries if entry.location.key.lower().endswith(PICTURE_SUFFIXES)), None):
         raise UsageError(f"{source} holds picture files, such as {picture.location}, and no records; {_WAY_OUT}")
-    others = _other_splits(entries)
+    others = _other_splits(matches, entries)
     if sum(entry.size for entry in others) >= _LEAST_BYTES_OF_LARGE_SPLITS:
         root = _downloaded(source, entries)
         if not _may_name_classes(paths := [_within(root, match) for match in matches]):
@@ -69,7 +69,7 @@ def _copies_of(source: Location) -> list[Path]:
 def _may_name_classes(paths: Sequence[Path]) -> bool:
     """Plain text has no use for its other splits, and a language model's can be terabytes."""
     with suppress(DataError, UsageError):
-        return bool(text.open_text(paths, on_error="skip").classes)
+        return bool(annotated_readings(Tree(paths)) or text.open_text(paths, on_error="skip").classes)
     return True
 
 
@@ -91,42 +91,16 @@ def _files_at(place: Location) -> list[Entry]:
     return [entry for entry in place.walk() if "/." not in entry.location.key[len(place.key) :]]
 
 
-def _other_splits(entries: Sequence[Entry]) -> list[Entry]:
+def _other_splits(matches: Sequence[Location], entries: Sequence[Entry]) -> list[Entry]:
     """As train.csv is to test.csv. Readers look there, so that a split that lacks a class numbers the rest alike."""
     own = {entry.location for entry in entries}
+    folders = [match for match in matches if match not in own]
+    found: dict[Location, Entry] = {}
+    for place in {*rest_of_remote_source(list(own)), *rest_of_source(folders)}:
+        with suppress(DeniedError, OddKeyError):
+            found |= {entry.location: entry for entry in _files_at(place)}
     suffixes = {file.suffix for file in own}
-    near = [entry for entry in _near(own) if entry.location.suffix in suffixes]
-    # Which of them count is the readers' own rule, so it is tried on empty files of the same names.
-    with tempfile.TemporaryDirectory(prefix="feedline-") as name:
-        root = Path(name).absolute() / "bucket"
-        paths = {_within(root, entry.location): entry for entry in near if entry.location not in own}
-        for path in paths:
-            with suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.touch()
-        return [paths[path] for path in other_splits_of(_within(root, file) for file in own) if path in paths]
-
-
-def _near(files: set[Location]) -> list[Entry]:
-    """The files beside those that are named for a split, and in the folders beside those that are."""
-    folders = {file.parent for file in files if split_in_file_name(file.name)}
-    try:
-        for above in {file.parent.parent for file in files if split_in_file_name(file.parent.name)}:
-            folders.update(above / name for name in above.list()[1] if split_in_file_name(name))
-        return [entry for folder in folders for entry in folder.list()[0]]
-    except UnreachableError:
-        raise
-    except (StoreError, MissingFileError):
-        # A named file opens also where nothing can be listed. The usual names are then tried outright.
-        guesses = [_as_split(min(files), split) for split in _USUAL_SPLITS]
-        return [guess.stat() for guess in guesses if guess.is_file()]
-
-
-def _as_split(file: Location, split: str) -> Location:
-    def renamed(name: str) -> str:
-        return name.replace(split_in_file_name(name) or split, split)
-
-    return file.parent.parent / renamed(file.parent.name) / renamed(file.name)
+    return [found[file] for file in sorted(found.keys() - own) if file.suffix in suffixes]
 
 
 def _is_whole(copy: Path, entry: Entry) -> bool:

@@ -5,23 +5,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from feedline.errors import DataError
-from feedline.formats.other_splits import rest_of_source
+from feedline.formats.other_splits import rest_of_remote_source, rest_of_source
 from feedline.records.recognition import records_among, records_in
 from feedline.records.remote.table import table_of
 from feedline.records.scanning import counted, salvaged
 from feedline.records.shard import Shard
 from feedline.records.table import Table
-from feedline.stores import DeniedError, Location, Place
+from feedline.stores import DeniedError, Location, OddKeyError, Place
 
 
 def other_files(table: Table) -> list[Place]:
     paths = [shard.path for shard in table.shards]
     places: list[Place] = [*rest_of_source([path for path in paths if isinstance(path, Path)])]
-    places += rest_of_source([path for path in paths if isinstance(path, Location)])
+    places += rest_of_remote_source([path for path in paths if isinstance(path, Location)])
     files = [place for place in places if place.is_file()]
     found = records_among(files)
     for folder in sorted(set(places) - set(files), key=str):
-        with suppress(DataError, DeniedError):
+        with suppress(DataError, DeniedError, OddKeyError):
             found += [path for path in records_in(folder) if path.is_file()]
     return found
 

@@ -1,7 +1,14 @@
 """Object stores and web servers: S3, GCS, Azure and HTTP."""
 
 from feedline.stores.copying import copy_on_server
-from feedline.stores.failures import ConflictError, DeniedError, StoreError, UnreachableError, UnsupportedError
+from feedline.stores.failures import (
+    ConflictError,
+    DeniedError,
+    OddKeyError,
+    StoreError,
+    UnreachableError,
+    UnsupportedError,
+)
 from feedline.stores.location import Entry, Location
 from feedline.stores.parallel import checking_before_retries, in_parallel
 from feedline.stores.places import Place, place_of
@@ -13,6 +20,7 @@ __all__ = [
     "DeniedError",
     "Entry",
     "Location",
+    "OddKeyError",
     "Place",
     "StoreError",
     "UnreachableError",

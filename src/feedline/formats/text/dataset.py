@@ -18,7 +18,7 @@ from feedline.data.splits import Rows
 from feedline.data.views import LABEL_FIELDS
 from feedline.errors import DataError, UsageError, check_choice, did_you_mean, listed
 from feedline.formats.class_lists import ClassList, parse_classes
-from feedline.formats.other_splits import other_splits_of
+from feedline.formats.other_splits import rest_of_source
 from feedline.formats.spellings import report_slips
 from feedline.formats.text import labels, values
 from feedline.formats.text.columns import ColumnChoice, choose_columns
@@ -182,7 +182,9 @@ def _numbered(
 def _names_in_other_splits(sheets: Sequence[Sheet], source: str, format: str | None) -> set[str]:
     """So that train.csv and test.csv, opened one by one, number their classes alike even if one lacks a class."""
     names: set[str] = set()
-    for file in other_splits_of(sheet.file for sheet in sheets):
+    suffixes = {sheet.file.suffix.lower() for sheet in sheets}
+    others = rest_of_source([sheet.file for sheet in sheets])
+    for file in map(Path, Tree(others).files(*suffixes) if others else ()):
         with suppress(DataError, OSError):
             cells = read_sheet(file, format, Findings("skip")).columns.get(source, [])
             faults: Faults = {}
