@@ -94,3 +94,9 @@ def test_it_holds_for_compressed_files_in_a_store(large, tmp_path, bucket, monke
     with pytest.raises(fl.DataError, match='feature "rare"'):
         fl.open(f"{bucket}/large.gz")[RARE]
     shutil.rmtree(tmp_path / "cache")
+
+
+def test_choosing_a_rare_key_as_a_column_says_how_to_get_it(large):
+    with pytest.raises(fl.UsageError, match=r'inferred from lack "rare".*`schema`'):
+        fl.open(large, columns={"score": "rare"})
+    assert fl.open(large, columns={"score": "rare"}, schema={"rare": "float32[?]"})[RARE]["score"].tolist() == [0.5]

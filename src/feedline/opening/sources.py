@@ -57,6 +57,7 @@ def _are_records(sources: Sequence[Place], options: Options) -> bool:
 
 def _open_records(sources: list[Place], options: Options, findings: Findings) -> ColumnDataset:
     classes = None if options.classes is None else parse_classes(options.classes).without_markers(names_objects=False)
+    columns = options.columns
     data = open_records(
         sources,
         raw=options.format == "raw",
@@ -66,10 +67,10 @@ def _open_records(sources: list[Place], options: Options, findings: Findings) ->
         exif=options.exif,
         findings=findings,
         has_classes=classes is not None,
-        has_columns=options.columns is not None,
+        columns=columns if columns is None else list(columns.values() if isinstance(columns, Mapping) else columns),
     )
     if classes is not None and data.schema.classes is None:
-        renamed = options.columns if isinstance(options.columns, Mapping) else {}
+        renamed = columns if isinstance(columns, Mapping) else {}
         classes = with_stored_ids(classes, data, [renamed.get(name, name) for name in LABEL_FIELDS])
     folders = [source for source in sources if isinstance(source, Path) and source.is_dir()]
     if options.format is None and len(folders) == len(sources):

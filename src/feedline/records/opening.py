@@ -13,7 +13,7 @@ from feedline.data.joined import Joined
 from feedline.data.schema import BOXES, Field, Schema
 from feedline.data.subset import Subset
 from feedline.data.views import Relabelled
-from feedline.errors import DataError, UsageError, check_choice
+from feedline.errors import DataError, UsageError, check_choice, listed
 from feedline.formats.box_formats import BOX_FORMATS
 from feedline.records.conventions.draft import Choices, Draft
 from feedline.records.conventions.frames import Boxes
@@ -46,17 +46,17 @@ def open_records(
     on_error: str = "raise",
     findings: Findings | None = None,
     has_classes: bool = False,
-    has_columns: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> ColumnDataset:
     """`sources` are files, folders, globs or `name@10`. With `raw`, the fields are the features under their keys.
 
-    A caller that gives `findings`, in place of `on_error`, reports them too. `has_classes` and `has_columns` say that
-    it goes on to order the classes, and to choose fields.
+    A caller that gives `findings`, in place of `on_error`, reports them too. `has_classes` and `columns` say that it
+    goes on to order the classes, and to choose those fields.
     """
     check_choice("box_format", box_format, (None, *BOX_FORMATS))
     reports, findings = findings is None, findings or Findings(on_error)
     folder = None if images is None else Path(images).expanduser()
-    choices = Choices(parse_overrides(schema), folder, box_format, exif, findings, has_classes, has_columns)
+    choices = Choices(parse_overrides(schema), folder, box_format, exif, findings, has_classes, columns)
     if not (found := find_records(sources, findings)):
         raise UsageError("there is nothing to open: the list of sources is empty")
     parts = [_open(each, split, raw, choices) for each, split in zip(found, splits_by_place(found), strict=True)]
@@ -117,7 +117,12 @@ def _without_manifest(table: Table, splits: Mapping[str, Spans], raw: bool, choi
     if choices.skips:
         for _ in read_through(table, draft.readers, np.delete(np.arange(table.count), list(left_out)), leave_out):
             pass
-    known = None if is_whole or choices.has_columns else _keys_met(facts, raw)
+    for name in [name for name in choices.columns or () if name not in draft.readers and not is_whole][:1]:
+        raise UsageError(
+            f'{table.shards[0].path}: the records that the fields were inferred from lack "{name}", and have '
+            f"{listed(draft.readers)}; if only a few records hold it, give its type in `schema` too"
+        )
+    known = None if is_whole or choices.columns is not None else _keys_met(facts, raw)
     data: ColumnDataset = RecordDataset(table, draft.readers, Schema({}, draft.classes, draft.keypoints), splits, known)
     if draft.listed_classes is not None:
         data = Relabelled(data, draft.listed_classes, drop_objects=True)

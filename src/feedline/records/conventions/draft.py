@@ -1,6 +1,6 @@
 """A dataset's readers, while conventions claim its features one by one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,7 +26,7 @@ class Choices:
     exif: str
     findings: Findings
     has_classes: bool = False
-    has_columns: bool = False
+    columns: Sequence[str] | None = None
 
     @property
     def skips(self) -> bool:
