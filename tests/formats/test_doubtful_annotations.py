@@ -163,3 +163,39 @@ def test_a_class_that_is_spelled_in_two_ways_is_reported(tmp_path, slip):
     with pytest.warns(fl.DataWarning, match=r"spelled alike \(1\)"):
         classes = fl.open(tmp_path).classes
     assert fl.open(tmp_path, classes=classes).classes == sorted(["cat", slip, "a", "A"])
+
+
+def test_splits_that_are_meant_to_share_their_pictures_open(tmp_path):
+    for name in ("train.txt", "val.txt"):
+        write(tmp_path / name, "./images/a.jpg\n")
+    for paths in ("train: train.txt\nval: val.txt\n", "train: data/train.txt\nval: data/val.txt\n"):
+        assert fl.open(write_yolo(tmp_path, paths)).splits == {"train": 1, "val": 1}
+    assert fl.open(write_yolo(tmp_path, f"train: {tmp_path}/images\nval: images\n")).splits == {"train": 1, "val": 1}
+
+
+def test_fractions_may_overhang_the_picture(tmp_path):
+    write_voc(tmp_path, objects=voc_object(box=(0.25, 0.25, 1.0125, 0.5)))
+    with pytest.warns(fl.DataWarning, match="read as fractions"):
+        assert fl.open(tmp_path)[0]["boxes"].tolist() == [[15, 10, 60.75, 20]]
+
+
+def test_a_size_that_other_pictures_boxes_show_to_be_wrong_is_no_sign_of_resizing(tmp_path):
+    boxes = [[1, 1, 12, 12], [1, 1, 50, 38], [1, 1, 58, 30]]
+    for stem, box in zip("abc", boxes, strict=True):
+        write_voc(tmp_path, stem, voc_object(box=box), size=(30, 20))
+    with pytest.warns(fl.DataWarning, match="wrong size"):
+        assert all_boxes(fl.open(tmp_path)).tolist() == boxes
+
+
+def test_one_splits_boxes_tell_what_a_bbox_is_for_all(tmp_path):
+    for split, box in (("train", "[30,20,5,5]"), ("val", "[1,2,20,20]")):
+        write_picture(tmp_path / f"{split}.jpg")
+        write(tmp_path / f"{split}.csv", "image,label,bbox\n" + f'{split}.jpg,cat,"{box}"\n' * 3)
+    assert fl.open(tmp_path, split="val")[0]["boxes"][0].tolist() == [1, 2, 21, 22]
+
+
+def test_a_table_with_too_many_boxes_in_a_picture_gives_its_advice_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_MAX_OBJECTS", "2")
+    file = write_table(tmp_path, "filename,class,xmin,ymin,xmax,ymax\n" + "a.jpg,cat,1,2,3,4\n" * 3)
+    with pytest.raises(fl.DataError, match=r'OBJECTS to 3; on_error="skip" leaves the sample out$'):
+        fl.open(file)

@@ -78,3 +78,28 @@ def test_a_pngs_orientation_is_found_before_or_after_its_pixels(tmp_path):
     data = fl.open(tmp_path)
     assert data._picture_sizes("image").tolist() == [[200, 300], [300, 200], [300, 200]]
     assert np.array_equal(data[0]["image"], noise)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_box_among_masks_is_its_own_mask(tmp_path, orientation):
+    content = json.loads((file := write_marked(tmp_path, orientation)).read_text())
+    polygon, runs = content["annotations"]
+    bare, corner = polygon | {"segmentation": []}, polygon | {"segmentation": [], "bbox": [0, 0, 4, 2]}
+    write(file, json.dumps(content | {"annotations": [bare, corner, polygon, runs, bare]}))
+    with pytest.warns(fl.DataWarning, match=r"object without mask \(3\)"):
+        sample = fl.open(file, exif="stored")[0]
+    white = np.asarray(sample["image"])[..., 0] > 127
+    assert [np.array_equal(mask, white) for mask in sample["masks"]] == [True, False, True, True, True]
+    assert np.asarray(sample["masks"][1]).sum() == 8
+
+
+def test_labelme_has_shown_pictures_upright_since_3_11(tmp_path):
+    write_picture(tmp_path / "a.jpg", orientation=3)
+    shape = {"label": "cat", "shape_type": "rectangle", "points": [[1, 2], [10, 20]]}
+    content = {"imagePath": "a.jpg", "imageHeight": 40, "imageWidth": 60, "shapes": [shape]}
+    for version in ("3.16.2", "5.4.1"):
+        write(tmp_path / "a.json", json.dumps(content | {"version": version}))
+        assert fl.open(tmp_path)[0]["boxes"].tolist() == [[1, 2, 10, 20]]
+    write(tmp_path / "a.json", json.dumps(content | {"version": "3.6.0"}))
+    with pytest.raises(fl.DataError, match="exif="):
+        fl.open(tmp_path)

@@ -183,3 +183,27 @@ def test_nor_is_a_coco_file_beside_the_instances(tmp_path):
         write_coco(tmp_path / f"{name}.json", ["ant"])
     with pytest.warns(fl.DataWarning, match=r"\(1\):\s+\S+night\.json: it is not read"):
         fl.open(tmp_path)
+
+
+@pytest.mark.parametrize("parts", [("part-0", "part-1"), ("part-3f", "part-a9")])
+def test_a_larger_split_has_more_files_and_all_count(tmp_path, parts):
+    for name, label in ((f"train/{parts[0]}", "bee"), (f"train/{parts[1]}", "ant"), ("val/part-0", "cat")):
+        write(tmp_path / f"{name}.csv", f"text,label\nsome words,{label}\n")
+    for source in ("val", "val/part-0.csv"):
+        assert fl.open(tmp_path / source).classes == ["ant", "bee", "cat"]
+
+
+def test_numbered_files_in_a_lone_test_folder_are_unrelated(tmp_path):
+    for name, label in (("data1", "cat"), ("data2", "ant")):
+        write(tmp_path / f"test/{name}.csv", f"text,label\nsome words,{label}\n")
+    assert fl.open(tmp_path / "test/data1.csv").classes == ["cat"]
+
+
+def test_a_split_opens_beside_one_whose_labels_are_hidden(tmp_path):
+    write(tmp_path / "train.csv", "filename,label\na.jpg,0\nb.jpg,5\n")
+    write(tmp_path / "test.csv", "filename,label\nc.jpg,-1\n")
+    for stem in "abc":
+        write_picture(tmp_path / f"{stem}.jpg")
+    assert names_and_labels(fl.open(tmp_path, split="train")) == (None, [[0], [5]])
+    with pytest.raises(fl.DataError, match="-1"):
+        fl.open(tmp_path, split="test")

@@ -112,7 +112,7 @@ class Annotations:
     covers_folders: bool = False
     """Whether every picture in the folders should have an entry."""
     is_upright: bool = False
-    """Whether the format's tools all turn a picture upright before they apply its labels."""
+    """Whether the tools that wrote it turn a picture upright before they apply its labels."""
     box_format: str = "xyxy"
     normalized: bool = False
     """Whether coordinates are fractions of the picture's width and height."""

@@ -65,12 +65,15 @@ def look_resized(reach: Array, declared: Array, sizes: Array) -> Array:
     """Whether each picture's boxes were drawn at its declared size. All are [N,2], as heights and widths.
 
     `reach` is how far down and right the boxes go. They fit the declared size, and either they leave the picture, or
-    it is an enlargement of that size.
+    it is an enlargement of that size. But where boxes pass the declared size of many enlargements, the sizes are just
+    wrong, as when a converter writes one for all.
     """
     slack = 1 + _TOLERATED_OVERHANG
     scales = sizes / declared
     is_enlarged = (scales.min(axis=1) > slack) & (scales.max(axis=1) < slack * scales.min(axis=1))
     fits = (reach > 0).all(axis=1) & (reach <= declared * slack).all(axis=1)
+    if (is_enlarged & (reach > declared * slack).any(axis=1)).sum() > _TELLING_SHARE * is_enlarged.sum():
+        is_enlarged[:] = False
     return np.asarray(fits & (is_enlarged | (reach > sizes * slack).any(axis=1)))
 
 

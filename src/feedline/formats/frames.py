@@ -78,11 +78,11 @@ def choose_frames(
             )
             request.findings.note("wrong size", entry.file, entry.place, message)
     turned = orientations > 1
-    if request.exif != "auto" or is_upright:
+    if request.exif != "auto":
         return Frames(entries, headers, turned & (request.exif == "stored"))
     # One tool usually made all of a dataset, so the pictures that show its habit speak for those that cannot.
     on_stored = shows_stored | (turned & ~shows_upright & (shows_stored.any() and not shows_upright.any()))
-    if shows_stored.any() == shows_upright.any():
+    if shows_stored.any() == shows_upright.any() and not is_upright:
         for row in np.flatnonzero(turned & drawn & ~shows_stored & ~shows_upright).tolist():
             entry = entries[row]
             refuse(request.findings, "EXIF orientation", entry.file, entry.place, untold_frame(orientations[row]))

@@ -23,6 +23,8 @@ NAME = "labelme"
 
 _KEY = re.compile(r'"(imagePath|imageData|shape_type)"\s*:')
 _POINTS = re.compile(rb'"points"\s*:')
+# LabelMe has shown pictures upright since 3.11.
+_UPRIGHT_VERSION = re.compile(r"([4-9]|[1-9]\d)\.|3\.(1[1-9]|[2-9]\d)")
 _FILES_SNIFFED = 20
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
@@ -37,6 +39,7 @@ class _Shape(msgspec.Struct):
 
 class _File(msgspec.Struct, rename="camel"):
     shapes: list[_Shape]
+    version: Any = None
     image_path: str | None = None
     image_data: str | None = None
     image_height: Any = None
@@ -61,7 +64,7 @@ def _is_annotation(file: str) -> bool:
 
 def read(files: list[str], request: Request) -> Annotations:
     collector = Collector(unit="shape")
-    only_rectangles = True
+    only_rectangles = is_upright = True
     for image_id, file in enumerate(files):
         if not request.limit.admits_file(file, _POINTS):
             continue
@@ -76,10 +79,11 @@ def read(files: list[str], request: Request) -> Annotations:
             entry = Entry(file, picture, image_id, size, named_alike=True, embeds_picture=embeds)
             split = request.tree.split_of(file.rpartition("/")[0])
             collector.add(entry, _objects(content.shapes, entry, request), split)
+            is_upright &= _UPRIGHT_VERSION.match(str(content.version)) is not None
             only_rectangles &= all(
                 shape.shape_type == "rectangle" or shape.label in (IGNORE, BACKGROUND) for shape in shapes
             )
-    return replace(collector.finish(masks=not only_rectangles), covers_folders=True)
+    return replace(collector.finish(masks=not only_rectangles), covers_folders=True, is_upright=is_upright)
 
 
 def embedded_picture(file: str) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 from feedline import storage
 from feedline.data.affine import map_points
 from feedline.data.arrays import Array, Indices, object_array, offsets_of
-from feedline.data.masks import Mask, narrow_points
+from feedline.data.masks import FARTHEST_POINT, Mask, narrow_points
 from feedline.errors import DataError
 from feedline.pixels import pillow
 from feedline.pixels.orientation import turn_upright
@@ -85,6 +85,18 @@ class Shapes:
         present = np.diff(self.shape_starts) > 0
         present[list(self.rasters)] = True
         return present
+
+    def with_rectangles(self, items: Indices, boxes: Array) -> Self:
+        """With those absent shapes as the outlines of their boxes [M,4]."""
+        order, counts = np.argsort(items), np.diff(self.shape_starts)
+        corners = boxes[order][:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2).clip(-FARTHEST_POINT, FARTHEST_POINT)
+        before, counts[items] = self.shape_starts[items[order]], 1
+        return replace(
+            self,
+            points=np.insert(self.points, self.polygon_starts[before].repeat(4), corners, axis=0),
+            polygon_starts=offsets_of(np.insert(np.diff(self.polygon_starts), before, 4)),
+            shape_starts=offsets_of(counts),
+        )
 
     def mapped(self, items: Indices, maps: Array) -> Self:
         """With those shapes' points moved, each by its map [3,3], and all points as float32."""

@@ -62,6 +62,7 @@ def object_columns(
     moved = np.flatnonzero(frames.on_stored[chosen.owners] | annotations.normalized)
     maps = frames.maps_to_upright(normalized=annotations.normalized)[chosen.owners[moved]]
     boxes = _corners(chosen, annotations, frames, request)
+    shapes = objects.shapes and _with_absent_masks(objects.shapes, chosen, boxes, request)
     boxes[moved] = turn_boxes(boxes[moved], maps)
     values: dict[str, tuple[Field, Column]] = {
         name: (DETECTION_FIELDS[name], chosen.column(name)) for name in objects.columns if name in DETECTION_FIELDS
@@ -71,9 +72,8 @@ def object_columns(
     if "area" in values:
         unstated = np.isnan(values["area"][1]) | in_other_unit
         values["area"][1][unstated] = box_areas(boxes[unstated])
-    if objects.shapes is not None:
-        _report_absent_masks(objects.shapes, chosen, request)
-        shapes = objects.shapes.mapped(chosen.items[moved], maps)
+    if shapes is not None:
+        shapes = shapes.mapped(chosen.items[moved], maps)
         values["masks"] = MASKS, MaskColumn(shapes, chosen.items, frames.for_masks[chosen.owners])
     if "keypoints" in objects.columns:
         keypoints = chosen.column("keypoints")
@@ -96,9 +96,9 @@ def _finite(chosen: _Chosen, request: Request) -> Array:
 
 
 def _are_fractions(chosen: _Chosen, request: Request) -> bool:
-    """In a format that has pixels. No dataset's boxes all lie within one pixel."""
+    """In a format that has pixels. No dataset's boxes all lie in its pictures' first pixels."""
     stated, objects = chosen.column("boxes"), chosen.objects
-    if not (len(stated) and np.abs(stated).max() <= 1 and (stated % 1).any()):
+    if not (len(stated) and np.abs(stated).max() < LARGEST_FRACTION and (stated % 1).any()):
         return False
     points = [] if objects.shapes is None else [objects.shapes.points]
     points += [objects.columns["keypoints"][..., :2]] if "keypoints" in objects.columns else []
@@ -106,7 +106,7 @@ def _are_fractions(chosen: _Chosen, request: Request) -> bool:
         message = "the boxes are fractions of the picture, and the other coordinates pixels; write all in pixels"
         refuse(request.findings, "doubtful box format", *chosen.place(0), message)
         return False
-    message = "no coordinate passes 1, so the boxes are read as fractions of the picture"
+    message = f"no coordinate reaches {LARGEST_FRACTION}, so the boxes are read as fractions of the picture"
     request.findings.note("box units", *chosen.place(0), message)
     return True
 
@@ -140,7 +140,10 @@ def fitting_masks(
     return fits
 
 
-def _report_absent_masks(shapes: Shapes, chosen: _Chosen, request: Request) -> None:
-    for position in np.flatnonzero(~shapes.present[chosen.items]).tolist():
-        message = "it has only a box where other objects have masks, so its mask is empty"
+def _with_absent_masks(shapes: Shapes, chosen: _Chosen, boxes: Array, request: Request) -> Shapes:
+    """A rectangle among polygons is a mask too. An empty one would say that the object has no pixels."""
+    absent = np.flatnonzero(~shapes.present[chosen.items])
+    for position in absent.tolist():
+        message = "it has only a box where other objects have masks, so its mask fills the box"
         request.findings.note("object without mask", *chosen.place(position), message)
+    return shapes.with_rectangles(chosen.items[absent], boxes[absent]) if len(absent) else shapes

@@ -82,13 +82,12 @@ def _sniff(file: str, stems: Callable[[], set[str]], has_class_folders: Callable
 def read(files: list[str], request: Request) -> Annotations:
     pictures: list[_Picture] = []
     kinds: dict[tuple[str, bool], str] = {}
+    vague: dict[str, tuple[Layout, Array]] = {}
     has_boxes = False
     for file, split in splits_of_files(files, request.tree).items():
-        layout: Layout | None = None
-        with request.reading(file, loses="the file"):
-            layout, rows = _read_table(file, request)
-        if layout is None:
+        if (table := _read_table(file, request)) is None:
             continue
+        layout, rows = table
         found, has_boxes = _read_rows(file, split, layout, rows, request), bool(layout.box)
         boxes = [item.box for picture in found for item in picture.objects]
         if boxes and request.split != NO_SPLIT:
@@ -96,40 +95,53 @@ def read(files: list[str], request: Request) -> Annotations:
             normalized = max(values) < LARGEST_FRACTION and any(value % 1 for value in values)
             kinds[layout.box_format, normalized] = file
             if layout.hides_box_format and request.box_format is None:
-                _refuse_other_readings(file, layout, np.array(boxes), normalized, request)
+                vague[file] = layout, np.array(boxes)
         pictures += found
     if len(kinds) > 1:
         raise DataError(f"{' and '.join(kinds.values())} write boxes in different ways; open them one by one")
     box_format, normalized = next(iter(kinds), ("xyxy", False))
+    for file, (layout, _) in list(vague.items())[:1]:
+        _refuse_other_readings(file, layout, np.concatenate([each for _, each in vague.values()]), normalized, request)
     sound = [picture for picture in pictures if picture.is_sound]
     annotations = _collect(sound, files, request, has_boxes=has_boxes)
     return replace(annotations, box_format=box_format, normalized=normalized)
 
 
-def _read_table(file: str, request: Request) -> tuple[Layout, list[_Row]]:
-    text = request.texts.read(file)
-    if (header := find_header(text, layout_of)) is None:
-        raise Malformed("it has no header that names a picture's file and a box or a label")
-    layout, delimiter, skipped = header
-    rows = read_rows(text, delimiter, skipped)
-    if request.split == NO_SPLIT:
-        return layout, _first_of_each_class(rows, layout)
-    if max(text.count("\n"), text.count("\r")) < request.limit.most or not layout.box:
-        return layout, list(rows)
-    columns = [layout.roles[role] for role in ("picture", "folder", "split") if role in layout.roles]
-
-    def picture_of(row: list[str]) -> tuple[str, ...]:
-        return tuple([row[column] for column in columns if column < len(row)])
-
-    counts: Counter[tuple[str, ...]] = Counter()
-    for _, row in read_rows(text, delimiter, skipped):
-        counts[key := picture_of(row)] += 1
-        if counts[key] > request.limit.most and request.limit.ends_counting(counts[key]):
-            break
+def _read_table(file: str, request: Request) -> tuple[Layout, list[_Row]] | None:
+    """None for a file that is skipped."""
+    counts: Counter[tuple[str, ...]] | None = None
+    with request.reading(file, loses="the file"):
+        text = request.texts.read(file)
+        if (header := find_header(text, layout_of)) is None:
+            raise Malformed("it has no header that names a picture's file and a box or a label")
+        layout, delimiter, skipped = header
+        rows = read_rows(text, delimiter, skipped)
+        if request.split == NO_SPLIT:
+            return layout, _first_of_each_class(rows, layout)
+        if max(text.count("\n"), text.count("\r")) < request.limit.most or not layout.box:
+            return layout, list(rows)
+        counts = _rows_per_picture(rows, layout, request)
+    if counts is None:
+        return None
     crowded = {
         key for key, count in counts.items() if key and not request.limit.admits(count, file, f'picture "{key[0]}"')
     }
-    return layout, [item for item in rows if not crowded or picture_of(item[1]) not in crowded]
+    rows = read_rows(text, delimiter, skipped)
+    return layout, [item for item in rows if not crowded or _picture_of(item[1], layout) not in crowded]
+
+
+def _rows_per_picture(rows: Iterable[_Row], layout: Layout, request: Request) -> Counter[tuple[str, ...]]:
+    counts: Counter[tuple[str, ...]] = Counter()
+    for _, row in rows:
+        counts[key := _picture_of(row, layout)] += 1
+        if counts[key] > request.limit.most and request.limit.ends_counting(counts[key]):
+            break
+    return counts
+
+
+def _picture_of(row: list[str], layout: Layout) -> tuple[str, ...]:
+    roles = layout.roles
+    return tuple([row[roles[role]] for role in ("picture", "folder", "split") if roles.get(role, len(row)) < len(row)])
 
 
 def _first_of_each_class(rows: Iterable[_Row], layout: Layout) -> list[_Row]:
@@ -144,7 +156,7 @@ def _first_of_each_class(rows: Iterable[_Row], layout: Layout) -> list[_Row]:
 
 
 def _refuse_other_readings(file: str, layout: Layout, boxes: Array, normalized: bool, request: Request) -> None:
-    """Neither "bbox" nor "x" says what the numbers are. One impossible box rules a reading out."""
+    """Neither "bbox" nor "x" says what the numbers are. One impossible box, in any split, rules a reading out."""
     if len(layout.box) == 1 and (boxes[:, :2] < boxes[:, 2:]).all():
         message = 'pass box_format="xyxy" if they are corners, or "xywh" if they are a corner and a size'
     elif normalized and (boxes[:, :2] >= boxes[:, 2:] / 2 - _ROUNDING).all():
@@ -250,9 +262,17 @@ def _add_row(picture: _Picture, line: int, values: Mapping[str, str], box: list[
 
 
 def _collect(pictures: list[_Picture], files: list[str], request: Request, *, has_boxes: bool) -> Annotations:
-    objects = [item for picture in pictures for item in picture.objects]
-    texts = {str(item.label) for item in objects} if has_boxes else {picture.label for picture in pictures}
+    def labels_of(chosen: Iterable[_Picture]) -> set[str]:
+        if has_boxes:
+            return {str(item.label) for picture in chosen for item in picture.objects}
+        return {picture.label for picture in chosen}
+
+    objects, texts = [item for picture in pictures for item in picture.objects], labels_of(pictures)
     numbers = csv_labels.numbers_of(texts)
+    if not numbers and request.classes is None and all(map(csv_labels.is_no_name, texts)):
+        # A test set's hidden labels, such as -1, are no concern of the split that is opened.
+        wanted = csv_labels.numbers_of(labels_of(picture for picture in pictures if request.wants(picture.split)))
+        numbers = wanted and dict.fromkeys(texts, -1) | wanted
     labels: Mapping[str, int | str] = numbers or csv_labels.names_of(texts, files, request)
     collector = Collector([flag for flag in _FLAGS if any(flag in item.extras for item in objects)], "line")
     for image_id, picture in enumerate(pictures):

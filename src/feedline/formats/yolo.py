@@ -138,7 +138,7 @@ def _described(description: Description, request: Request) -> _Samples:
             _report_unlabelled(pairs, split, description, request)
         stated = {os.path.normpath(path) for path in description.splits[split]}
         twin, its_paths = taken.setdefault(frozenset(pairs), (split, stated))
-        if pairs and stated != its_paths and request.wants(split):
+        if pairs and request.wants(split) and layout.meet_by_guess(stated, its_paths, description):
             message = f'it has the very pictures of "{twin}", though their paths differ; correct those'
             refuse(request.findings, "splits alike", description.file, split, message)
     # One split may reach a label file through its picture, and another directly.

@@ -177,6 +177,14 @@ def locate(stated: str, folder: Path, base: str = "") -> Path | None:
     return next(filter(None, (_in_any_case(Path(os.path.normpath(path))) for path in candidates)), None)
 
 
+def meet_by_guess(first: set[str], second: set[str], description: Description) -> bool:
+    """Whether different paths lead to one place only because some, being stale, were shortened."""
+    home, base = description.file.parent, description.base
+    places = [{locate(stated, home, base) for stated in paths} for paths in (first, second)]
+    is_stale = not all(os.path.lexists(home / base / stated) for stated in first ^ second)
+    return is_stale and places[0] == places[1]
+
+
 def _in_any_case(path: Path) -> Path | None:
     if os.path.lexists(path):
         return path
