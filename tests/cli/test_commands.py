@@ -210,3 +210,8 @@ def test_drawn_objects_lie_inside_their_pictures():
 def test_a_signed_url_is_never_printed_whole():
     source = Source(["https://user:secret@127.0.0.1/a.tfrecord?X-Amz-Signature=secret"])
     assert str(source) == source.shown_location == "https://127.0.0.1/a.tfrecord"
+
+
+def test_the_version_and_the_loader_name_the_same_jpeg_decoder(run):
+    decoder = fl.DataLoader([]).stats()["jpeg_decoder"]
+    assert decoder.startswith(("libjpeg-turbo", "Pillow")) and f"JPEG: {decoder}" in run("--version").out

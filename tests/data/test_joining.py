@@ -57,6 +57,12 @@ def test_a_long_sum_pickles(parts):
     assert len(pickle.loads(pickle.dumps(sum([parts[0]] * 2500)))) == 7500
 
 
+def test_a_long_sum_loads(parts):
+    loader = fl.DataLoader(sum([parts[0]] * 2500), 500, shuffle=True, collate_fn=C.Detection())
+    assert sorted(int(target["image_id"]) for _, targets in loader for target in targets) == list(range(7500))
+    assert loader.state_dict()["epoch"] == 1
+
+
 def test_a_state_whose_digests_are_of_the_stored_ids_resumes(parts):
     settings = {"samples": 5, "drop_last": False, "shuffle": True, "global_batch_size": 2}
     digests = {"some samples": "b0d09fd92e75d340", "all samples": "b0d09fd92e75d340"}

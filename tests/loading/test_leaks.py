@@ -209,6 +209,16 @@ def test_copies_made_by_hand_stay_on_one_side(numbers, repeated):
     assert list(map(len, td.random_split(numbers[:9] + numbers[9:], [0.5, 0.5]))) == [20, 20]
 
 
+def test_a_pack_of_copies_made_by_hand_is_not_split(numbers, tmp_path):
+    fl.pack(numbers + numbers[36:], tmp_path / "copies")
+    with pytest.raises(fl.UsageError, match="repeats samples"):
+        fl.open(tmp_path / "copies").random_split(0.5, 0.5)
+    with pytest.raises(fl.UsageError, match="repeats samples"):
+        td.random_split(fl.open(tmp_path / "copies", columns=["id"])[2:], [0.5, 0.5])
+    turned = fl.pack(numbers[9:] + numbers[:9], tmp_path / "turned")
+    assert list(map(len, turned.random_split(0.5, 0.5))) == [20, 20]
+
+
 def scene(number):
     image = np.full((8, 8, 3), number, np.uint8)
     return {"image": image, "boxes": np.array([[0, 0, 8, 8]], np.float32), "labels": np.array([number])}

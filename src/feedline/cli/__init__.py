@@ -12,6 +12,7 @@ import typer
 from feedline.cli import bench, check, demo, export, head, index, info, pack, show
 from feedline.cli.exits import with_plain_failures
 from feedline.cli.options import with_source_options
+from feedline.pixels.decoding import jpeg_decoder_name
 
 __all__ = ["main"]
 
@@ -63,6 +64,7 @@ def _print_version(asked: bool) -> None:
             print("feedline", importlib.metadata.version("feedline"))
         except importlib.metadata.PackageNotFoundError:
             print("feedline (not installed)")
+        print("JPEG:", jpeg_decoder_name())
         raise typer.Exit
 
 

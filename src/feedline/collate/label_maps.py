@@ -21,7 +21,7 @@ NO_LABEL = 255
 
 # Black, white, and the even steps between them in which masks of three to five classes are drawn.
 _GREY_LEVELS = frozenset({0, 63, 64, 85, 127, 128, 170, 191, 192, 255})
-_LOWEST_GREY = 63
+_LOWEST_GREY, _MOST_GREY_CLASSES = 63, 5
 
 
 class _White(Enum):
@@ -78,7 +78,8 @@ def grey_masks(batch: Batch, name: str = "segmentation") -> tuple[Batch, dict[in
     """The batch, decoded; and its rows with a mask of grey levels, each with whether that was mixed in.
 
     Maps are judged as they were stored, whatever the transforms drew. One that holds 255 beside a class number shows
-    that 255 is no label in this data, as in a crop of VOC that holds only background and an outline.
+    that 255 is no label in this data, as in a crop of VOC that holds only background and an outline. So do
+    more named classes than masks have levels of grey.
     """
     found: dict[_White, dict[int, bool]] = {kind: {} for kind in _White}
 
@@ -86,8 +87,9 @@ def grey_masks(batch: Batch, name: str = "segmentation") -> tuple[Batch, dict[in
         found[_white_in(values)].setdefault(row, is_mixed_in)
         return values
 
-    batch = _with_maps(batch, name, noted)
-    return batch, found[_White.SMOOTHED] | ({} if found[_White.AMONG_CLASSES] else found[_White.AMONG_GREYS])
+    batch, classes = _with_maps(batch, name, noted), batch.schema.classes
+    is_no_label = found[_White.AMONG_CLASSES] or (classes is not None and len(classes.names) > _MOST_GREY_CLASSES)
+    return batch, found[_White.SMOOTHED] | ({} if is_no_label else found[_White.AMONG_GREYS])
 
 
 def _with_maps(batch: Batch, name: str, change: Callable[[Array, int, bool], Array]) -> Batch:

@@ -14,9 +14,10 @@ from feedline import timing
 from feedline.data.arrays import Indices, object_array
 from feedline.data.batch import Batch
 from feedline.data.column_dataset import ColumnDataset
+from feedline.data.dataset import Dataset
 from feedline.data.device_cache import DeviceCache
 from feedline.data.devices import checked_device, is_interpreted
-from feedline.data.joined import sources_of
+from feedline.data.joined import Joined, sources_of
 from feedline.data.pictures import Pictures
 from feedline.data.randomness import hash_key
 from feedline.data.schema import IMAGE
@@ -103,8 +104,10 @@ def device_cache_of(data: Any, outer: tuple[int, ...] = ()) -> DeviceCache | Non
     """That of a dataset, or of the datasets that it wraps, be it one of ours, torch's or the user's."""
     if isinstance(data, Cached) and data._on_device is not None:
         return data._on_device
-    kinds = (ColumnDataset, getattr(sys.modules.get("torch.utils.data"), "ColumnDataset", ColumnDataset))
-    held = [value if type(value) in (list, tuple) else [value] for value in getattr(data, "__dict__", {}).values()]
+    kinds = (Dataset, getattr(sys.modules.get("torch.utils.data"), "Dataset", Dataset))
+    # A long sum's operands are nested too deeply to follow.
+    attributes = [data._parts] if isinstance(data, Joined) else getattr(data, "__dict__", {}).values()
+    held = [value if type(value) in (list, tuple) else [value] for value in attributes]
     parts = [part for values in held if values and isinstance(values[0], kinds) for part in values]
     caches = {device_cache_of(part, (*outer, id(data))) for part in parts if id(part) not in outer}
     if len(caches if isinstance(data, ColumnDataset) else caches - {None}) > 1:

@@ -16,7 +16,7 @@ from feedline.data.context import Placed
 from feedline.data.dataset import Dataset, first_rows, random_parts
 from feedline.data.findings import Finding
 from feedline.data.randomness import Permutation
-from feedline.data.repeats import cannot_split, check_is_no_split, first_copies
+from feedline.data.repeats import cannot_split, check_is_no_split, first_copies, hides_copies
 from feedline.data.samples import Sample, for_any_loader, to_samples
 from feedline.data.schema import Schema
 from feedline.data.splits import Rows, Splits, held_out
@@ -43,6 +43,7 @@ class ColumnDataset(Dataset):
     """Whether it came from `fl.open` with no `split`, and so may hold evaluation data that nobody asked for."""
     _is_weighted = False
     """Whether `fl.mix` or `fl.balance` had a part in it, so that it repeats samples."""
+    _packed_with_copies = False
     _findings: Sequence[Finding] = ()
     """What was left out, repaired or assumed while it was opened."""
 
@@ -196,7 +197,7 @@ class ColumnDataset(Dataset):
     def random_split(self, *fractions: float, seed: int = 0) -> list["ColumnDataset"]:
         from feedline.data.subset import NewSplit
 
-        if self._is_weighted:
+        if hides_copies(self):
             raise cannot_split("random_split")
         if (firsts := first_copies(self)) is None:
             return [NewSplit(self, rows) for rows in random_parts(len(self), fractions, seed)]

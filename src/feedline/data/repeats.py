@@ -37,7 +37,12 @@ def is_asked_by_torch_random_split() -> bool:
 
 
 def has_copies(data: "ColumnDataset") -> bool:
-    return data._is_weighted or first_copies(data) is not None
+    return hides_copies(data) or first_copies(data) is not None
+
+
+def hides_copies(data: "ColumnDataset") -> bool:
+    """Whether it repeats samples whose copies `first_copies` cannot find."""
+    return data._is_weighted or any(traced.source._packed_with_copies for traced in data._trace(np.arange(0)))
 
 
 def first_copies(data: "ColumnDataset") -> Indices | None:

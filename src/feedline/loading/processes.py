@@ -111,8 +111,8 @@ def _loader(
     pace: Pace, dataset: Any, multiprocessing_context: Any, **options: Any
 ) -> tuple[DataLoader[Any], WorkerContext]:
     context = WorkerContext(multiprocessing_context)
-    if not pace.in_order:
-        # Older releases of torch lack the argument.
+    if not pace.in_order and torch.__version__ >= "2.6":
+        # Older releases of torch lack the argument, and deliver in order, which is allowed too.
         options["in_order"] = False
     loader = DataLoader(
         dataset,

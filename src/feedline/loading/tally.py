@@ -7,6 +7,7 @@ from typing import Any
 from feedline.errors import DataError, warn
 from feedline.loading.advice import advice
 from feedline.loading.ranks import cores_of_rank
+from feedline.pixels.decoding import jpeg_decoder_name
 from feedline.timing import Account
 
 _ALWAYS_SKIPPABLE = 100
@@ -42,6 +43,7 @@ class Tally:
             "stage_seconds": dict(self.account.seconds),
             # Beside the GPU, workers still render masks.
             "renderer": "gpu" if self.account.notes.get("on_gpu") else self.account.notes.get("renderer"),
+            "jpeg_decoder": "nvJPEG" if self.account.notes.get("on_gpu") else jpeg_decoder_name(),
             "advice": advice(self.account, self.batches, later_waiting, cores_of_rank()),
             "real_values": real,
             "padded_values": padded,

@@ -8,6 +8,7 @@ from typing import Any
 
 from feedline.cores import ThreadPool, usable_cores
 from feedline.data.column_dataset import ColumnDataset
+from feedline.data.repeats import has_copies
 from feedline.errors import DataError, UsageError, check_choice, listed, warn
 from feedline.loading.weighting import Weighted
 from feedline.opening.source_files import files_of
@@ -93,8 +94,9 @@ def pack_with(
             raise DataError(f"no sample could be packed: {listed(job.left_out.values(), 3)}")
         if layout == "tf-od":
             staged = _with_label_map(staged, destination, job.label_count)
-        if isinstance(data, ColumnDataset | Weighted) and data._is_weighted:
-            staged = replace(staged, manifest=replace(staged.manifest, weighted=True))
+        if isinstance(data, Weighted) or (isinstance(data, ColumnDataset) and has_copies(data)):
+            repeats = "weighted" if data._is_weighted else "copied"
+            staged = replace(staged, manifest=replace(staged.manifest, repeats=repeats))
         manifest = destination.commit(staged)
     if job.left_out:
         causes = "".join(f"\n  {cause}" for _, cause in sorted(job.left_out.items()))

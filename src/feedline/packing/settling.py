@@ -36,9 +36,12 @@ def schema_of(samples: Sequence[Mapping[str, Any]], known: Schema | None, where:
             if sample[name] is None:
                 raise DataError(f'{where(row)}, field "{name}": None cannot be packed; give a value or an empty list')
         is_known = known is not None and known.get(name) == field
-        if field.shape and not is_known and 0 < sum(map(_has_values, values)) < len(values):
+        telling = [sample for sample in samples if _has_values(sample[name])] or [
+            sample for sample in samples if getattr(sample[name], "ndim", 1) > 1
+        ]
+        if field.shape and not is_known and 0 < len(telling) < len(values):
             # torch.tensor([]) is float32 for want of anything better, and must not make floats of the others.
-            told = infer_schema([sample for sample in samples if _has_values(sample[name])])[name]
+            told = infer_schema(telling)[name]
             fields[name] = field = replace(told, per_object=field.per_object) if told.shape else field
         if field == IMAGE or (field.is_number and len(field.shape) in (2, 3)):
             are_pictures = [_is_picture(value, name) for value in values]

@@ -81,8 +81,8 @@ class Manifest:
     layout: str = "feedline"
     compression: str | None = None
     extra_files: Sequence[str] = ()
-    weighted: bool = False
-    """Whether its samples were mixed or balanced, so that some are there several times."""
+    repeats: str | None = None
+    """Why some samples are there several times: "weighted" by `fl.mix` or `fl.balance`, or "copied" otherwise."""
 
     @property
     def files(self) -> list[str]:
@@ -105,7 +105,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         "extra_files": manifest.extra_files,
         "splits": {name: spans.tolist() for name, spans in manifest.splits.items()},
         "order": None if manifest.order is None else manifest.order.tolist(),
-    } | ({"weighted": True} if manifest.weighted else {})
+    } | ({"repeats": manifest.repeats} if manifest.repeats else {})
     lines = [f'  "{key}": {_laid_out(value)}' for key, value in content.items()]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -170,7 +170,7 @@ def _manifest_of(content: Mapping[str, Any]) -> Manifest:
         content["layout"],
         content["compression"],
         list(content["extra_files"]),
-        bool(content.get("weighted")),
+        content.get("repeats"),
     )
 
 

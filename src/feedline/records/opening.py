@@ -9,7 +9,7 @@ import numpy as np
 
 from feedline.data.column_dataset import ColumnDataset
 from feedline.data.findings import Findings, warn_of
-from feedline.data.joined import Joined
+from feedline.data.joined import Joined, sources_of
 from feedline.data.schema import BOXES, Field, Schema
 from feedline.data.subset import Subset
 from feedline.data.views import Relabelled
@@ -80,7 +80,8 @@ def _open(found: Found, split: str | None, raw: bool, choices: Choices) -> Colum
         data = _without_manifest(pack._table, pack._splits, raw, choices)
     else:
         data = _without(_as_chosen(pack, manifest.keys, choices), _damaged(pack._table, choices.findings))
-    data._is_weighted = manifest.weighted
+    for source in sources_of(data):
+        source._is_weighted, source._packed_with_copies = pack._is_weighted, pack._packed_with_copies
     return data
 
 

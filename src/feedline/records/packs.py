@@ -43,7 +43,7 @@ def open_pack(
         shards = in_parallel(shard_of, entries) if isinstance(folder, Location) else list(map(shard_of, entries))
     readers = {name: reader_of(field, manifest.keys[name]) for name, field in manifest.schema.items()}
     pack = RecordDataset(table_of(shards, order), readers, manifest.schema, splits)
-    pack._is_weighted = manifest.weighted
+    pack._is_weighted, pack._packed_with_copies = manifest.repeats == "weighted", bool(manifest.repeats)
     return pack
 
 

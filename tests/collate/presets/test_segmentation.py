@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -139,3 +141,12 @@ def test_own_code_may_turn_white_into_a_class_until_there_is_padding(kind):
 def test_a_map_of_another_size_is_refused():
     with pytest.raises(fl.DataError, match="the mask is 8x8 but the picture is 32x24"):
         C.Segmentation()([{"image": picture(), "mask": torch.zeros(8, 8, dtype=torch.int64)}])
+
+
+@pytest.mark.parametrize(("count", "is_refused"), [(2, True), (21, False)])
+def test_white_is_no_label_in_a_dataset_of_many_named_classes(count, is_refused):
+    label_map = np.array([[0, 255]], np.uint8)
+    sample = {"image": fl.Image(np.zeros((1, 2, 3), np.uint8)), "segmentation": fl.Mask(label_map)}
+    loader = fl.DataLoader(ListedData([sample], list(map(str, range(count)))), collate_fn=C.Segmentation())
+    with pytest.raises(fl.DataError, match="relabel") if is_refused else nullcontext():
+        assert next(iter(loader))[1].tolist() == [[[0, 255]]]

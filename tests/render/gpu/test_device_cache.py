@@ -146,6 +146,8 @@ def test_a_cache_that_would_go_unused_is_refused(tmp_path):
     cached = dataset().cache("1MB", device=DEVICE)
     with pytest.raises(UsageError, match="same `device`"):
         fl.DataLoader(cached)
+    with pytest.raises(UsageError, match="same `device`"):
+        fl.DataLoader(torch.utils.data.ConcatDataset([torch.utils.data.Subset(cached, [0])]))
     assert len(list(fl.DataLoader(cached, renderer="cpu"))) == 4
     with pytest.raises(UsageError, match="join the datasets first"):
         fl.DataLoader(cached + dataset(), device=DEVICE)
