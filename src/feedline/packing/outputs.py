@@ -15,6 +15,9 @@ from feedline import _native
 _SMALLEST_WRITE = 64 << 10
 _SMALLEST_RESERVED = 1 << 20
 _MOST_PIECES_PER_WRITE = 1024
+# On a virtual machine, writes of many megabytes took up to five times as long for each byte. Linux caches them in large
+# blocks of memory, which the machine may have given back to its host.
+_MOST_BYTES_PER_WRITE = 256 << 10
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _GZIP_BLOCK_BYTES = 1 << 20
 _MOST_BLOCKS_WAITING = 8
@@ -54,11 +57,12 @@ class FileOutput:
         if end - self._size >= _SMALLEST_RESERVED:
             # Blocks claimed at once spare the file system its bookkeeping for each page.
             _native.records.reserve(self._file.fileno(), self._size, end - self._size)
-        while self._size < end:
-            with self._named_in_errors():
-                written = os.writev(self._file.fileno(), left[:_MOST_PIECES_PER_WRITE])
-            self._size += written
-            left = _after(left, written) if self._size < end else []
+        with self._named_in_errors():
+            for part in _in_parts(left):
+                while part:
+                    written = os.writev(self._file.fileno(), part)
+                    self._size += written
+                    part = _after(part, written)
 
     def finish(self) -> None:
         self.flush()
@@ -80,11 +84,27 @@ class FileOutput:
             raise
 
 
-def _after(pieces: list[bytes | memoryview], skipped: int) -> list[bytes | memoryview]:
-    first = 0
-    while skipped >= len(pieces[first]):
-        skipped, first = skipped - len(pieces[first]), first + 1
-    return [memoryview(pieces[first])[skipped:], *pieces[first + 1 :]]
+def _in_parts(pieces: Sequence[bytes | memoryview]) -> Iterator[list[memoryview]]:
+    """The same bytes, as much at a time as one write takes."""
+    part: list[memoryview] = []
+    room = _MOST_BYTES_PER_WRITE
+    for piece in map(memoryview, pieces):
+        while piece:
+            part.append(piece[:room])
+            piece, room = piece[room:], room - len(part[-1])
+            if not room or len(part) == _MOST_PIECES_PER_WRITE:
+                yield part
+                part, room = [], _MOST_BYTES_PER_WRITE
+    yield part
+
+
+def _after(pieces: list[memoryview], count: int) -> list[memoryview]:
+    """What is left of them after their first `count` bytes."""
+    for place, piece in enumerate(pieces):
+        if count < len(piece):
+            return [piece[count:], *pieces[place + 1 :]]
+        count -= len(piece)
+    return []
 
 
 class GzipOutput:
