@@ -88,7 +88,7 @@ def _in_parts(pieces: Sequence[bytes | memoryview]) -> Iterator[list[memoryview]
     """The same bytes, as much at a time as one write takes."""
     part: list[memoryview] = []
     room = _MOST_BYTES_PER_WRITE
-    for piece in map(memoryview, pieces):
+    for piece in [memoryview(each) for each in pieces]:
         while piece:
             part.append(piece[:room])
             piece, room = piece[room:], room - len(part[-1])
