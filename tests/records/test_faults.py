@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import feedline as fl
@@ -164,8 +165,10 @@ def test_data_and_cache_may_be_read_only(plain, zipped):
 
 
 def test_ten_thousand_shards_need_few_descriptors(tmp_path):
-    def within_256():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+    def within_128():
+        # Beyond those that earlier tests left open in the process that it is forked from.
+        most = psutil.Process().num_fds() + 128
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         loader = fl.DataLoader(opened(tmp_path / "a@10000"), 1000, shuffle=True, collate_fn=ids, worker_type="thread")
         assert sorted(number for batch in loader for number in batch) == list(range(20_000, 30_000))
 
@@ -173,7 +176,7 @@ def test_ten_thousand_shards_need_few_descriptors(tmp_path):
     size = len(content) // 10_000
     for number in range(10_000):
         (tmp_path / f"a-{number:05}-of-10000").write_bytes(content[number * size :][:size])
-    assert exit_code_of(within_256) == 0
+    assert exit_code_of(within_128) == 0
 
 
 def test_the_ranks_of_a_host_index_and_inflate_once_between_them(plain, zipped, tmp_path):
