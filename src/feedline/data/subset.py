@@ -1,13 +1,8 @@
 """Some of a dataset's samples: a slice, a list or a split."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from feedline.crew import Task
 from feedline.data.arrays import Indices
-from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
 from feedline.data.column_dataset import ColumnDataset
 from feedline.data.repeats import is_asked_by_torch_random_split
@@ -33,9 +28,6 @@ class Subset(View):
         rows = self._rows
         return rows.start + indices * rows.step if isinstance(rows, range) else rows[indices]
 
-    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
-        return self._parent._read(self._in_parent(indices), fields)
-
     def _samples(self, indices: Indices) -> list[Sample]:
         return self._parent._samples(self._in_parent(indices))
 
@@ -55,9 +47,6 @@ class Subset(View):
     def _is_whole(self) -> bool:
         """An order of the parent's own fits only all of its samples."""
         return isinstance(self._rows, range) and self._rows == range(len(self._parent))
-
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
-        return self._parent._expect(self._in_parent(indices), pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:
         return None if per_sample is None else per_sample[to_indices(self._rows)]

@@ -39,7 +39,7 @@ class View(ColumnDataset):
         return len(self._parent)
 
     def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
-        return self._parent._read(indices, fields)
+        return self._parent._read(self._in_parent(indices), fields)
 
     def _where(self, index: int) -> str:
         return self._parent._where(index)
@@ -81,7 +81,7 @@ class View(ColumnDataset):
         return self._parent._shuffle_name
 
     def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
-        return self._parent._expect(indices, pass_bytes)
+        return self._parent._expect(self._in_parent(indices), pass_bytes)
 
     def _in_parent(self, indices: Indices) -> Indices:
         return indices

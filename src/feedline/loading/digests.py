@@ -1,7 +1,6 @@
 """Telling one dataset from another at a bounded cost, and by content alone: data may be moved, or packed."""
 
 import hashlib
-import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from feedline.data.subset import Subset
 from feedline.data.table import Table
 from feedline.data.views import LABEL_FIELDS, View
 from feedline.errors import DataError
+from feedline.loading.samplers import is_torchs
 from feedline.loading.weighting import Weighted
 from feedline.loading.weighting.mixing import Chained
 
@@ -40,12 +40,11 @@ def digests_of(data: Any) -> Digests:
         if data not in _known:
             _known[data] = _of_dataset(data)
         return dict(_known[data])
-    torch_data = sys.modules.get("torch.utils.data")
-    if type(data) is getattr(torch_data, "Subset", None):
+    if is_torchs(data, "Subset"):
         return {**digests_of(data.dataset), "choice of samples": _of_rows(data.indices, digests_of(data.dataset))}
-    if type(data) in (Chained, getattr(torch_data, "ConcatDataset", None)):
+    if type(data) is Chained or is_torchs(data, "ConcatDataset"):
         return _joined(data.datasets)
-    if type(data) in (list, tuple, range, np.ndarray, getattr(torch_data, "TensorDataset", None)):
+    if type(data) in (list, tuple, range, np.ndarray) or is_torchs(data, "TensorDataset"):
         return {"some samples": digest([_values(data[index]) for index in _spread(len(data)).tolist()])}
     return {}
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from feedline import timing
 from feedline.collate import Collate
 from feedline.collate.base import StagedCollate
-from feedline.data.arrays import Indices, as_array
+from feedline.data.arrays import Indices
 from feedline.data.batch import Batch
 from feedline.data.column_dataset import ColumnDataset
 from feedline.data.context import Context, in_epoch
 from feedline.data.image import Image
+from feedline.data.splits import to_indices
 from feedline.errors import UsageError, listed
 from feedline.loading.default_collate import MismatchError, collate_named, default_collate, default_convert, has_torch
 from feedline.loading.order import Ticket
+from feedline.loading.samplers import positions_among
 from feedline.loading.work import Finished, Planned, Work, context_among, context_within
 
 
@@ -118,10 +118,8 @@ class SampleWork(Work):
             return ticket.keys
         if not isinstance(self._data, Sized) or isinstance(self._data, Mapping):
             return None
-        if not all(hasattr(key, "__index__") and np.ndim(key) == 0 for key in ticket.keys):
-            return None
-        indices, size = as_array(ticket.keys).astype(np.int64), len(self._data)
-        return indices % size if ((indices >= -size) & (indices < size)).all() else None
+        rows = positions_among(ticket.keys, len(self._data))
+        return None if rows is None else to_indices(rows)
 
 
 def _holds_picture(value: Any) -> bool:

@@ -1,7 +1,6 @@
 """Choosing where a pass's batches are computed."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ from feedline.loading.job import Job
 from feedline.loading.order import Ticket
 from feedline.loading.pinning import pinner, pinning
 from feedline.loading.sample_work import SampleWork
+from feedline.loading.samplers import is_torchs
 from feedline.loading.threads import Outcomes, Pace, on_threads
 from feedline.loading.work import Work
 
@@ -67,8 +67,7 @@ def work_for(data: Any, collate: Callable[[Any], Any], *, batched: bool, streame
 
 
 def _only_holds_values(dataset: Any) -> bool:
-    tensors = getattr(sys.modules.get("torch.utils.data"), "TensorDataset", None)
-    return type(dataset) in (list, tuple, range, np.ndarray, tensors)
+    return type(dataset) in (list, tuple, range, np.ndarray) or is_torchs(dataset, "TensorDataset")
 
 
 def _is_users(collate: Any) -> bool:

@@ -11,10 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from feedline.crew import Task
 from feedline.data.affine import Floats
 from feedline.data.arrays import Indices, as_array
-from feedline.data.batch import Batch
 from feedline.data.blocks import Shuffle
 from feedline.data.column_dataset import ColumnDataset
 from feedline.data.repeats import cannot_split, check_is_no_split, is_asked_by_torch_random_split
@@ -103,17 +101,11 @@ class WeightedDataset(Weighted, View):
     def _in_parent(self, indices: Indices) -> Indices:
         return self._layout.rows(indices)
 
-    def _read(self, indices: Indices, fields: Sequence[str] | None = None) -> Batch:
-        return self._parent._read(self._layout.rows(indices), fields)
-
     def _samples(self, indices: Indices) -> list[Sample]:
         return self._parent._samples(self._layout.rows(indices))
 
     def _where(self, index: int) -> str:
         return self._parent._where(int(self._layout.rows(np.array([index]))[0]))
-
-    def _expect(self, indices: Indices, pass_bytes: float | None = None) -> list[Task[Any]]:
-        return self._parent._expect(self._layout.rows(indices), pass_bytes)
 
     def _from_parent(self, per_sample: Indices | None) -> Indices | None:
         return None if per_sample is None else per_sample[self._layout.rows(np.arange(len(self)))]
